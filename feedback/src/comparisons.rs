@@ -1,0 +1,159 @@
+//! The stage that solves magic numbers and keywords.
+
+pub mod log;
+mod solve;
+
+use std::collections::VecDeque;
+use std::marker::PhantomData;
+
+use libafl::inputs::HasTargetBytes;
+use libafl::mutators::Tokens;
+use libafl::stages::{Restartable, Stage};
+use libafl::state::{HasCurrentTestcase, HasMaxSize, HasRand};
+use libafl::{Error, Evaluator, HasMetadata};
+use libafl_bolts::rands::Rand;
+use oraclefuzz_trace::recorder;
+use serde::{Deserialize, Serialize};
+
+use self::log::Comparison;
+use crate::coverage::CoverageMetadata;
+use crate::harness::Harness;
+
+/// The edits tried for an entry that took a new edge.
+const TRIES: usize = 512;
+/// The edits tried for one that only changed a count, and so mostly repeats its parent's comparisons.
+const FEW_TRIES: usize = 48;
+/// The runs spent on making an entry's bytes distinct.
+const COLOUR_RUNS: usize = 48;
+/// The most tokens that the stage adds to the state's dictionary.
+const MAX_TOKENS: usize = 2048;
+
+/// What one run of a corpus entry costs. Unlike a time, it is the same in every campaign.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct CostMetadata {
+    /// The edges that the run took.
+    pub edges: u64,
+}
+
+libafl_bolts::impl_serdeany!(CostMetadata);
+
+/// Runs an entry with its comparisons logged. Wherever one operand stands in the input, it puts the
+/// other there and tries that.
+///
+/// It works on an entry's first turn, and ever more rarely after that. It attaches
+/// [`CostMetadata`], and adds the constants that it meets to the state's [`Tokens`].
+#[derive(Debug)]
+pub struct ComparisonStage<I> {
+    harness: Harness,
+    max_len: Option<usize>,
+    learned: usize,
+    input: PhantomData<I>,
+}
+
+impl<I> ComparisonStage<I> {
+    /// A stage whose inputs keep within the state's `max_size`.
+    pub fn new(harness: Harness) -> Self {
+        Self { harness, max_len: None, learned: 0, input: PhantomData }
+    }
+
+    /// Lets inputs grow to `max_len` instead, for a fuzzer that raises `max_size` by degrees.
+    #[must_use]
+    pub fn with_max_len(self, max_len: usize) -> Self {
+        Self { max_len: Some(max_len), ..self }
+    }
+
+    /// Calls `run`, and returns the comparisons that it made and the number of edges that it took.
+    fn observe(
+        &self,
+        run: impl FnOnce() -> Result<(), Error>,
+    ) -> Result<(Vec<Comparison>, u64), Error> {
+        let before = recorder::edges_taken();
+        log::start(self.harness.image());
+        self.harness.set_comparing(true);
+        let ran = run();
+        self.harness.set_comparing(false);
+        let comparisons = log::finish();
+        ran.map(|()| (comparisons, recorder::edges_taken() - before))
+    }
+}
+
+impl<E, EM, I, S, Z> Stage<E, EM, S, Z> for ComparisonStage<I>
+where
+    I: HasTargetBytes + From<Vec<u8>> + Clone,
+    S: HasCurrentTestcase<I> + HasMaxSize + HasMetadata + HasRand,
+    Z: Evaluator<E, EM, I, S>,
+{
+    fn perform(
+        &mut self,
+        fuzzer: &mut Z,
+        executor: &mut E,
+        state: &mut S,
+        manager: &mut EM,
+    ) -> Result<(), Error> {
+        let (turns, took_new_edge) = {
+            let entry = state.current_testcase()?;
+            let coverage = entry.metadata_map().get::<CoverageMetadata>();
+            (entry.scheduled_count(), coverage.is_none_or(|it| it.new_edges > 0))
+        };
+        if state.rand_mut().below_or_zero(1 + 4 * turns) != 0 {
+            return Ok(());
+        }
+        let mut run = |state: &mut S, bytes: Vec<u8>| {
+            fuzzer.evaluate_input(state, executor, manager, &I::from(bytes)).map(drop)
+        };
+        let mut input = state.current_input_cloned()?.target_bytes().to_vec();
+        let (mut comparisons, edges) = self.observe(|| run(state, input.clone()))?;
+        state.current_testcase_mut()?.add_metadata(CostMetadata { edges });
+
+        // An operand of zero stands everywhere in an input of zeros. Give random values to all the
+        // bytes that the path does not depend on, and it stands in one place.
+        if took_new_edge && solve::is_ambiguous(&input, &comparisons) {
+            let mut ranges = VecDeque::from_iter(Some(0..input.len()));
+            for _ in 0..COLOUR_RUNS {
+                let Some(range) = ranges.pop_front() else { break };
+                let mut coloured = input.clone();
+                coloured[range.clone()].fill_with(|| state.rand_mut().next() as u8);
+                let (logged, taken) = self.observe(|| run(state, coloured.clone()))?;
+                if taken == edges {
+                    (input, comparisons) = (coloured, logged);
+                } else if range.len() > 1 {
+                    let middle = range.start + range.len() / 2;
+                    ranges.extend([range.start..middle, middle..range.end]);
+                }
+            }
+        }
+
+        let tokens = state.metadata_or_insert_with(Tokens::new);
+        for token in solve::tokens(&input, &comparisons) {
+            self.learned += usize::from(self.learned < MAX_TOKENS && tokens.add_token(&token));
+        }
+        // On a first turn, a little past the present limit is room for a keyword. Any more would
+        // have every buffer's size fill the corpus with long inputs before the short ones are tried.
+        let max_len = self.max_len.unwrap_or(state.max_size());
+        let max_len =
+            if turns == 0 { max_len.min(input.len().max(state.max_size()) + 16) } else { max_len };
+        let tries = if took_new_edge { TRIES } else { FEW_TRIES };
+        for edit in solve::edits(&input, &comparisons, tries, max_len, state.rand_mut()) {
+            run(state, edit.apply(&input))?;
+        }
+        Ok(())
+    }
+}
+
+impl<I, S: HasMetadata> Restartable<S> for ComparisonStage<I> {
+    /// An edit that crashed the fuzzer would do so again, so the stage is skipped after a restart.
+    fn should_restart(&mut self, state: &mut S) -> Result<bool, Error> {
+        let in_stage = state.metadata_or_insert_with(|| InStage(false));
+        Ok(!std::mem::replace(&mut in_stage.0, true))
+    }
+
+    fn clear_progress(&mut self, state: &mut S) -> Result<(), Error> {
+        state.metadata_or_insert_with(|| InStage(false)).0 = false;
+        Ok(())
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+struct InStage(bool);
+
+libafl_bolts::impl_serdeany!(InStage);

@@ -1,0 +1,152 @@
+//! Logs the comparisons of one run. The callbacks carry no context, so there is one log.
+
+use std::ffi::{c_int, c_void};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use ahash::{AHashMap, AHashSet};
+use oraclefuzz_trace::Image;
+
+/// The most comparisons logged of one run.
+const CAPACITY: usize = 4096;
+/// The most logged at one place, or a loop's counter would fill the log. A table of keywords or of
+/// magic numbers is searched from one place too, and gets more.
+const SMALL_NUMBERS_A_PLACE: u16 = 16;
+const OTHERS_A_PLACE: u16 = 256;
+/// The most bytes logged of a string.
+const MAX_STRING: usize = 128;
+
+/// Two operands that were compared.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Comparison {
+    Integers { width: usize, left: u64, right: u64, left_is_constant: bool },
+    Strings { left: Vec<u8>, right: Vec<u8>, left_is_constant: bool },
+}
+
+struct Log {
+    image: &'static Image,
+    comparisons: Vec<Comparison>,
+    seen: AHashSet<Comparison>,
+    by_place: AHashMap<usize, u16>,
+}
+
+impl Log {
+    fn add(&mut self, place: usize, quota: u16, comparison: impl FnOnce(&Image) -> Comparison) {
+        let count = self.by_place.entry(place).or_default();
+        if *count < quota && self.comparisons.len() < CAPACITY {
+            let comparison = comparison(self.image);
+            if self.seen.insert(comparison.clone()) {
+                *count += 1;
+                self.comparisons.push(comparison);
+            }
+        }
+    }
+}
+
+static LOGGING: AtomicBool = AtomicBool::new(false);
+static LOG: Mutex<Option<Log>> = Mutex::new(None);
+
+pub fn start(image: &'static Image) {
+    let log =
+        Log { image, comparisons: Vec::new(), seen: AHashSet::new(), by_place: AHashMap::new() };
+    if let Ok(mut slot) = LOG.lock() {
+        *slot = Some(log);
+        LOGGING.store(true, Relaxed);
+    }
+}
+
+/// Stops logging, and returns the distinct comparisons in order.
+pub fn finish() -> Vec<Comparison> {
+    LOGGING.store(false, Relaxed);
+    LOG.lock().ok().and_then(|mut log| log.take()).map_or_else(Vec::new, |log| log.comparisons)
+}
+
+#[cold]
+#[inline(never)]
+fn with_log(add: impl FnOnce(&mut Log)) {
+    // A comparison that meets another thread's is dropped, which costs only a hint.
+    if let Ok(Some(log)) = LOG.try_lock().as_deref_mut() {
+        add(log);
+    }
+}
+
+/// The body of the callbacks for integers of `WIDTH` bytes.
+pub extern "C" fn on_integers<const WIDTH: usize, const CONSTANT: bool>(
+    left: u64,
+    right: u64,
+    place: usize,
+) {
+    if LOGGING.load(Relaxed) {
+        // A register's bits above a narrow argument may hold anything.
+        let [left, right] = [left, right].map(|value| value & (u64::MAX >> (64 - 8 * WIDTH)));
+        let quota = if left.max(right) < 0x1_0000 { SMALL_NUMBERS_A_PLACE } else { OTHERS_A_PLACE };
+        let comparison =
+            Comparison::Integers { width: WIDTH, left, right, left_is_constant: CONSTANT };
+        with_log(|log| log.add(place, quota, |_| comparison));
+    }
+}
+
+/// The body of `__sanitizer_cov_trace_switch`.
+///
+/// # Safety
+///
+/// `cases` points to the number of cases, their width in bits, and then the cases.
+pub unsafe extern "C" fn on_switch(value: u64, cases: *const u64, place: usize) {
+    if LOGGING.load(Relaxed) {
+        // SAFETY: the layout is as the caller promises.
+        let (bits, cases) =
+            unsafe { (*cases.add(1), std::slice::from_raw_parts(cases.add(2), *cases as usize)) };
+        let width = (bits as usize).div_ceil(8).next_power_of_two().min(8);
+        with_log(|log| {
+            for &left in cases {
+                let comparison =
+                    Comparison::Integers { width, left, right: value, left_is_constant: true };
+                log.add(place, OTHERS_A_PLACE, |_| comparison);
+            }
+        });
+    }
+}
+
+/// Stands in for `memcmp` and `bcmp` in a harness library. It has no gate, so it must be cheap.
+///
+/// # Safety
+///
+/// As for `memcmp`.
+pub unsafe extern "C" fn on_bytes(
+    left: *const c_void,
+    right: *const c_void,
+    len: usize,
+    place: usize,
+) -> c_int {
+    if LOGGING.load(Relaxed) && len > 0 {
+        // SAFETY: both have `len` bytes.
+        unsafe { log_bytes(left, right, len, place) };
+    }
+    // SAFETY: passed on to the caller.
+    unsafe { libc::memcmp(left, right, len) }
+}
+
+/// # Safety
+///
+/// Both point to `len` bytes.
+#[cold]
+#[inline(never)]
+unsafe fn log_bytes(left: *const c_void, right: *const c_void, len: usize, place: usize) {
+    // SAFETY: passed on to the caller.
+    let read = |at: *const c_void| unsafe {
+        std::slice::from_raw_parts(at.cast::<u8>(), len.min(MAX_STRING))
+    };
+    with_log(|log| {
+        log.add(place, OTHERS_A_PLACE, |image| {
+            // What lies in the library itself is a constant, and cannot be the input.
+            let constant = |at: *const c_void| image.offset(at.addr()).is_some();
+            let (left, right) = if constant(right) { (right, left) } else { (left, right) };
+            let left_is_constant = constant(left);
+            Comparison::Strings {
+                left: read(left).to_vec(),
+                right: read(right).to_vec(),
+                left_is_constant,
+            }
+        });
+    });
+}

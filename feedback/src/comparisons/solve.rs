@@ -1,0 +1,249 @@
+//! From a run's comparisons to the edits that may flip them.
+
+use std::ops::Range;
+
+use ahash::AHashSet;
+use libafl_bolts::rands::Rand;
+
+use super::log::Comparison;
+
+/// The places tried for one operand. With more, it is too common to be found by its value.
+const PLACES: usize = 6;
+
+/// Replaces a range of an input. The range may reach past the end, since `Arbitrary` reads zeros
+/// there.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Edit {
+    range: Range<usize>,
+    with: Vec<u8>,
+}
+
+impl Edit {
+    pub fn apply(&self, input: &[u8]) -> Vec<u8> {
+        [&input[..self.range.start], &self.with, self.rest(input)].concat()
+    }
+
+    fn rest<'a>(&self, input: &'a [u8]) -> &'a [u8] {
+        input.get(self.range.end..).unwrap_or_default()
+    }
+}
+
+/// Collects the distinct edits of one input.
+struct Solver<'a, R> {
+    input: &'a [u8],
+    /// The input, and the zeros that a short one is read as ending in.
+    padded: Vec<u8>,
+    max_len: usize,
+    rand: &'a mut R,
+    edits: Vec<Edit>,
+    seen: AHashSet<Edit>,
+}
+
+/// Up to `tries` edits of `input`, none of which makes it longer than `max_len`.
+pub fn edits(
+    input: &[u8],
+    comparisons: &[Comparison],
+    tries: usize,
+    max_len: usize,
+    rand: &mut impl Rand,
+) -> Vec<Edit> {
+    // What chance is least likely to hit comes first. Equals come in a new order each time.
+    let mut order: Vec<_> =
+        comparisons.iter().map(|it| (difficulty(it), rand.next(), it)).collect();
+    order.sort_unstable_by_key(|&(difficulty, tie, _)| (std::cmp::Reverse(difficulty), tie));
+    let padded = [input, &[0; 8]].concat();
+    let mut solver =
+        Solver { input, padded, max_len, rand, edits: Vec::new(), seen: AHashSet::new() };
+    for (.., comparison) in order {
+        if solver.edits.len() >= tries {
+            break;
+        }
+        match *comparison {
+            Comparison::Integers { width, left, right, left_is_constant } => {
+                solver.integer(width, right, left);
+                if left_is_constant {
+                    solver.length(right, left);
+                } else {
+                    solver.integer(width, left, right);
+                }
+            }
+            Comparison::Strings { ref left, ref right, left_is_constant } => {
+                solver.string(right, left);
+                if !left_is_constant {
+                    solver.string(left, right);
+                }
+            }
+        }
+    }
+    solver.edits.truncate(tries);
+    solver.edits
+}
+
+fn difficulty(comparison: &Comparison) -> u8 {
+    match *comparison {
+        Comparison::Strings { left_is_constant, .. } => 4 + u8::from(left_is_constant),
+        Comparison::Integers { width, left, right, left_is_constant } => {
+            let wanted = if left_is_constant { left } else { left.max(right) };
+            2 * u8::from(!fits(wanted, width, 1)) + u8::from(left_is_constant)
+        }
+    }
+}
+
+/// Whether a value of `width` bytes is one of `narrow` bytes, extended with zeros or with its sign.
+fn fits(value: u64, width: usize, narrow: usize) -> bool {
+    let spare = 64 - 8 * narrow;
+    value.leading_zeros() as usize >= spare || signed(value, width).leading_ones() as usize > spare
+}
+
+fn signed(value: u64, width: usize) -> i64 {
+    ((value as i64) << (64 - 8 * width)) >> (64 - 8 * width)
+}
+
+fn places<'a>(bytes: &'a [u8], pattern: &'a [u8]) -> impl Iterator<Item = usize> + 'a {
+    let starts = bytes.windows(pattern.len()).enumerate();
+    starts.filter(move |(_, it)| it[0] == pattern[0] && *it == pattern).map(|(start, _)| start)
+}
+
+impl<R: Rand> Solver<'_, R> {
+    fn add(&mut self, range: Range<usize>, with: &[u8]) {
+        let edit = Edit { range, with: with.to_vec() };
+        let len = edit.range.start + with.len() + edit.rest(self.input).len();
+        let changes = self.input.get(edit.range.clone()) != Some(with);
+        if changes && len <= self.max_len && self.seen.insert(edit.clone()) {
+            self.edits.push(edit);
+        }
+    }
+
+    /// Puts each of `wanted` where `found` stands, and returns whether it stands anywhere.
+    fn replace(&mut self, found: &[u8], wanted: &[Vec<u8>]) -> bool {
+        let within = |start: &usize| *start <= self.input.len();
+        let mut starts: Vec<usize> = places(&self.padded, found).take_while(within).collect();
+        let any = !starts.is_empty();
+        for _ in 0..starts.len().min(PLACES) {
+            let start = starts.swap_remove(self.rand.below_or_zero(starts.len()));
+            wanted.iter().for_each(|with| self.add(start..start + found.len(), with));
+        }
+        any
+    }
+
+    fn integer(&mut self, width: usize, found: u64, wanted: u64) {
+        // The callback does not say whether it was `==` or `<`, so the neighbours are tried too.
+        // For one byte, havoc does that soon enough.
+        let near = [wanted, wanted.wrapping_add(1), wanted.wrapping_sub(1)];
+        let wanted_all = &near[..if fits(wanted, width, 1) { 1 } else { 3 }];
+        for narrow in (1..=width).rev().filter(|narrow| narrow.is_power_of_two() || *narrow == 3) {
+            if !(fits(found, width, narrow) && fits(wanted, width, narrow)) {
+                break;
+            }
+            let little = |value: &u64| value.to_le_bytes()[..narrow].to_vec();
+            let big = |value: &u64| value.to_be_bytes()[8 - narrow..].to_vec();
+            self.replace(&little(&found), &wanted_all.iter().map(little).collect::<Vec<_>>());
+            if narrow > 1 {
+                self.replace(&big(&found), &wanted_all.iter().map(big).collect::<Vec<_>>());
+            }
+        }
+        if width > 1 {
+            let decimal = |value: &u64| signed(*value, width).to_string().into_bytes();
+            self.replace(&decimal(&found), &wanted_all.iter().map(decimal).collect::<Vec<_>>());
+            if signed(found | wanted, width) < 0 {
+                self.replace(found.to_string().as_bytes(), &[wanted.to_string().into_bytes()]);
+            }
+            if let (Some(found), Some(wanted)) = (utf8(found), utf8(wanted)) {
+                self.replace(&found, &[wanted]);
+            }
+        }
+    }
+
+    /// If `found` could be the length of the input's last part, makes that part `wanted` long.
+    fn length(&mut self, found: u64, wanted: u64) {
+        let (len, found) = (self.input.len(), found as usize);
+        if found > len || found + 8 < len || wanted > self.max_len as u64 {
+            return;
+        }
+        let target = len - found + wanted as usize;
+        if target < len {
+            return self.add(target..len, &[]);
+        }
+        // Letters are valid in most formats, and differ enough for operands to be found among them.
+        let letters: Vec<u8> =
+            (len..=target).map(|_| b'a' + self.rand.below_or_zero(26) as u8).collect();
+        self.add(len..len, &letters[1..]);
+        self.add(len..len, &letters);
+    }
+
+    fn string(&mut self, found: &[u8], wanted: &[u8]) {
+        // The subject may have folded the case of its copy.
+        let with = [wanted.to_vec()];
+        let _ = self.replace(found, &with)
+            || self.replace(&found.to_ascii_lowercase(), &with)
+            || self.replace(&found.to_ascii_uppercase(), &with);
+    }
+}
+
+fn utf8(value: u64) -> Option<Vec<u8>> {
+    Some(char::from_u32(value.try_into().ok()?)?.to_string().into_bytes())
+}
+
+/// Whether the other operand of some hard constant stands in too many places to try.
+pub fn is_ambiguous(input: &[u8], comparisons: &[Comparison]) -> bool {
+    let common = |found: &[u8]| places(input, found).nth(PLACES).is_some();
+    comparisons.iter().any(|comparison| match *comparison {
+        Comparison::Integers { width, left, right, left_is_constant } => {
+            left_is_constant && !fits(left, width, 1) && common(&right.to_le_bytes()[..width])
+        }
+        Comparison::Strings { ref right, left_is_constant, .. } => {
+            left_is_constant && common(right)
+        }
+    })
+}
+
+/// The constants that seem to have been compared with the input, as it would hold them.
+pub fn tokens(input: &[u8], comparisons: &[Comparison]) -> Vec<Vec<u8>> {
+    let token = |comparison: &Comparison| match *comparison {
+        Comparison::Strings { ref left, left_is_constant: true, .. } => Some(left.clone()),
+        Comparison::Integers { width, left, right, left_is_constant: true } => {
+            let both_fit =
+                |&narrow: &usize| fits(left, width, narrow) && fits(right, width, narrow);
+            let narrow = [1, 2, 4, 8].into_iter().find(both_fit)?;
+            let in_input = places(input, &right.to_le_bytes()[..narrow]).next().is_some();
+            in_input.then(|| left.to_le_bytes()[..narrow].to_vec())
+        }
+        _ => None,
+    };
+    comparisons.iter().filter_map(token).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use libafl_bolts::rands::StdRand;
+
+    use super::*;
+
+    fn solved(input: &[u8], width: usize, found: u64, wanted: u64) -> Vec<Vec<u8>> {
+        let comparison =
+            Comparison::Integers { width, left: wanted, right: found, left_is_constant: true };
+        let edits = edits(input, &[comparison], 100, 16, &mut StdRand::with_seed(1));
+        edits.iter().map(|edit| edit.apply(input)).collect()
+    }
+
+    #[test]
+    fn an_operand_is_found_in_each_way_that_inputs_hold_numbers() {
+        let has = |solved: Vec<Vec<u8>>, input: &[u8]| {
+            assert!(solved.contains(&input.to_vec()), "{solved:?}")
+        };
+        has(solved(b"-abcd-", 4, 0x6463_6261, 0x5a59_5857), b"-WXYZ-");
+        has(solved(b"-abcd-", 4, 0x6162_6364, 0x5758_595a), b"-WXYZ-");
+        has(solved(b"-ab-", 8, 0x6261, 0x5857), b"-WX-");
+        has(solved(b"a\xfe", 4, 0xffff_fffe, 0xffff_ff80), b"a\x80");
+        has(solved(b"a", 4, 0x61, 0x5a59_5857), b"WXYZ");
+        has(solved(b"n=12;", 4, 12, 90210), b"n=90210;");
+        has(solved(b"n=12;", 4, 12, 0xffff_ff00), b"n=-256;");
+        has(solved(b"<a>", 4, 0x61, 0x20ac), "<€>".as_bytes());
+    }
+
+    #[test]
+    fn a_length_is_reached_but_never_past_the_limit() {
+        assert!(solved(b"abc", 8, 3, 12).iter().any(|input| input.len() == 12));
+        assert!(solved(b"abc", 8, 3, 16).iter().all(|input| input.len() <= 16));
+    }
+}

@@ -1,0 +1,34 @@
+//! Everything that a harness's runs count.
+
+use std::sync::atomic::AtomicU64;
+
+use oraclefuzz::abi::Tally;
+use oraclefuzz_trace::PerLabel;
+
+/// The most checks and assumptions in one harness.
+pub const MAX_SITES: usize = 4096;
+
+/// The most distinct failures that one process tells apart. Further ones count as the last.
+pub const MAX_FAILURES: usize = 2 * MAX_SITES;
+
+/// The counts of a harness's runs. All zeros is its first value and it holds no pointer, so it can
+/// lie in memory shared with a supervisor, where a crash does not take it along.
+#[repr(C)]
+#[derive(Debug)]
+pub struct Counts {
+    /// Completed runs.
+    pub runs: PerLabel<AtomicU64>,
+    /// Runs whose bytes did not decode.
+    pub undecodable: AtomicU64,
+    /// By index in [`Harness::sites`](crate::Harness::sites).
+    pub sites: [Tally; MAX_SITES],
+    /// The runs that met each failure, by [`FailureId`](crate::FailureId).
+    pub hits: [AtomicU64; MAX_FAILURES],
+}
+
+impl Counts {
+    pub(crate) fn leak() -> &'static Self {
+        // SAFETY: every field is a number, for which zero is valid.
+        Box::leak(unsafe { Box::new_zeroed().assume_init() })
+    }
+}

@@ -1,0 +1,179 @@
+//! Coverage from a harness's counters, with one pass over the map for each run.
+
+mod scan;
+
+use libafl::corpus::Testcase;
+use libafl::executors::ExitKind;
+use libafl::feedbacks::{Feedback, StateInitializer};
+use libafl::observers::Observer;
+use libafl::{Error, HasMetadata};
+use libafl_bolts::tuples::{Handle, Handled, MatchName};
+use serde::{Deserialize, Serialize};
+
+use self::scan::{LINE, Line, Pattern, Scanner, bucket};
+use crate::harness::Harness;
+use crate::objective::Footprint;
+
+/// An edge, and roughly how often a run took it: 1, 2, 3, 4–7, 8–15, 16–31, 32–127 or more times.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Feature(pub u32);
+
+impl Feature {
+    /// `count` is not zero.
+    pub(crate) fn new(edge: u32, count: u8) -> Self {
+        Self::of_bucket(edge, bucket(count))
+    }
+
+    fn of_bucket(edge: u32, bucket: u8) -> Self {
+        Self(edge << 3 | bucket.trailing_zeros())
+    }
+
+    /// The edge alone.
+    pub fn edge(self) -> u32 {
+        self.0 >> 3
+    }
+}
+
+/// Takes the counters after each run: it keeps the lines of the map that are not empty, and clears
+/// them. Feedbacks then read those few lines instead of the map.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct CountersObserver {
+    #[serde(skip)]
+    scanner: Option<Scanner>,
+    #[serde(skip)]
+    pattern: Pattern,
+}
+
+impl CountersObserver {
+    /// Observes `harness`, with the fastest pass that this processor has.
+    pub fn new(harness: Harness) -> Self {
+        // SAFETY: the counters are writable, and the library stays loaded.
+        let scanner = unsafe { Scanner::new(harness.image().counters()) };
+        let mut pattern = Pattern::default();
+        // Loading the library ran some of its code.
+        scanner.take(&mut pattern);
+        Self { scanner: Some(scanner), pattern }
+    }
+
+    /// Whether the last run had every one of `features`.
+    pub fn covers(&self, features: &[Feature]) -> bool {
+        features.iter().all(|feature| {
+            let edge = feature.edge() as usize;
+            let line = self.pattern.line(edge / LINE);
+            line.is_some_and(|line| line[edge % LINE] == 1 << (feature.0 & 7))
+        })
+    }
+}
+
+crate::named!(CountersObserver, "counters");
+
+impl<I, S> Observer<I, S> for CountersObserver {
+    #[inline]
+    fn post_exec(&mut self, _: &mut S, _: &I, _: &ExitKind) -> Result<(), Error> {
+        if let Some(scanner) = &self.scanner {
+            scanner.take(&mut self.pattern);
+        }
+        Ok(())
+    }
+}
+
+/// The features of all the runs so far.
+#[derive(Debug, Default)]
+pub struct SeenCounters(Vec<Line>);
+
+impl SeenCounters {
+    #[inline]
+    fn lacks_any(&mut self, observer: &CountersObserver) -> bool {
+        let Some(scanner) = &observer.scanner else { return false };
+        if self.0.is_empty() {
+            self.0 = vec![[0; LINE]; scanner.lines()];
+        }
+        scanner.any_new(&observer.pattern, &self.0)
+    }
+
+    #[cold]
+    fn add(&mut self, pattern: &Pattern) -> CoverageMetadata {
+        let mut added = CoverageMetadata::default();
+        for (index, line) in pattern.lines() {
+            for (offset, (&bucket, seen)) in line.iter().zip(&mut self.0[index]).enumerate() {
+                if bucket & !*seen != 0 {
+                    added.features.push(Feature::of_bucket((index * LINE + offset) as u32, bucket));
+                    added.new_edges += usize::from(*seen == 0);
+                    *seen |= bucket;
+                }
+            }
+        }
+        added
+    }
+}
+
+impl Footprint for CountersObserver {
+    type Seen = SeenCounters;
+
+    #[inline]
+    fn mark(&self, seen: &mut Self::Seen) -> bool {
+        seen.lacks_any(self) && !seen.add(&self.pattern).features.is_empty()
+    }
+}
+
+/// What a corpus entry was the first to reach.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct CoverageMetadata {
+    /// Its new features.
+    pub features: Vec<Feature>,
+    /// How many of them are on edges that no run had taken at all.
+    pub new_edges: usize,
+}
+
+libafl_bolts::impl_serdeany!(CoverageMetadata);
+
+/// Finds a run interesting if it has a new [`Feature`], and attaches [`CoverageMetadata`].
+///
+/// What it has seen is not part of the fuzzer's state: after a restart, run the corpus again.
+#[derive(Debug)]
+pub struct CoverageFeedback {
+    counters: Handle<CountersObserver>,
+    seen: SeenCounters,
+    added: Option<CoverageMetadata>,
+}
+
+impl CoverageFeedback {
+    /// Judges what `counters` observes.
+    pub fn new(counters: &CountersObserver) -> Self {
+        Self { counters: counters.handle(), seen: SeenCounters::default(), added: None }
+    }
+}
+
+crate::named!(CoverageFeedback, "coverage");
+
+impl<S> StateInitializer<S> for CoverageFeedback {}
+
+impl<EM, I, OT: MatchName, S> Feedback<EM, I, OT, S> for CoverageFeedback {
+    #[inline]
+    fn is_interesting(
+        &mut self,
+        _: &mut S,
+        _: &mut EM,
+        _: &I,
+        observers: &OT,
+        _: &ExitKind,
+    ) -> Result<bool, Error> {
+        let counters = crate::observer(observers, &self.counters)?;
+        let is_new = self.seen.lacks_any(counters);
+        if is_new {
+            self.added = Some(self.seen.add(&counters.pattern));
+        }
+        Ok(is_new)
+    }
+
+    fn append_metadata(
+        &mut self,
+        _: &mut S,
+        _: &mut EM,
+        _: &OT,
+        testcase: &mut Testcase<I>,
+    ) -> Result<(), Error> {
+        testcase.add_metadata(self.added.take().unwrap_or_default());
+        Ok(())
+    }
+}

@@ -1,0 +1,141 @@
+//! One way in which a run can fail.
+
+use std::fmt;
+use std::str::FromStr;
+
+use oraclefuzz_trace::Location;
+use serde::{Deserialize, Serialize};
+
+/// What kind of thing went wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Kind {
+    /// A named oracle failed.
+    Oracle,
+    /// A panic escaped from the harness.
+    Panic,
+    /// A signal killed the process.
+    Crash,
+    /// A run took too long.
+    Timeout,
+    /// A run took too much memory.
+    Memory,
+    /// The subject ended the process.
+    Exit,
+}
+
+impl Kind {
+    /// The kind as it is printed and stored.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Oracle => "oracle",
+            Self::Panic => "panic",
+            Self::Crash => "crash",
+            Self::Timeout => "timeout",
+            Self::Memory => "memory",
+            Self::Exit => "exit",
+        }
+    }
+
+    /// Whether this kind ends the process that it happens in.
+    pub fn is_fault(self) -> bool {
+        matches!(self, Self::Crash | Self::Timeout | Self::Memory | Self::Exit)
+    }
+
+    /// Whether the place tells one failure of this kind from another. A limit is passed wherever
+    /// the run happens to be, and an oracle has its name.
+    pub fn is_known_by_place(self) -> bool {
+        matches!(self, Self::Panic | Self::Crash | Self::Exit)
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl FromStr for Kind {
+    type Err = serde::de::value::Error;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        Self::deserialize(serde::de::value::StrDeserializer::new(text))
+    }
+}
+
+/// Where a failure happened.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Place {
+    /// The source file.
+    pub file: String,
+    /// From 1.
+    pub line: u32,
+    /// From 1; 0 if unknown.
+    pub column: u32,
+    /// The function's full path; empty if unknown.
+    pub function: String,
+}
+
+impl From<Location> for Place {
+    fn from(Location { file, line, function }: Location) -> Self {
+        Self { file, line, column: 0, function }
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.file, self.line)
+    }
+}
+
+/// Numbers a [`Failure`] within one process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct FailureId(pub u32);
+
+/// A broken oracle, an escaped panic or a fault.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Failure {
+    /// Which of those.
+    pub kind: Kind,
+    /// The oracle's name, or else the kind's.
+    pub oracle: String,
+    /// Separates failures that are otherwise alike. Usually empty.
+    pub key: String,
+    /// Where it happened, if that is known.
+    pub place: Option<Place>,
+    /// Labelled lines that explain it.
+    pub evidence: Vec<(String, String)>,
+}
+
+impl Failure {
+    /// A failure that no named oracle reported.
+    pub fn unnamed(kind: Kind, key: impl Into<String>, place: Option<Place>) -> Self {
+        Self { kind, oracle: kind.name().to_owned(), key: key.into(), place, evidence: Vec::new() }
+    }
+
+    /// Adds a line of evidence.
+    #[must_use]
+    pub fn with(mut self, label: &str, text: impl Into<String>) -> Self {
+        self.evidence.push((label.to_owned(), text.into()));
+        self
+    }
+
+    /// The oracles' names among `failures`, each once, in order.
+    pub fn names(failures: &[Self]) -> Vec<String> {
+        let mut names: Vec<String> = Vec::new();
+        for failure in failures {
+            if !names.contains(&failure.oracle) {
+                names.push(failure.oracle.clone());
+            }
+        }
+        names
+    }
+
+    /// Equal for two failures of one build exactly when they are the same finding.
+    pub fn signature(&self) -> String {
+        let place = self.place.as_ref().filter(|_| self.kind.is_known_by_place());
+        let place = place.map(|at| format!("{at}:{}", at.column)).unwrap_or_default();
+        format!("{} {:?} {:?} {place}", self.kind, self.oracle, self.key)
+    }
+}

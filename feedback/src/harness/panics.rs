@@ -1,0 +1,129 @@
+//! Finds the place of the panic that escaped, among all those that a run began.
+
+use std::collections::VecDeque;
+
+use ahash::AHashMap;
+use oraclefuzz::abi::{self, Bytes};
+use oraclefuzz_trace::{Image, Location, Symbols, is_std};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::failure::{Failure, Kind, Place};
+
+/// The panics remembered of one run. Drops can begin and catch others while the first unwinds.
+const RECENT: usize = 16;
+/// The frames searched for one outside std.
+const DEPTH: usize = 48;
+/// The most bytes kept of a message.
+const MESSAGE_LIMIT: usize = 16 * 1024;
+
+/// A place as the panic itself names it.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Reported {
+    file: String,
+    line: u32,
+    column: u32,
+}
+
+struct Begun {
+    at: Reported,
+    message_hash: u64,
+    /// Empty if `at` was placed before.
+    stack: Vec<u32>,
+}
+
+pub(super) struct Panics {
+    symbols: Symbols,
+    run: u64,
+    recent: VecDeque<Begun>,
+    escaped: (Option<Begun>, String),
+    places: AHashMap<Reported, Place>,
+    blamed: AHashMap<u32, Option<Location>>,
+}
+
+impl Panics {
+    pub fn new(symbols: Symbols) -> Self {
+        let (places, blamed) = (AHashMap::new(), AHashMap::new());
+        Self {
+            symbols,
+            run: 0,
+            recent: VecDeque::new(),
+            escaped: Default::default(),
+            places,
+            blamed,
+        }
+    }
+
+    /// Called on the panicking thread, before it unwinds.
+    pub fn begin(&mut self, run: u64, at: abi::Place<'_>, message: &[u8], image: &Image) {
+        self.enter(run);
+        let at = Reported { file: at.file.to_str().into(), line: at.line, column: at.column };
+        let mut stack = Vec::new();
+        if !self.places.contains_key(&at) {
+            backtrace::trace(|frame| {
+                stack.extend(image.offset(frame.ip().addr()));
+                stack.len() < DEPTH
+            });
+        }
+        self.recent.truncate(RECENT - 1);
+        self.recent.push_front(Begun { at, message_hash: xxh3_64(message), stack });
+    }
+
+    pub fn escape(&mut self, run: u64, message: Bytes) {
+        self.enter(run);
+        let hash = xxh3_64(message.get());
+        let index = self.recent.iter().position(|begun| begun.message_hash == hash);
+        let mut message = message.to_str().into_owned();
+        message.truncate(message.floor_char_boundary(MESSAGE_LIMIT));
+        self.escaped = (index.and_then(|index| self.recent.remove(index)), message);
+    }
+
+    fn enter(&mut self, run: u64) {
+        if std::mem::replace(&mut self.run, run) != run {
+            self.recent.clear();
+        }
+    }
+
+    /// The failure for the panic that last escaped.
+    pub fn take_escaped(&mut self, full_path: impl Fn(&str) -> String) -> Failure {
+        let (begun, message) = std::mem::take(&mut self.escaped);
+        let failure = match begun {
+            // The subject replaced the panic hook, or called `resume_unwind`.
+            None => Failure::unnamed(Kind::Panic, wording(&message), None),
+            Some(begun) => Failure::unnamed(Kind::Panic, "", Some(self.place(begun, full_path))),
+        };
+        failure.with("message", message)
+    }
+
+    fn place(&mut self, begun: Begun, full_path: impl Fn(&str) -> String) -> Place {
+        let Begun { at, stack, .. } = begun;
+        if let Some(place) = self.places.get(&at) {
+            return place.clone();
+        }
+        let mut frames = stack.iter().filter_map(|&address| {
+            self.blamed.entry(address).or_insert_with(|| self.symbols.blame(address)).clone()
+        });
+        let reported = |function| Place {
+            file: full_path(&at.file),
+            line: at.line,
+            column: at.column,
+            function,
+        };
+        // Every overflow in `pow` names one line of std, so such a panic is placed by its caller.
+        if is_std(&at.file) {
+            return frames.next().map_or_else(|| reported(String::new()), Place::from);
+        }
+        let frames: Vec<Location> = frames.collect();
+        let exact =
+            frames.iter().find(|frame| frame.line == at.line && frame.file.ends_with(&at.file));
+        let place =
+            reported(exact.or(frames.first()).map(|at| at.function.clone()).unwrap_or_default());
+        self.places.insert(at, place.clone());
+        place
+    }
+}
+
+/// The start of a message, up to where the values that vary from run to run are likely to begin.
+fn wording(message: &str) -> String {
+    let fixed = message.chars().take_while(|c| !c.is_ascii_digit() && !":\"'[(\n".contains(*c));
+    fixed.take(60).collect::<String>().trim().to_owned()
+}

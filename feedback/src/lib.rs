@@ -1,0 +1,75 @@
+//! LibAFL observers, feedbacks, objectives and stages for oracles that do not crash.
+//!
+//! They fit any in-process LibAFL fuzzer: see `examples/stock.rs`, and `docs/plugin.md`.
+//!
+//! | Part | Job |
+//! |---|---|
+//! | [`Harness`] | Loads a harness library and runs inputs |
+//! | [`OracleObserver`], [`TraceObserver`], [`CountersObserver`] | Record a run's verdicts, ordered edges and coverage |
+//! | [`OracleObjective`] | Keeps a few varied samples of each failure, and lets the rest go by |
+//! | [`CoverageFeedback`], [`SampleFeedback`] | Keep new coverage, and a fair sample of ordinary runs |
+//! | [`RevisitStage`], [`ComparisonStage`] | Explore from failing inputs, and solve comparisons |
+//! | [`write_dataset`] | Exports a fuzzer's state as labelled traces |
+
+mod callbacks;
+mod comparisons;
+mod counts;
+mod coverage;
+mod export;
+mod failure;
+mod harness;
+mod objective;
+mod oracle;
+mod revisit;
+mod sample;
+mod trace;
+
+pub use crate::comparisons::{ComparisonStage, CostMetadata};
+pub use crate::counts::{Counts, MAX_FAILURES, MAX_SITES};
+pub use crate::coverage::{CountersObserver, CoverageFeedback, CoverageMetadata, Feature};
+pub use crate::export::write_dataset;
+pub use crate::failure::{Failure, FailureId, Kind, Place};
+pub use crate::harness::{Harness, LoadError, Outcome, SiteInfo, SiteRole};
+pub use crate::objective::{FindingMetadata, Footprint, Hit, OracleObjective};
+pub use crate::oracle::OracleObserver;
+pub use crate::revisit::{RevisitStage, TraceMetadata};
+pub use crate::sample::{FairSample, InState, Reservoir, SampleFeedback, SampleSink, sampling};
+pub use crate::trace::TraceObserver;
+
+/// What [`export_callbacks!`] expands to. It may change in any release.
+#[doc(hidden)]
+pub mod __private {
+    pub use oraclefuzz_trace::recorder::on_edge;
+
+    pub use crate::comparisons::log::{on_bytes, on_integers, on_switch};
+}
+
+use libafl_bolts::tuples::{Handle, MatchName, MatchNameRef};
+
+/// The observer that `handle` names, or an error that says which one the executor lacks.
+#[inline]
+fn observer<'a, O>(
+    observers: &'a impl MatchName,
+    handle: &Handle<O>,
+) -> Result<&'a O, libafl::Error> {
+    observers.get(handle).ok_or_else(|| missing(handle.name()))
+}
+
+#[cold]
+fn missing(name: &str) -> libafl::Error {
+    libafl::Error::key_not_found(format!("the executor was not given the observer {name:?}"))
+}
+
+/// Gives a type the fixed name by which LibAFL knows it.
+macro_rules! named {
+    ($type:ident $(<$parameter:ident $(: $bound:path)?>)?, $name:literal) => {
+        impl$(<$parameter $(: $bound)?>)? libafl_bolts::Named for $type$(<$parameter>)? {
+            #[inline]
+            fn name(&self) -> &std::borrow::Cow<'static, str> {
+                static NAME: std::borrow::Cow<'static, str> = std::borrow::Cow::Borrowed($name);
+                &NAME
+            }
+        }
+    };
+}
+use named;

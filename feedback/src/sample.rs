@@ -1,0 +1,104 @@
+//! A fair sample of a campaign's ordinary runs. A corpus is no such thing: it is all oddities.
+
+mod reservoir;
+
+use libafl::executors::ExitKind;
+use libafl::feedbacks::{Feedback, StateInitializer};
+use libafl::inputs::HasTargetBytes;
+use libafl::{Error, HasMetadata};
+use libafl_bolts::tuples::{Handle, Handled, MatchName};
+use oraclefuzz_trace::dataset::Sampling;
+use oraclefuzz_trace::{Label, PerLabel};
+use serde::{Deserialize, Serialize};
+
+pub use self::reservoir::Reservoir;
+use crate::oracle::OracleObserver;
+
+/// How the sample is drawn, for the manifest of a campaign with these numbers of runs.
+pub fn sampling(runs: PerLabel<u64>) -> Sampling {
+    let method = "for each label, the distinct inputs with the lowest hashes: a uniform sample";
+    Sampling { method: method.to_owned(), capacity: Reservoir::<()>::CAPACITY, runs }
+}
+
+/// Takes each input as it enters the sample. A later one may push it out again, so a sink keeps
+/// what it is given in a [`Reservoir`] of its own.
+pub trait SampleSink<S> {
+    /// `input` ran with `label`.
+    fn keep(&mut self, state: &mut S, label: Label, input: &[u8]) -> Result<(), Error>;
+}
+
+impl<S, F: FnMut(Label, &[u8]) -> Result<(), Error>> SampleSink<S> for F {
+    fn keep(&mut self, _: &mut S, label: Label, input: &[u8]) -> Result<(), Error> {
+        self(label, input)
+    }
+}
+
+/// The sample, as metadata of a fuzzer's state.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct FairSample(pub PerLabel<Reservoir<Vec<u8>>>);
+
+libafl_bolts::impl_serdeany!(FairSample);
+
+/// The sink that keeps a [`FairSample`] in the state.
+#[derive(Clone, Copy, Debug)]
+pub struct InState;
+
+impl<S: HasMetadata> SampleSink<S> for InState {
+    fn keep(&mut self, state: &mut S, label: Label, input: &[u8]) -> Result<(), Error> {
+        state.metadata_or_insert_with(FairSample::default).0[label].offer(input, <[u8]>::to_vec);
+        Ok(())
+    }
+}
+
+/// Draws the sample. It finds no run interesting, so join it to others with an eager `or`.
+#[derive(Debug)]
+pub struct SampleFeedback<K> {
+    oracles: Handle<OracleObserver>,
+    drawn: PerLabel<Reservoir<()>>,
+    sink: K,
+}
+
+impl SampleFeedback<InState> {
+    /// Keeps the sample in the fuzzer's state, where [`write_dataset`](crate::write_dataset) looks.
+    pub fn new(oracles: &OracleObserver) -> Self {
+        Self { oracles: oracles.handle(), drawn: PerLabel::default(), sink: InState }
+    }
+}
+
+impl<K> SampleFeedback<K> {
+    /// Adds to a sample that is kept elsewhere, and whose reservoirs have these
+    /// [`limit`](Reservoir::limit)s.
+    pub fn with_sink(oracles: &OracleObserver, limits: PerLabel<u64>, sink: K) -> Self {
+        let drawn = PerLabel::from_fn(|label| Reservoir::below(limits[label]));
+        Self { oracles: oracles.handle(), drawn, sink }
+    }
+}
+
+crate::named!(SampleFeedback<K>, "sample");
+
+impl<K, S> StateInitializer<S> for SampleFeedback<K> {}
+
+impl<EM, I, K, OT, S> Feedback<EM, I, OT, S> for SampleFeedback<K>
+where
+    I: HasTargetBytes,
+    K: SampleSink<S>,
+    OT: MatchName,
+{
+    #[inline]
+    fn is_interesting(
+        &mut self,
+        state: &mut S,
+        _: &mut EM,
+        input: &I,
+        observers: &OT,
+        exit: &ExitKind,
+    ) -> Result<bool, Error> {
+        let oracles = crate::observer(observers, &self.oracles)?;
+        let (label, input) = (oracles.outcome().label, input.target_bytes());
+        let ran_here = *exit == ExitKind::Ok && oracles.harness().is_some();
+        if ran_here && self.drawn[label].offer(&input, |_| ()) {
+            self.sink.keep(state, label, &input)?;
+        }
+        Ok(false)
+    }
+}

@@ -1,0 +1,115 @@
+//! A bounded, uniform sample of the distinct inputs in a stream.
+
+use std::collections::{BinaryHeap, HashMap};
+
+use serde::{Deserialize, Serialize};
+
+/// Keeps the inputs whose hashes are lowest.
+///
+/// Every distinct input has the same chance, however early or often it comes. Offering one
+/// reservoir's inputs to another gives the sample of both streams, in any order, so restarts and
+/// several workers do not bias it. An input that stays out costs a hash and a comparison.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Reservoir<T> {
+    limit: u64,
+    bytes: usize,
+    keys: BinaryHeap<u64>,
+    /// Each input's length, and what its owner keeps of it.
+    entries: HashMap<u64, (usize, T), ahash::RandomState>,
+}
+
+impl<T> Reservoir<T> {
+    /// The most inputs.
+    pub const CAPACITY: usize = 4096;
+    /// The most bytes in all, which matters only for inputs of over 8 KiB.
+    pub const MAX_BYTES: usize = 32 << 20;
+    /// The limit of a reservoir that has turned no input away. Keys fit a signed integer.
+    pub const OPEN: u64 = i64::MAX as u64;
+
+    /// An empty reservoir that takes only keys under `limit`.
+    pub fn below(limit: u64) -> Self {
+        Self { limit, bytes: 0, keys: BinaryHeap::new(), entries: HashMap::default() }
+    }
+
+    /// Every input offered with a key under this is here, and no other.
+    pub fn limit(&self) -> u64 {
+        self.limit
+    }
+
+    /// Offers an input, and returns whether it is newly in the sample. Only then is `keep` called.
+    #[inline]
+    pub fn offer(&mut self, input: &[u8], keep: impl FnOnce(&[u8]) -> T) -> bool {
+        let key = xxhash_rust::xxh3::xxh3_64(input) >> 1;
+        key < self.limit
+            && !self.entries.contains_key(&key)
+            && self.insert(key, input.len(), keep(input))
+    }
+
+    #[cold]
+    fn insert(&mut self, key: u64, len: usize, value: T) -> bool {
+        self.keys.push(key);
+        self.entries.insert(key, (len, value));
+        self.bytes += len;
+        while self.keys.len() > Self::CAPACITY || self.bytes > Self::MAX_BYTES {
+            let Some(highest) = self.keys.pop() else { break };
+            self.bytes -= self.entries.remove(&highest).map_or(0, |(len, _)| len);
+            self.limit = highest;
+        }
+        key < self.limit
+    }
+
+    /// The keys and what is kept for them, by key.
+    pub fn sorted(&self) -> Vec<(u64, &T)> {
+        let mut entries: Vec<_> = self.entries.iter().map(|(&key, (_, it))| (key, it)).collect();
+        entries.sort_unstable_by_key(|(key, _)| *key);
+        entries
+    }
+
+    /// The keys and what is kept for them, in any order.
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = (u64, &mut T)> {
+        self.entries.iter_mut().map(|(&key, (_, value))| (key, value))
+    }
+}
+
+impl<T> Default for Reservoir<T> {
+    fn default() -> Self {
+        Self::below(Self::OPEN)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sample(stream: impl Iterator<Item = u32>) -> Vec<u32> {
+        let mut reservoir = Reservoir::default();
+        for number in stream {
+            reservoir.offer(&number.to_le_bytes(), |_| number);
+        }
+        reservoir.sorted().into_iter().map(|(_, &number)| number).collect()
+    }
+
+    #[test]
+    fn early_and_late_inputs_are_drawn_evenly() {
+        let drawn = sample(0..400_000);
+        assert_eq!(drawn.len(), Reservoir::<()>::CAPACITY);
+        for quarter in 0..4 {
+            let share = drawn.iter().filter(|&number| number / 100_000 == quarter).count();
+            assert!((900..1150).contains(&share), "{share} from quarter {quarter}");
+        }
+    }
+
+    #[test]
+    fn order_repeats_and_merging_change_nothing() {
+        let whole = sample(0..20_000);
+        assert_eq!(sample((0..20_000).rev().chain(0..5_000)), whole);
+        assert_eq!(sample(sample(9_000..20_000).into_iter().chain(sample(0..9_000))), whole);
+    }
+
+    #[test]
+    fn long_inputs_are_bounded_by_their_bytes() {
+        let mut reservoir = Reservoir::default();
+        (0..50).for_each(|byte| _ = reservoir.offer(&vec![byte; 1 << 20], |_| ()));
+        assert_eq!(reservoir.sorted().len(), 32);
+    }
+}

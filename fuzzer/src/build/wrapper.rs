@@ -1,0 +1,91 @@
+//! This executable as `RUSTC_WRAPPER`: it instruments crates, and turns the harness into a library.
+//!
+//! Unlike `RUSTFLAGS`, a wrapper leaves the user's own flags in force, and can tell crates apart.
+
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, ExitCode};
+use std::{env, fs};
+
+use anyhow::{Context, Result};
+
+use crate::exit::Exit;
+
+/// Holds the instrumentation's flags. While it is set, this executable is a wrapper.
+pub const FLAGS_VARIABLE: &str = "ORACLEFUZZ_WRAPPER_FLAGS";
+/// Holds the wrapper that the user had set, such as sccache.
+const INNER_VARIABLE: &str = "ORACLEFUZZ_WRAPPER_INNER";
+
+/// For every crate. Line tables alone would not give an inlined function its full name.
+const EVERY_CRATE: &[&str] =
+    &["-Ccodegen-units=1", "-Cdebuginfo=1", "-Csplit-debuginfo=off", "-Cstrip=none"];
+/// For the harness, so that the engine sees what strings are compared with.
+const HARNESS: &[&str] = &["-Clink-arg=-Wl,--wrap=memcmp,--wrap=bcmp"];
+
+/// The flags that the wrapper adds of its own accord.
+pub fn fixed_flags() -> String {
+    [EVERY_CRATE, HARNESS].concat().join(" ")
+}
+
+/// Makes `cargo` compile through this executable.
+pub fn install(cargo: &mut Command, flags: &str) -> Result<()> {
+    if let Some(inner) = env::var_os("RUSTC_WRAPPER").filter(|inner| !inner.is_empty()) {
+        cargo.env(INNER_VARIABLE, inner);
+    }
+    cargo.env("RUSTC_WRAPPER", env::current_exe().context("cannot find this executable")?);
+    cargo.env(FLAGS_VARIABLE, flags).env_remove("CARGO_CRATE_NAME").env_remove("CARGO_INCREMENTAL");
+    Ok(())
+}
+
+pub fn main() -> ExitCode {
+    wrap(env::args_os().skip(1).collect()).unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        Exit::Error.into()
+    })
+}
+
+/// `arguments` starts with rustc's path.
+fn wrap(mut arguments: Vec<OsString>) -> Result<ExitCode> {
+    // Build scripts and proc-macros are compiled without `--target`, and stay plain.
+    let for_target = value_of(&arguments, "--target").is_some();
+    // Cargo's probe for cfgs, and a build script's probes, are compiled without this variable.
+    let name = env::var("CARGO_CRATE_NAME").ok().filter(|_| for_target);
+    let mut is_harness = false;
+    if for_target {
+        arguments.push("--cfg=fuzzing".into());
+    }
+    if let Some(name) = &name {
+        arguments.extend(EVERY_CRATE.iter().map(Into::into));
+        if name != "oraclefuzz" {
+            arguments.extend(env::var(FLAGS_VARIABLE)?.split(' ').map(Into::into));
+        }
+        if let Some(at) = arguments.windows(2).position(|pair| pair == ["--crate-type", "bin"]) {
+            arguments[at + 1] = "cdylib".into();
+            arguments.extend(HARNESS.iter().map(Into::into));
+            is_harness = true;
+        }
+    }
+
+    let mut words = env::var_os(INNER_VARIABLE).into_iter().chain(arguments.iter().cloned());
+    let mut rustc = Command::new(words.next().context("a wrapper needs rustc's path")?);
+    rustc.args(words);
+    let (Some(name), true) = (name, is_harness) else {
+        return Err(rustc.exec()).context("cannot run rustc");
+    };
+    if !rustc.status().context("cannot run rustc")?.success() {
+        return Ok(ExitCode::FAILURE);
+    }
+    // Cargo expects an executable's name.
+    let folder =
+        Path::new(value_of(&arguments, "--out-dir").context("rustc was given no --out-dir")?);
+    let suffix = arguments.iter().find_map(|word| word.to_str()?.strip_prefix("extra-filename="));
+    let name = name + suffix.unwrap_or_default();
+    fs::rename(folder.join(format!("lib{name}.so")), folder.join(&name))
+        .context("cannot rename the library")?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn value_of<'a>(arguments: &'a [OsString], flag: &str) -> Option<&'a OsString> {
+    arguments.windows(2).find(|pair| pair[0] == flag).map(|pair| &pair[1])
+}

@@ -1,0 +1,149 @@
+//! The counts of one call of `run`, and the reasons in them to distrust a quiet result.
+
+use oraclefuzz_feedback::{Place, SiteInfo, SiteRole};
+use oraclefuzz_trace::PerLabel;
+use serde::Serialize;
+
+use crate::terminal::{count, show_path};
+
+/// The share of inputs from which rejecting them is "nearly everything".
+const NEARLY_ALL: f64 = 0.95;
+/// The share of judged runs under which that is a warning. It is far lower, because a harness that
+/// checks only what parses rightly judges few.
+const HARDLY_ANY: f64 = 0.001;
+
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Verdicts {
+    pub passed: u64,
+    pub failed: u64,
+    pub unknown: u64,
+}
+
+impl Verdicts {
+    pub fn total(&self) -> u64 {
+        self.passed + self.failed + self.unknown
+    }
+}
+
+/// One oracle, over all its sites.
+#[derive(Clone, Debug, Serialize)]
+pub struct OracleCounts {
+    pub name: String,
+    #[serde(flatten)]
+    pub verdicts: Verdicts,
+    /// Its first site.
+    #[serde(skip)]
+    pub place: Place,
+}
+
+#[derive(Debug, Default)]
+pub struct Tally {
+    pub executions: u64,
+    pub input_bytes: u64,
+    pub undecodable: u64,
+    pub edges: u64,
+    pub restarts: u64,
+    pub runs: PerLabel<u64>,
+    sites: Vec<SiteInfo>,
+    /// One for each site.
+    pub(super) verdicts: Vec<Verdicts>,
+}
+
+impl Tally {
+    pub(super) fn enrol(&mut self, sites: Vec<SiteInfo>) {
+        self.verdicts.resize(sites.len(), Verdicts::default());
+        self.sites = sites;
+    }
+
+    fn sites(&self, role: SiteRole) -> impl Iterator<Item = (&SiteInfo, &Verdicts)> + Clone {
+        self.sites.iter().zip(&self.verdicts).filter(move |(site, _)| site.role == role)
+    }
+
+    /// In the order of the source.
+    pub fn oracles(&self) -> Vec<OracleCounts> {
+        let mut oracles: Vec<OracleCounts> = Vec::new();
+        for (site, &verdicts) in self.sites(SiteRole::Oracle) {
+            match oracles.iter_mut().find(|oracle| oracle.name == site.name) {
+                Some(oracle) => {
+                    oracle.verdicts.passed += verdicts.passed;
+                    oracle.verdicts.failed += verdicts.failed;
+                    oracle.verdicts.unknown += verdicts.unknown;
+                }
+                None => oracles.push(OracleCounts {
+                    name: site.name.clone(),
+                    verdicts,
+                    place: site.place.clone(),
+                }),
+            }
+        }
+        oracles
+    }
+
+    /// The runs that an `assume!` rejected.
+    pub fn rejected(&self) -> u64 {
+        self.sites(SiteRole::Assumption).map(|(_, verdicts)| verdicts.failed).sum()
+    }
+
+    pub fn mean_input_len(&self) -> f64 {
+        self.input_bytes as f64 / self.executions.max(1) as f64
+    }
+
+    /// Every reason why finding nothing would not mean that the oracles hold.
+    pub fn doubts(&self) -> Vec<String> {
+        let at = |place: &Place| format!("{}:{}", show_path(&place.file), place.line);
+        let share = |part: u64, whole: u64| part as f64 / whole.max(1) as f64;
+        let of = |part: u64, whole: u64| format!("{} of {}", count(part), count(whole));
+        if self.executions == 0 {
+            return vec!["no input was run".to_owned()];
+        }
+        let (oracles, mut doubts) = (self.oracles(), Vec::new());
+        for OracleCounts { name, verdicts, place } in &oracles {
+            if verdicts.total() == 0 {
+                doubts.push(format!(
+                    "the oracle {name:?} at {} was never reached, so it has checked nothing",
+                    at(place)
+                ));
+            } else if verdicts.total() == verdicts.unknown {
+                doubts.push(format!(
+                    "the oracle {name:?} at {} never gave a verdict but unknown",
+                    at(place)
+                ));
+            }
+        }
+        // Several assumptions can reject nearly everything between them. Then the worst is named.
+        let assumptions = self.sites(SiteRole::Assumption);
+        let worst = assumptions.clone().map(|(_, verdicts)| verdicts.failed).max();
+        let together = share(self.rejected(), self.executions) >= NEARLY_ALL;
+        for (site, verdicts) in assumptions {
+            if share(verdicts.failed, verdicts.total()) >= NEARLY_ALL
+                || together && Some(verdicts.failed) == worst
+            {
+                doubts.push(format!(
+                    "assume!({}) at {} rejected {} inputs, so nearly nothing gets past it; \
+                     build valid inputs in the harness, or give some with --seeds",
+                    site.name,
+                    at(&site.place),
+                    of(verdicts.failed, verdicts.total()),
+                ));
+            }
+        }
+        if share(self.undecodable, self.executions) >= NEARLY_ALL {
+            doubts.push(format!(
+                "{} inputs did not decode to the harness's type",
+                of(self.undecodable, self.executions)
+            ));
+        }
+        let judged = self.runs.pass + self.runs.fail;
+        if oracles.is_empty() {
+            doubts.push(
+                "the harness has no `check!`, so only panics and faults can be found".to_owned(),
+            );
+        } else if doubts.is_empty() && share(judged, self.executions) < HARDLY_ANY {
+            doubts.push(format!(
+                "only {} runs reached an oracle; --seeds or --dict may help",
+                of(judged, self.executions)
+            ));
+        }
+        doubts
+    }
+}

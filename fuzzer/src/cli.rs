@@ -1,0 +1,193 @@
+//! The command line.
+
+use std::env;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
+use oraclefuzz_trace::dataset::Origin;
+use oraclefuzz_trace::{DEFAULT_MAX_EDGES, Label, Tape};
+use serde::Serialize;
+
+use crate::limits::{parse_duration, parse_max_len, parse_memory};
+
+/// A fuzzer for bugs that do not crash.
+#[derive(Debug, Parser)]
+#[command(name = "cargo-oraclefuzz", bin_name = "cargo oraclefuzz", version)]
+#[command(
+    after_help = "Exit status: 0 nothing found, 1 `run` or `replay` met a failure, 2 an error."
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Print one JSON object on stdout, and all else on stderr
+    #[arg(long, global = true, help_heading = "Global options")]
+    pub json: bool,
+    /// The fuzz package [default: fuzz/, here or in a folder above]
+    #[arg(long, global = true, value_name = "DIR", help_heading = "Global options")]
+    pub fuzz_dir: Option<PathBuf>,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Create a fuzz package, with a first target, for the crate in this folder
+    Init {
+        /// The first target's name
+        #[arg(long, short, default_value = "fuzz_target_1")]
+        target: String,
+    },
+    /// Add a target to the fuzz package
+    Add(Target),
+    /// List the targets
+    List,
+    /// Build a target without running it
+    Build(Target),
+    /// Fuzz a target, going on from where its last run stopped
+    Run(Run),
+    /// List what a target's campaign has found
+    Findings(Target),
+    /// Run inputs once each, and show their verdicts
+    Replay(Replay),
+    /// Show the edges that the subject takes for one input, in order
+    Trace(Trace),
+    /// Write a campaign's inputs as a dataset of labelled traces
+    Export(Export),
+}
+
+#[derive(Debug, Args)]
+pub struct Target {
+    /// A [[bin]] of the fuzz package
+    #[arg(value_name = "TARGET")]
+    pub name: String,
+    /// Where the corpus and the store are kept [default: the fuzz package]
+    #[arg(long, value_name = "DIR")]
+    pub work_dir: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, Args)]
+pub struct LimitFlags {
+    /// The time after which one run is a finding [default: 5s; outside `run`, the campaign's]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, allow_hyphen_values = true)]
+    pub timeout: Option<Duration>,
+    /// The memory past which a run is a finding [default: 2GiB; outside `run`, the campaign's]
+    #[arg(long, value_name = "SIZE", value_parser = parse_memory, allow_hyphen_values = true)]
+    pub memory: Option<u64>,
+}
+
+#[derive(Debug, Args)]
+#[command(allow_negative_numbers = true)]
+pub struct Run {
+    #[command(flatten)]
+    pub target: Target,
+    /// Stop after this long, such as 30s or 2h [default: until Ctrl-C]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, allow_hyphen_values = true)]
+    pub time: Option<Duration>,
+    /// Stop after this many runs. The corpus and the seeds are always run in full
+    #[arg(long, value_name = "N")]
+    pub runs: Option<u64>,
+    /// Stop at the first failure
+    #[arg(long)]
+    pub stop_on_finding: bool,
+    /// The number of workers
+    #[arg(long, short, value_name = "N", default_value_t = 1, value_parser = value_parser!(u16).range(1..=256))]
+    pub jobs: u16,
+    /// Seeds every random choice [default: a new one each time]
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u64>,
+    /// The longest input, in bytes [default: 4096, or the longest seed up to 1MiB]
+    #[arg(long, value_name = "N", value_parser = parse_max_len)]
+    pub max_len: Option<usize>,
+    /// A dictionary of tokens, in the format of AFL and libFuzzer. May be repeated
+    #[arg(long, value_name = "FILE")]
+    pub dict: Vec<PathBuf>,
+    /// A folder of inputs to start from, which is only read. May be repeated
+    #[arg(long, value_name = "DIR")]
+    pub seeds: Vec<PathBuf>,
+    #[command(flatten)]
+    pub limits: LimitFlags,
+}
+
+#[derive(Debug, Args)]
+pub struct Replay {
+    #[command(flatten)]
+    pub target: Target,
+    /// Inputs, or folders of them
+    #[arg(value_name = "FILE", required = true)]
+    pub files: Vec<PathBuf>,
+    #[command(flatten)]
+    pub limits: LimitFlags,
+}
+
+#[derive(Clone, Copy, Debug, Args)]
+pub struct TraceFlags {
+    /// Cut a trace at this many edges, and mark it as truncated
+    #[arg(long, value_name = "N", default_value_t = DEFAULT_MAX_EDGES)]
+    #[arg(value_parser = clap::builder::RangedU64ValueParser::<usize>::from(1..=Tape::CAPACITY as u64))]
+    pub max_edges: usize,
+    #[command(flatten)]
+    pub limits: LimitFlags,
+}
+
+#[derive(Debug, Args)]
+pub struct Trace {
+    #[command(flatten)]
+    pub target: Target,
+    /// The input
+    pub file: PathBuf,
+    #[command(flatten)]
+    pub tracing: TraceFlags,
+}
+
+#[derive(Debug, Args)]
+pub struct Export {
+    #[command(flatten)]
+    pub target: Target,
+    /// The dataset's folder. A dataset that is there already is replaced
+    #[arg(long, value_name = "DIR")]
+    pub out: PathBuf,
+    /// How rows are written
+    #[arg(long, value_enum, default_value_t = Format::Jsonl)]
+    pub format: Format,
+    #[command(flatten)]
+    pub tracing: TraceFlags,
+    #[command(flatten)]
+    pub selection: Selection,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub enum Format {
+    /// JSON Lines
+    Jsonl,
+}
+
+/// A row is kept if it matches one value of every option that is given.
+#[derive(Debug, Args, Serialize)]
+#[command(next_help_heading = "Selection (each may be repeated)", about = None, long_about = None)]
+pub struct Selection {
+    /// Only rows of this origin: sample, corpus or finding
+    #[arg(long, value_delimiter = ',')]
+    pub origin: Vec<Origin>,
+    /// Only rows with this label: pass, fail or unknown
+    #[arg(long, value_delimiter = ',')]
+    pub label: Vec<Label>,
+    /// Only rows in which this oracle failed
+    #[arg(long, value_name = "NAME")]
+    pub oracle: Vec<String>,
+    /// Only rows that meet this finding
+    #[arg(long, value_name = "ID", value_delimiter = ',')]
+    pub finding: Vec<String>,
+}
+
+/// Parses the arguments, with or without the `oraclefuzz` that cargo puts first.
+pub fn parse() -> Cli {
+    let mut arguments: Vec<_> = env::args_os().collect();
+    if arguments.get(1).is_some_and(|first| first == "oraclefuzz") {
+        arguments.remove(1);
+    }
+    Cli::try_parse_from(&arguments).unwrap_or_else(|error| {
+        if error.use_stderr() && arguments.iter().any(|argument| argument == "--json") {
+            crate::terminal::print_json(&serde_json::json!({ "error": error.to_string() }));
+        }
+        error.exit()
+    })
+}

@@ -1,0 +1,58 @@
+//! The commands. Each parses and prints; the work is done beside them.
+
+mod export;
+mod finding_view;
+mod findings;
+mod package;
+mod replay;
+mod run;
+mod trace;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use crate::cli::{self, Cli, Command, LimitFlags};
+use crate::exit::Exit;
+use crate::limits::Limits;
+use crate::project::{Project, Target};
+use crate::store::Store;
+use crate::terminal::{self, BAD, escape_lines};
+
+/// A command's exit status, and what it prints for `--json`.
+type Answer = (Exit, Value);
+
+pub fn main(cli: Cli) -> Exit {
+    terminal::set_json(cli.json);
+    let (exit, answer) = dispatch(&cli).unwrap_or_else(|error| {
+        let message = format!("{error:#}");
+        terminal::note(format_args!("{BAD}error:{BAD:#} {}", escape_lines(&message, "  ")));
+        (Exit::Error, json!({ "error": message }))
+    });
+    if cli.json {
+        terminal::print_json(&answer);
+    }
+    exit
+}
+
+fn dispatch(cli: &Cli) -> Result<Answer> {
+    let project = || Project::open(cli.fuzz_dir.as_deref());
+    let target = |target: &cli::Target| project()?.target(&target.name, target.work_dir.as_deref());
+    match &cli.command {
+        Command::Init { target } => package::init(cli.fuzz_dir.as_deref(), target),
+        Command::Add(new) => package::add(&project()?, &new.name),
+        Command::List => Ok(package::list(&project()?)),
+        Command::Build(built) => package::build(&target(built)?),
+        Command::Run(options) => run::run(&target(&options.target)?, options),
+        Command::Findings(listed) => findings::findings(&target(listed)?),
+        Command::Replay(options) => replay::replay(&target(&options.target)?, options),
+        Command::Trace(options) => trace::trace(&target(&options.target)?, options),
+        Command::Export(options) => export::export(&target(&options.target)?, options),
+    }
+}
+
+/// The limits for replaying: the campaign's, so that its findings fail again, unless flags say otherwise.
+fn replay_limits(target: &Target, flags: LimitFlags) -> Result<Limits> {
+    let summary =
+        Store::open_to_read(&target.store_folder())?.map(|store| store.summary()).transpose()?;
+    Ok(summary.unwrap_or_default().limits.with(flags))
+}

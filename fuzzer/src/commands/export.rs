@@ -1,0 +1,51 @@
+//! `export`: writes a campaign as a dataset.
+
+use anyhow::Result;
+
+use super::trace::UNSCOPED;
+use super::{Answer, replay_limits};
+use crate::exit::Exit;
+use crate::export::Request;
+use crate::project::Target;
+use crate::store::Store;
+use crate::terminal::{self, count, counted, say, show_path, warn};
+use crate::{build, cli};
+
+pub fn export(target: &Target, options: &cli::Export) -> Result<Answer> {
+    let cli::Format::Jsonl = options.format;
+    let store = Store::open_to_read(&target.store_folder())?;
+    let request = Request {
+        folder: &options.out,
+        selection: &options.selection,
+        max_edges: options.tracing.max_edges,
+        limits: replay_limits(target, options.tracing.limits)?,
+    };
+    let is_live = terminal::is_live();
+    let progress = |done: usize, total: usize| {
+        if is_live && done.is_multiple_of(64) {
+            terminal::show_status(&format!(
+                "Tracing input {} of {}",
+                count(done as u64 + 1),
+                count(total as u64)
+            ));
+        }
+    };
+    let manifest =
+        crate::export::export(target, &build::build(target)?, store.as_ref(), &request, progress)?;
+    let [pass, fail, unknown] =
+        [manifest.counts.pass, manifest.counts.fail, manifest.counts.unknown].map(count);
+    let (rows, folder) = (counted(manifest.rows, "trace"), show_path(&options.out));
+    say(format_args!("Wrote {rows} to {folder}: {pass} pass, {fail} fail, {unknown} unknown."));
+    if manifest.truncated > 0 {
+        warn(format_args!(
+            "{} of them are truncated; --max-edges sets that limit",
+            count(manifest.truncated)
+        ));
+    }
+    if !manifest.scoped {
+        warn(UNSCOPED);
+    }
+    let mut answer = serde_json::to_value(manifest)?;
+    answer["out"] = options.out.to_string_lossy().into();
+    Ok((Exit::Clean, answer))
+}

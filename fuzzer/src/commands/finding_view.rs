@@ -1,0 +1,168 @@
+//! Findings and failures, for a person and for a script.
+
+use oraclefuzz_feedback::{Failure, Kind};
+use serde_json::{Map, Value, json};
+
+use crate::project::Target;
+use crate::store::{Finding, Store};
+use crate::terminal::{BAD, FAINT, count, escape, escape_lines, seconds, show_path, table};
+
+/// The most that is shown of one value. `--json` has the rest.
+const SHOWN_CHARACTERS: usize = 2000;
+const SHOWN_LINES: usize = 40;
+
+/// What failed, in a few words.
+pub fn title(failure: &Failure) -> String {
+    let name = match failure.kind {
+        Kind::Oracle => format!("oracle {:?}", failure.oracle),
+        kind => kind.to_string(),
+    };
+    if failure.key.is_empty() { name } else { format!("{name} [{}]", escape(&failure.key)) }
+}
+
+fn location(failure: &Failure) -> String {
+    failure
+        .place
+        .as_ref()
+        .map_or_else(String::new, |at| format!("{}:{}", show_path(&at.file), at.line))
+}
+
+/// The title, and where it happened.
+pub fn headline(failure: &Failure) -> String {
+    let at = match &failure.place {
+        None => String::new(),
+        Some(at) if at.function.is_empty() => format!(" at {}", location(failure)),
+        Some(at) => format!(" at {} in {}", location(failure), escape(&at.function)),
+    };
+    let verb = if failure.kind == Kind::Oracle { " failed" } else { "" };
+    format!("{}{verb}{at}", title(failure))
+}
+
+/// Labelled values, aligned, each line after `indent`.
+pub fn fields(fields: &[(String, String)], indent: &str) -> String {
+    let width = fields.iter().map(|(label, _)| label.chars().count()).max().unwrap_or(0);
+    let line = |(label, text): &(String, String)| {
+        let lines = text.split_inclusive('\n').take(SHOWN_LINES);
+        let mut shown: String = lines.flat_map(str::chars).take(SHOWN_CHARACTERS).collect();
+        if shown.len() < text.len() {
+            shown.push_str("… (--json has more)");
+        }
+        let shown = escape_lines(&shown, &format!("{indent}{:width$}  ", ""));
+        format!("\n{indent}{FAINT}{:width$}{FAINT:#}  {shown}", escape(label))
+    };
+    fields.iter().map(line).collect()
+}
+
+/// `output!` values as fields.
+pub fn outputs(outputs: &[(String, String)]) -> impl Iterator<Item = (String, String)> {
+    outputs.iter().map(|(name, value)| ("output".to_owned(), format!("{name} = {value}")))
+}
+
+/// The whole story of a finding.
+pub fn in_full(finding: &Finding, target: &Target, store: &Store) -> String {
+    let field = |label: &str, text: String| (label.to_owned(), text);
+    let mut all = Vec::from_iter(finding.decoded.clone().map(|decoded| field("input", decoded)));
+    all.extend(finding.failure.evidence.iter().cloned());
+    all.extend(outputs(&finding.outputs));
+    // A panic's own words are in its evidence.
+    if !finding.printed.is_empty() && finding.failure.kind != Kind::Panic {
+        let last = finding.printed.trim().lines().rev().take(10).collect::<Vec<_>>();
+        all.push(field("printed", last.into_iter().rev().collect::<Vec<_>>().join("\n")));
+    }
+    if finding.is_flaky() {
+        let (again, replays) = (finding.reproduced, finding.replays);
+        all.push(field(
+            "flaky",
+            format!(
+                "failed in {again} of {replays} replays: it depends on chance or on earlier inputs"
+            ),
+        ));
+    }
+    all.push(field(
+        "replay",
+        target.command("replay", &[&store.sample_path(&finding.id, &finding.input_id)]),
+    ));
+    format!(
+        "{BAD}Finding {}:{BAD:#} {}{}\n",
+        finding.id,
+        headline(&finding.failure),
+        fields(&all, "  ")
+    )
+}
+
+fn status(finding: &Finding) -> &'static str {
+    match finding {
+        Finding { fixed: true, .. } => "fixed",
+        _ if finding.is_flaky() => "flaky",
+        _ => "open",
+    }
+}
+
+/// One line for each finding.
+pub fn overview(findings: &[Finding]) -> String {
+    let row = |it: &Finding| {
+        let (id, found) = (it.id.to_string(), seconds(it.found_after_seconds));
+        vec![
+            id,
+            title(&it.failure),
+            status(it).to_owned(),
+            count(it.hits),
+            found,
+            location(&it.failure),
+        ]
+    };
+    table(
+        &["Finding", "What", "Status", "Hits", "After", "Where"],
+        &[3, 4],
+        &findings.iter().map(row).collect::<Vec<_>>(),
+    )
+}
+
+/// Labelled values as an object. A label that comes again gets a number.
+pub fn json_fields(fields: &[(String, String)]) -> Map<String, Value> {
+    let mut object = Map::new();
+    for (label, text) in fields {
+        let mut labels =
+            std::iter::once(label.clone()).chain((2..).map(|nth| format!("{label} #{nth}")));
+        let free = labels.find(|label| !object.contains_key(label));
+        object.extend(free.map(|label| (label, text.as_str().into())));
+    }
+    object
+}
+
+pub fn failure_json(failure: &Failure) -> Value {
+    let place = failure.place.as_ref();
+    json!({
+        "kind": failure.kind,
+        "oracle": failure.oracle,
+        "key": Some(&failure.key).filter(|key| !key.is_empty()),
+        "location": place.map(ToString::to_string),
+        "function": place.map(|at| &at.function).filter(|function| !function.is_empty()),
+        "evidence": json_fields(&failure.evidence),
+    })
+}
+
+pub fn json(finding: &Finding, store: &Store) -> anyhow::Result<Value> {
+    let path =
+        |input_id: &str| store.sample_path(&finding.id, input_id).to_string_lossy().into_owned();
+    let samples: Vec<String> =
+        store.finding_samples(&finding.id)?.iter().map(|it| path(&it.input_id)).collect();
+    let mut object = failure_json(&finding.failure);
+    for (key, value) in [
+        ("id", json!(finding.id)),
+        ("hits", json!(finding.hits)),
+        ("input", json!(path(&finding.input_id))),
+        ("decoded", json!(finding.decoded)),
+        ("outputs", json!(json_fields(&finding.outputs))),
+        ("printed", json!(finding.printed)),
+        ("samples", json!(samples)),
+        ("found_after_seconds", json!(finding.found_after_seconds)),
+        ("fixed", json!(finding.fixed)),
+        ("flaky", json!(finding.is_flaky())),
+        ("replays", json!(finding.replays)),
+        ("reproduced", json!(finding.reproduced)),
+    ] {
+        object[key] = value;
+    }
+    Ok(object)
+}

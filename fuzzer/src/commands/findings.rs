@@ -1,0 +1,32 @@
+//! `findings`: lists what a campaign has found.
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::{Answer, finding_view};
+use crate::exit::Exit;
+use crate::project::Target;
+use crate::store::Store;
+use crate::terminal::{say, show_path, wants_json};
+
+pub fn findings(target: &Target) -> Result<Answer> {
+    let Some(store) = Store::open_to_read(&target.store_folder())? else {
+        let folder = show_path(&target.work_folder);
+        say(format_args!(
+            "There is no campaign in {folder} yet. To start one:\n  {}",
+            target.command("run", &[])
+        ));
+        return Ok((Exit::Clean, json!({ "findings": [] })));
+    };
+    let findings = store.findings()?;
+    if findings.is_empty() {
+        say("No findings.");
+    } else if !wants_json() {
+        for finding in findings.iter().filter(|finding| !finding.fixed) {
+            say(finding_view::in_full(finding, target, &store));
+        }
+        say(finding_view::overview(&findings));
+    }
+    let listed = findings.iter().map(|finding| finding_view::json(finding, &store));
+    Ok((Exit::Clean, json!({ "findings": listed.collect::<Result<Vec<_>>>()? })))
+}

@@ -1,0 +1,69 @@
+//! `replay`: runs inputs once each, and shows their verdicts.
+
+use anyhow::{Result, ensure};
+use oraclefuzz_feedback::Failure;
+use oraclefuzz_trace::Label;
+use serde_json::{Value, json};
+
+use super::finding_view::{failure_json, fields, headline, json_fields, outputs};
+use super::{Answer, replay_limits};
+use crate::exit::Exit;
+use crate::inputs::{files_in, read_file};
+use crate::project::Target;
+use crate::replayer::Replayer;
+use crate::terminal::{BAD, CAUTION, GOOD, say, show_path, wants_json};
+use crate::{build, cli};
+
+pub fn replay(target: &Target, options: &cli::Replay) -> Result<Answer> {
+    let mut files = Vec::new();
+    for path in &options.files {
+        ensure!(path.exists(), "cannot read {}: there is no such file", path.display());
+        files.extend(if path.is_dir() { files_in(path)? } else { vec![path.clone()] });
+    }
+    ensure!(!files.is_empty(), "there is no input in {}", show_path(&options.files[0]));
+    let mut replayer =
+        Replayer::start(&build::build(target)?, replay_limits(target, options.limits)?)?;
+    let (mut runs, mut any_failed) = (Vec::new(), false);
+    for path in files {
+        let input = read_file(&path)?;
+        let decoded = replayer.describe(&input)?;
+        let run = replayer.run(&input)?;
+        let printed = replayer.printed();
+        any_failed |= run.label == Label::Fail;
+        if wants_json() {
+            runs.push(json!({
+                "input": path.to_string_lossy(),
+                "label": run.label,
+                "failed": Failure::names(&run.failures),
+                "failures": run.failures.iter().map(failure_json).collect::<Vec<Value>>(),
+                "decoded": decoded,
+                "outputs": json_fields(&run.outputs),
+                "printed": printed,
+            }));
+            continue;
+        }
+        let mut about = vec![("input".to_owned(), decoded)];
+        about.extend(outputs(&run.outputs));
+        about.extend(
+            (!printed.is_empty()).then(|| ("printed".to_owned(), printed.trim().to_owned())),
+        );
+        say(format_args!("{}: {}{}", show_path(&path), styled(run.label), fields(&about, "  ")));
+        for failure in &run.failures {
+            say(format_args!(
+                "  {BAD}{}{BAD:#}{}",
+                headline(failure),
+                fields(&failure.evidence, "    ")
+            ));
+        }
+    }
+    Ok((Exit::failure_if(any_failed), json!({ "runs": runs })))
+}
+
+pub fn styled(label: Label) -> String {
+    let style = match label {
+        Label::Pass => GOOD,
+        Label::Fail => BAD,
+        Label::Unknown => CAUTION,
+    };
+    format!("{style}{label}{style:#}")
+}

@@ -1,0 +1,189 @@
+//! `run`: fuzzes a target, with a live status and a closing account.
+
+use std::hash::{BuildHasher, RandomState};
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::{Answer, finding_view};
+use crate::campaign::{self, Ending, OracleCounts, Settings, Status, View};
+use crate::exit::Exit;
+use crate::inputs::files_in;
+use crate::limits::Limits;
+use crate::project::Target;
+use crate::store::{Finding, Store};
+use crate::terminal::{
+    self, BAD, CAUTION, GOOD, count, counted, note, say, seconds, show_path, table, warn,
+};
+use crate::{build, cli, dictionary};
+
+/// The seconds between redraws of the status on a terminal.
+const REDRAW: f64 = 0.2;
+/// Plain lines come after 1, 2, 4… seconds, and in the end this far apart.
+const LONGEST_SILENCE: f64 = 60.0;
+
+pub fn run(target: &Target, options: &cli::Run) -> Result<Answer> {
+    let settings = Settings {
+        time: options.time,
+        runs: options.runs,
+        stop_on_finding: options.stop_on_finding,
+        jobs: options.jobs.into(),
+        // Short enough to type again, and exact in any reader of JSON.
+        seed: options.seed.unwrap_or_else(|| RandomState::new().hash_one(0) >> 32),
+        max_len: options.max_len,
+        tokens: options
+            .dict
+            .iter()
+            .map(|path| dictionary::load(path))
+            .collect::<Result<Vec<_>>>()?
+            .concat(),
+        seed_files: options
+            .seeds
+            .iter()
+            .map(|folder| files_in(folder))
+            .collect::<Result<Vec<_>>>()?
+            .concat(),
+        limits: Limits::default().with(options.limits),
+    };
+    let library = build::build(target)?;
+    let store = Store::open_to_write(&target.store_folder())?;
+    let until = if settings.time.is_some() || settings.runs.is_some() {
+        ""
+    } else {
+        " Ctrl-C stops it, and loses nothing."
+    };
+    note(format_args!("Fuzzing {} with seed {}.{until}", target.name, settings.seed));
+    let is_live = terminal::is_live();
+    let mut view =
+        Progress { target, is_live, last: (0.0, 0), due: if is_live { 0.0 } else { 1.0 } };
+    let ending = campaign::run(target, &library, &store, &settings, &mut view)?;
+
+    let (tally, mut doubts) = (&ending.tally, ending.tally.doubts());
+    doubts.extend(ending.unfinished.iter().map(|(path, time)| {
+        let (time, replay) = (seconds(time.as_secs_f64()), target.command("replay", &[path]));
+        format!("an input had been running for {time} when the campaign stopped, and may hang; to see: {replay}")
+    }));
+    conclude(target, &ending, &doubts);
+    let findings = ending.findings.iter().map(|finding| finding_view::json(finding, &store));
+    let answer = json!({
+        "target": target.name,
+        "seed": settings.seed,
+        "executions": tally.executions,
+        "fuzz_seconds": ending.status.seconds,
+        "mean_input_len": tally.mean_input_len(),
+        "max_len": ending.max_len,
+        "edges": tally.edges,
+        "corpus_size": ending.status.corpus,
+        "corpus_dir": target.corpus_folder().to_string_lossy(),
+        "labels": tally.runs,
+        "rejected": tally.rejected(),
+        "restarts": tally.restarts,
+        "oracles": tally.oracles(),
+        "findings": findings.collect::<Result<Vec<_>>>()?,
+        "warnings": doubts,
+    });
+    Ok((Exit::failure_if(ending.failing), answer))
+}
+
+struct Progress<'a> {
+    target: &'a Target,
+    is_live: bool,
+    /// The time and the runs when the status was last shown.
+    last: (f64, u64),
+    due: f64,
+}
+
+impl View for Progress<'_> {
+    fn status(&mut self, status: Status) {
+        if status.seconds < self.due {
+            return;
+        }
+        let rate =
+            (status.executions - self.last.1) as f64 / (status.seconds - self.last.0).max(1e-3);
+        self.last = (status.seconds, status.executions);
+        if self.is_live {
+            terminal::show_status(&status_line(status, rate));
+            self.due = status.seconds + REDRAW;
+        } else {
+            note(status_line(status, rate));
+            self.due += self.due.min(LONGEST_SILENCE);
+        }
+    }
+
+    fn found(&mut self, finding: &Finding, store: &Store) {
+        say(format_args!("\n{}", finding_view::in_full(finding, self.target, store)));
+    }
+
+    fn fixed(&mut self, finding: &Finding) {
+        say(format_args!(
+            "{GOOD}Fixed {}:{GOOD:#} {} no longer fails",
+            finding.id,
+            finding_view::title(&finding.failure)
+        ));
+    }
+}
+
+fn status_line(status: Status, rate: f64) -> String {
+    format!(
+        "{:>6}  {}  {} runs/s  {}  {} in corpus  {}",
+        seconds(status.seconds),
+        counted(status.executions, "run"),
+        count(rate as u64),
+        counted(status.edges, "edge"),
+        count(status.corpus as u64),
+        counted(status.findings as u64, "finding"),
+    )
+}
+
+fn conclude(target: &Target, ending: &Ending, doubts: &[String]) {
+    let Ending { status, tally, findings, .. } = ending;
+    note(status_line(*status, status.executions as f64 / status.seconds.max(1e-3)));
+    if !tally.oracles().is_empty() {
+        say(format_args!("\n{}", oracle_table(&tally.oracles())));
+    }
+    if !findings.is_empty() {
+        say(format_args!("\n{}", finding_view::overview(findings)));
+    }
+    say("");
+    doubts.iter().for_each(warn);
+    let (runs, found) =
+        (counted(status.executions, "run"), counted(findings.len() as u64, "finding"));
+    if ending.failing {
+        say(format_args!(
+            "{BAD}{found}{BAD:#} after {runs}. To see more: {}",
+            target.command("findings", &[])
+        ));
+    } else if !doubts.is_empty() {
+        let warnings = counted(doubts.len() as u64, "warning");
+        say(format_args!(
+            "{CAUTION}INCONCLUSIVE:{CAUTION:#} nothing failed in {runs}, but mind the {warnings} above."
+        ));
+    } else {
+        say(format_args!(
+            "{GOOD}Nothing failed{GOOD:#} in {runs}. The corpus is in {}.",
+            show_path(target.corpus_folder())
+        ));
+    }
+}
+
+fn oracle_table(oracles: &[OracleCounts]) -> String {
+    let any_unknown = oracles.iter().any(|oracle| oracle.verdicts.unknown > 0);
+    let row = |OracleCounts { name, verdicts, .. }: &OracleCounts| {
+        let result = match (verdicts.failed, verdicts.passed, verdicts.unknown) {
+            (1.., ..) => "BROKEN",
+            (0, 1.., _) => "held",
+            (0, 0, 1..) => "NO VERDICT",
+            (0, 0, 0) => "NEVER REACHED",
+        };
+        let counts = [verdicts.passed, verdicts.failed]
+            .into_iter()
+            .chain(any_unknown.then_some(verdicts.unknown));
+        [name.clone()].into_iter().chain(counts.map(count)).chain([result.to_owned()]).collect()
+    };
+    let (header, numbers): (&[&str], &[usize]) = if any_unknown {
+        (&["Oracle", "Passed", "Failed", "Unknown", "Result"], &[1, 2, 3])
+    } else {
+        (&["Oracle", "Passed", "Failed", "Result"], &[1, 2])
+    };
+    table(header, numbers, &oracles.iter().map(row).collect::<Vec<_>>())
+}

@@ -1,0 +1,188 @@
+//! Makes a dataset of a campaign's inputs, by tracing each in the present build.
+
+use std::path::{Path, PathBuf};
+
+use ahash::AHashSet;
+use anyhow::{Result, bail, ensure};
+use oraclefuzz_feedback::{Failure, SiteRole, sampling};
+use oraclefuzz_trace::Label;
+use oraclefuzz_trace::dataset::{LabelSource, Manifest, Origin, Provenance, Row, Writer, input_id};
+
+use crate::build::Library;
+use crate::cli::Selection;
+use crate::inputs::{files_in, read_file};
+use crate::limits::Limits;
+use crate::project::Target;
+use crate::replayer::{Replayer, Traced};
+use crate::store::{Finding, Store};
+use crate::terminal::warn;
+
+/// What to export, and how.
+#[derive(Debug)]
+pub struct Request<'a> {
+    pub folder: &'a Path,
+    pub selection: &'a Selection,
+    pub max_edges: usize,
+    pub limits: Limits,
+}
+
+enum Input {
+    File(PathBuf),
+    Bytes(Vec<u8>),
+}
+
+struct Candidate {
+    origin: Origin,
+    input: Input,
+    /// Its label in the campaign, if that ran this very build.
+    label: Option<Label>,
+}
+
+/// Writes the dataset. `progress` is told how many of how many inputs are done.
+pub fn export(
+    target: &Target,
+    library: &Library,
+    store: Option<&Store>,
+    request: &Request<'_>,
+    mut progress: impl FnMut(usize, usize),
+) -> Result<Manifest> {
+    let Request { selection, max_edges, .. } = *request;
+    let findings = store.map(Store::findings).transpose()?.unwrap_or_default();
+    let summary = store.map(Store::summary).transpose()?.unwrap_or_default();
+    let mut replayer = Replayer::start(library, request.limits)?;
+    check_selection(selection, &findings, &replayer)?;
+    let signatures = |wanted: &dyn Fn(&Finding) -> bool| -> AHashSet<String> {
+        findings.iter().filter(|it| wanted(it)).map(|it| it.failure.signature()).collect()
+    };
+    let flaky = signatures(&Finding::is_flaky);
+    let chosen = signatures(&|finding| selection.finding.contains(&finding.id.to_string()));
+
+    let mut candidates = candidates(target, library, store, request.limits)?;
+    ensure!(
+        !candidates.is_empty(),
+        "there is nothing to export yet; first do `{}`",
+        target.command("run", &[])
+    );
+    candidates.retain(|candidate| allows(&selection.origin, |origin| *origin == candidate.origin));
+    let (mut writer, mut locator) = (Writer::create(request.folder)?, replayer.locator()?);
+    let (total, mut seen) = (candidates.len(), AHashSet::new());
+    for (done, Candidate { origin, input, label }) in candidates.into_iter().enumerate() {
+        progress(done, total);
+        let input = match input {
+            Input::Bytes(bytes) => bytes,
+            Input::File(path) => match read_file(&path) {
+                Ok(bytes) => bytes,
+                Err(error) => {
+                    // A running campaign may have replaced it since it was listed.
+                    if path.exists() {
+                        warn(format_args!("skipped an input: {error:#}"));
+                    }
+                    continue;
+                }
+            },
+        };
+        if !seen.insert(input_id(&input)) {
+            continue;
+        }
+        let Traced { mut run, recording } = replayer.trace(&input)?;
+        let only_flaky = !run.failures.is_empty()
+            && run.failures.iter().all(|it| flaky.contains(&it.signature()));
+        if only_flaky || label.is_some_and(|label| label != run.label) {
+            run.withdraw_verdict();
+        }
+        let failed = Failure::names(&run.failures);
+        if allows(&selection.label, |label| *label == run.label)
+            && allows(&selection.oracle, |oracle| failed.contains(oracle))
+            && allows(&selection.finding, |_| {
+                run.failures.iter().any(|it| chosen.contains(&it.signature()))
+            })
+        {
+            writer.write(&Row {
+                label: run.label,
+                label_source: LabelSource::Oracle,
+                failed: &failed,
+                origin,
+                cut_short: run.cut_short,
+                input: &input,
+                trace: &locator.trace(&recording, max_edges),
+            })?;
+        }
+    }
+    let provenance = Provenance {
+        target: target.name.clone(),
+        build_id: library.id.clone(),
+        max_edges,
+        sampling: sampling(summary.runs),
+        selection: serde_json::to_value(selection)?,
+    };
+    Ok(writer.finish(&locator, provenance)?)
+}
+
+/// An option that was not given allows everything.
+fn allows<T>(values: &[T], matches: impl Fn(&T) -> bool) -> bool {
+    values.is_empty() || values.iter().any(matches)
+}
+
+/// A misspelt name would otherwise give an empty dataset and no reason.
+fn check_selection(selection: &Selection, findings: &[Finding], replayer: &Replayer) -> Result<()> {
+    let sites = replayer
+        .info
+        .sites
+        .iter()
+        .filter(|site| site.role == SiteRole::Oracle)
+        .map(|site| site.name.clone());
+    let oracles: Vec<String> =
+        sites.chain(findings.iter().map(|it| it.failure.oracle.clone())).collect();
+    let ids: Vec<String> = findings.iter().map(|finding| finding.id.to_string()).collect();
+    for (noun, asked, mut known) in
+        [("oracle", &selection.oracle, oracles), ("finding", &selection.finding, ids)]
+    {
+        if let Some(unknown) = asked.iter().find(|name| !known.contains(name)) {
+            known.sort();
+            known.dedup();
+            bail!("there is no {noun} {unknown:?}; this campaign has {known:?}");
+        }
+    }
+    Ok(())
+}
+
+/// An input that was kept for several reasons is exported for the first: finding, corpus, sample.
+fn candidates(
+    target: &Target,
+    library: &Library,
+    store: Option<&Store>,
+    limits: Limits,
+) -> Result<Vec<Candidate>> {
+    let (mut samples, mut drawn) = (Vec::new(), Vec::new());
+    if let Some(store) = store {
+        let summary = store.summary()?;
+        let is_current = summary.build.as_ref() == Some(&library.id) && summary.limits == limits;
+        for finding in store.findings()? {
+            samples.extend(store.finding_samples(&finding.id)?.into_iter().map(|sample| {
+                // The other samples may be from before an edit that fixed one cause.
+                let known_to_fail =
+                    finding.is_flaky() || !finding.fixed && sample.input_id == finding.input_id;
+                Candidate {
+                    origin: Origin::Finding,
+                    input: Input::File(store.sample_path(&finding.id, &sample.input_id)),
+                    label: (is_current && known_to_fail).then_some(Label::Fail),
+                }
+            }));
+        }
+        for label in Label::ALL {
+            drawn.extend(store.drawn(label)?.into_iter().map(|it| Candidate {
+                origin: Origin::Sample,
+                label: (it.build == library.id.to_string()).then_some(label),
+                input: Input::Bytes(it.input),
+            }));
+        }
+    }
+    let folder = target.corpus_folder();
+    let files = if folder.exists() { files_in(&folder)? } else { Vec::new() };
+    let corpus = files.into_iter().map(|path| Candidate {
+        origin: Origin::Corpus,
+        input: Input::File(path),
+        label: None,
+    });
+    Ok(samples.into_iter().chain(corpus).chain(drawn).collect())
+}

@@ -1,0 +1,6 @@
+//! How a supervisor starts a worker, talks to it, and learns how it died.
+
+pub mod child;
+mod fault;
+pub mod protocol;
+pub mod shared;

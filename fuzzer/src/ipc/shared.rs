@@ -1,0 +1,133 @@
+//! The memory that a worker shares with its supervisor: all that must outlive the worker's death.
+
+use std::cell::UnsafeCell;
+use std::fs::File;
+use std::io;
+use std::ops::Deref;
+use std::os::fd::{AsRawFd, FromRawFd};
+use std::ptr::{self, NonNull};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64, AtomicUsize};
+
+use oraclefuzz::abi::bump;
+use oraclefuzz_feedback::Counts;
+use oraclefuzz_trace::Tape;
+
+use crate::limits::MAX_INPUT;
+
+/// The most frames kept of a dying worker's stack.
+pub const STACK_DEPTH: usize = 64;
+
+/// All zeros is its first value. The subject can scribble on it, so readers trust no length.
+#[repr(C)]
+pub struct Shared {
+    /// The supervisor asks the worker to stop.
+    pub stop: AtomicBool,
+    /// The number of imports that the supervisor has sent.
+    pub imports: AtomicU64,
+    /// Rises when a run starts and when it ends, so it is odd during one.
+    beat: AtomicU64,
+    /// The runs that count, begun so far.
+    pub executions: AtomicU64,
+    /// The sum of their inputs' lengths.
+    pub input_bytes: AtomicU64,
+    /// The seeds of the job that have been begun.
+    pub seeds_begun: AtomicUsize,
+    /// The edges reached.
+    pub edges: AtomicU64,
+    /// The signal that the worker died of, if its handler ran.
+    pub signal: AtomicI32,
+    /// Its stack then, innermost first, as offsets in the library. Ends at the first zero.
+    pub stack: [AtomicU32; STACK_DEPTH],
+    pub counts: Counts,
+    pub tape: Tape,
+    input_len: AtomicUsize,
+    input: UnsafeCell<[u8; MAX_INPUT]>,
+}
+
+// SAFETY: `input` is only copied to and from, and a reader checks `beat` or waits for the death.
+unsafe impl Sync for Shared {}
+
+impl Shared {
+    /// Calls `run` under the supervisor's deadline, with `input` left where a death cannot take it.
+    #[inline]
+    pub fn watched<T>(&self, input: &[u8], run: impl FnOnce() -> T) -> T {
+        let len = input.len().min(MAX_INPUT);
+        // SAFETY: `len` fits both, and only the worker's main thread writes here.
+        unsafe { ptr::copy_nonoverlapping(input.as_ptr(), self.input.get().cast(), len) };
+        self.input_len.store(len, Relaxed);
+        self.beat.store(self.beat.load(Relaxed) + 1, Release);
+        let result = run();
+        bump(&self.beat, 1);
+        result
+    }
+
+    /// Names the run in progress, if there is one.
+    pub fn run_in_progress(&self) -> Option<u64> {
+        Some(self.beat.load(Acquire)).filter(|beat| beat % 2 == 1)
+    }
+
+    pub fn has_run(&self) -> bool {
+        self.beat.load(Acquire) > 0
+    }
+
+    /// The input of the run in progress, or of the last.
+    pub fn input(&self) -> Vec<u8> {
+        let mut input = vec![0; self.input_len.load(Relaxed).min(MAX_INPUT)];
+        // SAFETY: the length fits both.
+        unsafe {
+            ptr::copy_nonoverlapping(self.input.get().cast(), input.as_mut_ptr(), input.len())
+        };
+        input
+    }
+}
+
+/// A [`Shared`] in a file that has no name, and so is gone when its last process is.
+#[derive(Debug)]
+pub struct Mapping(NonNull<Shared>);
+
+// SAFETY: `Shared` is `Sync`, and any thread may unmap it.
+unsafe impl Send for Mapping {}
+
+impl Mapping {
+    /// Returns the file too, for a worker to inherit.
+    pub fn create() -> io::Result<(Self, File)> {
+        // SAFETY: the name is a C string, and a descriptor that is returned is ours alone.
+        let file = match unsafe { libc::memfd_create(c"oraclefuzz".as_ptr(), libc::MFD_CLOEXEC) } {
+            -1 => return Err(io::Error::last_os_error()),
+            // SAFETY: as above.
+            descriptor => unsafe { File::from_raw_fd(descriptor) },
+        };
+        file.set_len(size_of::<Shared>() as u64)?;
+        Ok((Self::open(&file)?, file))
+    }
+
+    pub fn open(file: &File) -> io::Result<Self> {
+        let (len, access) = (size_of::<Shared>(), libc::PROT_READ | libc::PROT_WRITE);
+        if file.metadata()?.len() != len as u64 {
+            return Err(io::Error::other("the shared memory has the wrong size"));
+        }
+        // SAFETY: this makes a new mapping, of a file that is long enough.
+        let start = unsafe {
+            libc::mmap(ptr::null_mut(), len, access, libc::MAP_SHARED, file.as_raw_fd(), 0)
+        };
+        let start = NonNull::new(start.cast()).filter(|_| start != libc::MAP_FAILED);
+        start.map(Self).ok_or_else(io::Error::last_os_error)
+    }
+}
+
+impl Deref for Mapping {
+    type Target = Shared;
+
+    fn deref(&self) -> &Shared {
+        // SAFETY: the memory is mapped until `drop`, and began as zeros.
+        unsafe { self.0.as_ref() }
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: this is the mapping that `open` made, and no borrow of it is left.
+        unsafe { libc::munmap(self.0.as_ptr().cast(), size_of::<Shared>()) };
+    }
+}

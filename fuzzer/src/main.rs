@@ -1,0 +1,40 @@
+//! `cargo oraclefuzz`: a fuzzer for bugs that do not crash.
+//!
+//! One executable has three roles: the command, a wrapper around rustc while the command builds a
+//! harness, and the worker that loads that harness.
+
+#[cfg(not(target_os = "linux"))]
+compile_error!(
+    "the OracleFuzz engine runs on Linux only; the `oraclefuzz` library builds anywhere"
+);
+
+mod build;
+mod campaign;
+mod cli;
+mod commands;
+mod dictionary;
+mod exit;
+mod export;
+mod inputs;
+mod ipc;
+mod library_copy;
+mod limits;
+mod project;
+mod replayer;
+mod scaffold;
+mod store;
+mod terminal;
+mod worker;
+
+use std::env;
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    if env::args_os().nth(1).is_some_and(|role| role == worker::ROLE) {
+        worker::main()
+    } else if env::var_os(build::wrapper::FLAGS_VARIABLE).is_some() {
+        build::wrapper::main()
+    } else {
+        commands::main(cli::parse()).into()
+    }
+}

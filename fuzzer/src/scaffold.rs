@@ -1,0 +1,157 @@
+//! Creates a fuzz package, and adds targets to one.
+
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use anyhow::{Context, Result, bail, ensure};
+use cargo_metadata::TargetKind;
+use toml_edit::{ArrayOfTables, DocumentMut, InlineTable, Item, Table, value};
+
+use crate::library_copy;
+use crate::project::{Project, read_package};
+use crate::terminal::{show_path, warn};
+
+const MANIFEST: &str = r#"[package]
+name = "fuzz"
+version = "0.0.0"
+edition = "2024"
+publish = false
+
+# A workspace of its own, so that fuzzing changes nothing in the one around it.
+[workspace]
+
+[dependencies]
+"#;
+
+const IGNORED: &str = "/target\n/corpus\n/store\n";
+
+const HARNESS: &str = r#"use oraclefuzz::{check_eq, subject, target};
+
+// The input may be `&[u8]` or any `Arbitrary + Debug` type.
+target!(|text: String| {
+    // Call the code under test inside `subject`...
+    let reversed: String = subject(|| text.chars().rev().collect());
+    // ...and give a name to each thing that must hold of its result.
+    check_eq!("keeps its length", reversed.len(), text.len());
+});
+"#;
+
+/// Creates a fuzz package in `folder`, or in `fuzz/` of the crate around the current folder.
+/// Returns the package's folder.
+pub fn init(folder: Option<&Path>, target: &str) -> Result<PathBuf> {
+    check_name(target)?;
+    let here = env::current_dir()?;
+    let root = here.ancestors().find(|folder| folder.join("Cargo.toml").is_file());
+    let root = root.context(
+        "there is no Cargo.toml here or in a folder above; run `init` in the crate to fuzz",
+    )?;
+    let folder = folder.map_or_else(|| root.join("fuzz"), |folder| here.join(folder));
+    if folder.join("Cargo.toml").exists() {
+        bail!(
+            "{} is a package already; add a target to it with `cargo oraclefuzz add`",
+            show_path(folder)
+        );
+    }
+    for taken in [harness_path(&folder, target), folder.join(library_copy::FOLDER)] {
+        ensure!(
+            !taken.exists(),
+            "{} exists already, and `init` would overwrite it",
+            show_path(taken)
+        );
+    }
+    let (_, package) = read_package(root)?;
+    fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    let folder = folder.canonicalize()?;
+
+    let mut manifest: DocumentMut = MANIFEST.parse()?;
+    let is_library = |kind: &TargetKind| matches!(kind, TargetKind::Lib | TargetKind::RLib);
+    match package {
+        Some(package) if package.targets.iter().flat_map(|it| &it.kind).any(is_library) => {
+            manifest["package"]["name"] = value(format!("{}-fuzz", package.name));
+            manifest["dependencies"][package.name.as_str()] =
+                path_dependency(&relative(root, &folder));
+        }
+        _ => warn(
+            "there is no library crate here; add the crate to fuzz to the new package's [dependencies]",
+        ),
+    }
+    if !folder.join(".gitignore").exists() {
+        write(&folder.join(".gitignore"), IGNORED)?;
+    }
+    add_to(manifest, &folder, target)?;
+    Ok(folder)
+}
+
+/// Adds a target to the manifest, with a harness to start from.
+pub fn add(project: &Project, target: &str) -> Result<()> {
+    check_name(target)?;
+    ensure!(
+        !project.targets.iter().any(|name| name == target),
+        "there is a target {target:?} already"
+    );
+    let path = project.folder.join("Cargo.toml");
+    let manifest =
+        fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))?;
+    add_to(manifest.parse()?, &project.folder, target)
+}
+
+pub fn harness_path(folder: &Path, target: &str) -> PathBuf {
+    folder.join(format!("fuzz_targets/{target}.rs"))
+}
+
+fn add_to(mut manifest: DocumentMut, folder: &Path, target: &str) -> Result<()> {
+    let mut bin = Table::new();
+    bin["name"] = value(target);
+    bin["path"] = value(format!("fuzz_targets/{target}.rs"));
+    for key in ["test", "doc", "bench"] {
+        bin[key] = value(false);
+    }
+    match manifest.entry("bin").or_insert(Item::ArrayOfTables(ArrayOfTables::new())) {
+        Item::ArrayOfTables(bins) => bins.push(bin),
+        inline => {
+            inline.as_array_mut().context("`bin` is not a list")?.push(bin.into_inline_table())
+        }
+    }
+    let dependencies = manifest.entry("dependencies").or_insert(Item::Table(Table::new()));
+    if dependencies.get("oraclefuzz").is_none() {
+        dependencies["oraclefuzz"] = path_dependency(Path::new(library_copy::FOLDER));
+        library_copy::write(folder)?;
+    }
+    // A harness that the user wrote first is adopted as it is.
+    let harness = harness_path(folder, target);
+    if !harness.exists() {
+        write(&harness, HARNESS)?;
+    }
+    write(&folder.join("Cargo.toml"), &manifest.to_string())
+}
+
+/// A name becomes a file's, a folder's and a crate's.
+fn check_name(name: &str) -> Result<()> {
+    let allowed = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
+    ensure!(
+        name.chars().all(allowed)
+            && name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_'),
+        "{name:?} cannot name a target: use letters, digits, `_` and `-`, and start with a letter"
+    );
+    let reserved = ["build", "deps", "examples", "incremental"];
+    ensure!(
+        !reserved.contains(&name),
+        "{name:?} cannot name a target: cargo keeps it for a folder"
+    );
+    Ok(())
+}
+
+fn path_dependency(path: &Path) -> Item {
+    value(InlineTable::from_iter([("path", &*path.to_string_lossy())]))
+}
+
+/// The way to `goal` from `start`. Both are absolute and hold no `..`.
+fn relative(goal: &Path, start: &Path) -> PathBuf {
+    let shared = goal.iter().zip(start).take_while(|(a, b)| a == b).count();
+    start.iter().skip(shared).map(|_| "..".as_ref()).chain(goal.iter().skip(shared)).collect()
+}
+
+fn write(path: &Path, text: &str) -> Result<()> {
+    (path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(path, text)))
+        .with_context(|| format!("cannot write {}", path.display()))
+}

@@ -1,0 +1,62 @@
+//! A finding: one broken oracle or one fault, however often it is met.
+
+use std::fmt;
+use std::path::Path;
+
+use oraclefuzz_feedback::Failure;
+use serde::{Deserialize, Serialize};
+
+/// Names a finding for good. No line number or edge id goes into it, so it survives edits.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct FindingId(String);
+
+impl FindingId {
+    /// The id of the `nth` finding like `failure`. Panics in one function differ only in that.
+    pub fn new(failure: &Failure, nth: u32) -> Self {
+        let place = failure.place.as_ref().filter(|_| failure.kind.is_known_by_place());
+        let file = place.and_then(|at| Path::new(&at.file).file_name()?.to_str());
+        let function = place.map(|at| at.function.as_str());
+        let (kind, nth) = (failure.kind.name(), nth.to_string());
+        let parts =
+            [kind, &failure.oracle, &failure.key, file.unwrap_or(""), function.unwrap_or(""), &nth];
+        Self(format!("{:08x}", xxhash_rust::xxh3::xxh3_64(parts.join("\0").as_bytes()) as u32))
+    }
+}
+
+impl fmt::Display for FindingId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Finding {
+    pub id: FindingId,
+    /// As `input_id` met it.
+    pub failure: Failure,
+    /// The sample that stands for the finding. It is never evicted.
+    pub input_id: String,
+    /// The runs that met it.
+    pub hits: u64,
+    /// In the campaign's own time, which passes only while it fuzzes.
+    pub found_after_seconds: f64,
+    /// No sample fails in the build that last ran.
+    pub fixed: bool,
+    /// The input as the harness decodes it.
+    pub decoded: Option<String>,
+    /// Each `output!` for that input.
+    pub outputs: Vec<(String, String)>,
+    /// The end of what the subject printed for it.
+    pub printed: String,
+    /// The times that it was replayed in a fresh process.
+    pub replays: u32,
+    /// The times that it then failed again.
+    pub reproduced: u32,
+}
+
+impl Finding {
+    /// Whether it depends on chance or on earlier inputs.
+    pub fn is_flaky(&self) -> bool {
+        self.reproduced < self.replays
+    }
+}

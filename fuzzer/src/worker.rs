@@ -1,0 +1,132 @@
+//! The process that loads a harness, and fuzzes or replays it. It keeps nothing: all that it learns
+//! goes to its supervisor at once, so it may die at any moment.
+
+mod executor;
+mod fuzz;
+mod havoc;
+mod last_words;
+mod mutations;
+mod scheduler;
+mod trim;
+mod uplink;
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::FromRawFd;
+use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
+use std::{env, panic};
+
+use anyhow::{Context, Result, bail};
+use oraclefuzz_feedback::{Harness, Outcome};
+
+pub use self::last_words::LIMIT_SIGNAL;
+use crate::exit::Exit;
+use crate::ipc::protocol::{self, HarnessInfo, Order, Replayed, Report};
+use crate::ipc::shared::{Mapping, Shared};
+
+/// The first argument of a worker. The library's path and three descriptors follow.
+pub const ROLE: &str = "__worker";
+
+oraclefuzz_feedback::export_callbacks!(counters, edges, comparisons, memory);
+
+/// The worker's end of its connections.
+struct Link {
+    shared: &'static Shared,
+    orders: File,
+    /// A thread of the subject may report too.
+    reports: Mutex<File>,
+}
+
+impl Link {
+    fn inherit() -> Result<&'static Self> {
+        let inherited = |position: usize| -> Result<File> {
+            let descriptor = env::args_os().nth(position).and_then(|it| it.to_str()?.parse().ok());
+            let descriptor = descriptor.context("a worker is started by `run`, not by hand")?;
+            // SAFETY: this only sets a flag, so that the subject's children do not inherit it.
+            if unsafe { libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) } == -1 {
+                bail!(io::Error::last_os_error());
+            }
+            // SAFETY: it is open, and the supervisor passed it for this one use.
+            Ok(unsafe { File::from_raw_fd(descriptor) })
+        };
+        let shared: &Mapping = Box::leak(Box::new(Mapping::open(&inherited(3)?)?));
+        Ok(Box::leak(Box::new(Self {
+            shared,
+            orders: inherited(4)?,
+            reports: Mutex::new(inherited(5)?),
+        })))
+    }
+
+    fn send(&self, report: &Report) -> io::Result<()> {
+        let frame = protocol::frame(report)?;
+        self.reports.lock().unwrap_or_else(PoisonError::into_inner).write_all(&frame)
+    }
+
+    fn receive(&self) -> io::Result<Order> {
+        protocol::read(&self.orders)
+    }
+
+    /// Ends the process without the subject's exit handlers, which could fail or hang.
+    fn quit(&self, last: &Report) -> ! {
+        let _ = self.send(last);
+        // SAFETY: nothing is left to flush.
+        unsafe { libc::_exit(0) }
+    }
+}
+
+pub fn main() -> std::process::ExitCode {
+    let link = match Link::inherit() {
+        Ok(link) => link,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            return Exit::Error.into();
+        }
+    };
+    // The harness has its own copy of std, so this sees only the engine's panics.
+    panic::set_hook(Box::new(|info| {
+        link.quit(&Report::Error(format!("a bug in the engine: {info}")))
+    }));
+    link.quit(
+        &serve(link).map_or_else(|error| Report::Error(format!("{error:#}")), |()| Report::Stopped),
+    )
+}
+
+fn serve(link: &'static Link) -> Result<()> {
+    let shared = link.shared;
+    let path = PathBuf::from(env::args_os().nth(2).context("no library was named")?);
+    // SAFETY: the supervisor built this library from the user's harness, and it is loaded once.
+    let harness = unsafe { Harness::load_counting(&path, &shared.counts) }?;
+    last_words::install(shared, harness.image());
+    harness.set_witness(|id, failure| _ = link.send(&Report::Witness(id, failure.clone())));
+    let (sites, scope, min_len) = (harness.sites().to_vec(), harness.scope(), harness.min_len());
+    link.send(&Report::Ready(HarnessInfo { sites, scope, min_len }))?;
+    loop {
+        link.send(&match link.receive()? {
+            Order::Fuzz(job) => return Ok(fuzz::run(harness, link, job)?),
+            Order::Import(_) => bail!("an import came before its job"),
+            Order::Describe(input) => {
+                Report::Described(shared.watched(&input, || harness.describe(&input)))
+            }
+            Order::Replay { input, traced } => {
+                Report::Replayed(replay(harness, shared, &input, traced))
+            }
+        })?;
+    }
+}
+
+fn replay(harness: Harness, shared: &'static Shared, input: &[u8], traced: bool) -> Replayed {
+    harness.set_explaining(true);
+    harness.set_tracing(traced.then_some(&shared.tape));
+    shared.watched(input, || harness.run(input));
+    harness.set_tracing(None);
+    let mut outcome = Outcome::default();
+    harness.outcome(&mut outcome);
+    let outputs = harness.take_outputs().into_iter().map(|(name, value)| (name, value.to_string()));
+    Replayed {
+        label: outcome.label,
+        failures: outcome.failed.iter().map(|&id| harness.failure(id)).collect(),
+        outputs: outputs.collect(),
+        cut_short: outcome.cut_short,
+    }
+}

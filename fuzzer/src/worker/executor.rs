@@ -1,0 +1,95 @@
+//! Runs the harness for LibAFL, with no system call: the supervisor keeps the time.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use ahash::AHashSet;
+use libafl::Error;
+use libafl::executors::{Executor, ExitKind, HasObservers};
+use libafl::inputs::BytesInput;
+use libafl::state::HasExecutions;
+use libafl_bolts::tuples::{RefIndexable, tuple_list_type};
+use oraclefuzz::abi::bump;
+use oraclefuzz_feedback::{CountersObserver, Harness, OracleObserver, TraceObserver};
+
+use crate::ipc::protocol::input_hash;
+use crate::ipc::shared::Shared;
+
+pub type Observers = tuple_list_type!(CountersObserver, OracleObserver, TraceObserver);
+
+pub struct HarnessExecutor {
+    harness: Harness,
+    shared: &'static Shared,
+    observers: Observers,
+    fatal: AHashSet<u64>,
+    /// 1, or 0 while runs do not count.
+    increment: u64,
+    /// The runs after which it stops.
+    pub runs: u64,
+}
+
+impl HarnessExecutor {
+    /// It does not run the inputs whose hashes are in `fatal`.
+    pub fn new(
+        harness: Harness,
+        shared: &'static Shared,
+        observers: Observers,
+        fatal: &[u64],
+    ) -> Self {
+        Self {
+            harness,
+            shared,
+            observers,
+            fatal: fatal.iter().copied().collect(),
+            increment: 1,
+            runs: u64::MAX,
+        }
+    }
+
+    pub fn set_counting(&mut self, on: bool) {
+        self.harness.set_counting(on);
+        self.increment = u64::from(on);
+    }
+
+    pub fn counters(&self) -> &CountersObserver {
+        &self.observers.0
+    }
+}
+
+impl<EM, S: HasExecutions, Z> Executor<EM, BytesInput, S, Z> for HarnessExecutor {
+    /// Stops the fuzzer with `Error::ShuttingDown`, in whichever stage it is.
+    #[inline]
+    fn run_target(
+        &mut self,
+        _: &mut Z,
+        state: &mut S,
+        _: &mut EM,
+        input: &BytesInput,
+    ) -> Result<ExitKind, Error> {
+        let (shared, input): (_, &[u8]) = (self.shared, input.as_ref());
+        if shared.stop.load(Relaxed) || *state.executions() >= self.runs {
+            return Err(Error::shutting_down());
+        }
+        // A skipped input counts, or a harness that dies of every input would never reach `--runs`.
+        *state.executions_mut() += self.increment;
+        bump(&shared.executions, self.increment);
+        bump(&shared.input_bytes, self.increment * input.len() as u64);
+        if !self.fatal.is_empty() && self.fatal.contains(&input_hash(input)) {
+            return Ok(ExitKind::Crash);
+        }
+        Ok(shared.watched(input, || self.harness.run(input)))
+    }
+}
+
+impl HasObservers for HarnessExecutor {
+    type Observers = Observers;
+
+    #[inline]
+    fn observers(&self) -> RefIndexable<&Observers, Observers> {
+        RefIndexable::from(&self.observers)
+    }
+
+    #[inline]
+    fn observers_mut(&mut self) -> RefIndexable<&mut Observers, Observers> {
+        RefIndexable::from(&mut self.observers)
+    }
+}

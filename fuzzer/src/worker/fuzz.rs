@@ -1,0 +1,138 @@
+//! The LibAFL campaign in one worker.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use libafl::corpus::{Corpus, InMemoryCorpus, Testcase};
+use libafl::inputs::BytesInput;
+use libafl::mutators::Tokens;
+use libafl::schedulers::Scheduler;
+use libafl::stages::Stage;
+use libafl::state::{HasCorpus, HasExecutions, HasMaxSize, HasRand, StdState};
+use libafl::{Error, Evaluator, Fuzzer, HasMetadata, HasScheduler, StdFuzzer, feedback_or};
+use libafl_bolts::rands::{Rand, StdRand};
+use libafl_bolts::tuples::tuple_list;
+use oraclefuzz_feedback::{
+    ComparisonStage, CountersObserver, CoverageFeedback, Harness, OracleObjective, OracleObserver,
+    RevisitStage, SampleFeedback, TraceObserver,
+};
+use oraclefuzz_trace::Label;
+
+use super::Link;
+use super::executor::HarnessExecutor;
+use super::havoc::HavocStage;
+use super::mutations::mutator;
+use super::scheduler::PowerScheduler;
+use super::trim::TrimStage;
+use super::uplink::{Source, Uplink};
+use crate::ipc::protocol::{Job, Report};
+
+pub type State =
+    StdState<InMemoryCorpus<BytesInput>, BytesInput, StdRand, InMemoryCorpus<BytesInput>>;
+
+/// The bytes allowed at first, beyond the least that decode.
+const FIRST_LEN: usize = 8;
+/// The runs without a new entry after which inputs may be an eighth longer.
+const STALL: u64 = 2_000;
+/// The turns credited to an inherited entry. Were it taken for new, its comparisons would be solved
+/// again at once, and would lead to the very death that the last worker met.
+const INHERITED_TURNS: usize = 4;
+
+/// Fuzzes until the job is done, or the supervisor says to stop.
+pub fn run(harness: Harness, link: &'static Link, job: Job) -> Result<(), Error> {
+    match fuzz(harness, link, job) {
+        Err(Error::ShuttingDown) => Ok(()),
+        other => other,
+    }
+}
+
+fn fuzz(harness: Harness, link: &'static Link, job: Job) -> Result<(), Error> {
+    let min_len = harness.min_len().min(job.max_len);
+    let counters = CountersObserver::new(harness);
+    let oracles = OracleObserver::new(harness);
+    let traces = TraceObserver::on_request(harness);
+    let sink = |label: Label, input: &[u8]| Ok(link.send(&Report::Sample(label, input.to_vec()))?);
+    let sample = SampleFeedback::with_sink(&oracles, job.sample_limits, sink);
+    let mut feedback = feedback_or!(CoverageFeedback::new(&counters), sample);
+    // The supervisor caps the samples of a finding, and chooses among them by their traces.
+    let mut objective = OracleObjective::new(&oracles, &counters).with_cap(usize::MAX);
+    let (corpus, solutions) = (InMemoryCorpus::new(), InMemoryCorpus::new());
+    let state = &mut State::new(
+        StdRand::with_seed(job.seed),
+        corpus,
+        solutions,
+        &mut feedback,
+        &mut objective,
+    )?;
+    state.add_metadata(Tokens::from(job.tokens));
+
+    let mut revisit = RevisitStage::tracing(&traces);
+    let mut stages = tuple_list!(
+        TrimStage,
+        ComparisonStage::new(harness).with_max_len(job.max_len),
+        HavocStage::new(mutator(), job.max_len),
+        RevisitStage::tracing(&traces),
+    );
+    let fuzzer = &mut StdFuzzer::new(PowerScheduler::default(), feedback, objective);
+    let observers = tuple_list!(counters, oracles, traces);
+    let executor = &mut HarnessExecutor::new(harness, link.shared, observers, &job.fatal);
+    let uplink = &mut Uplink::new(link);
+
+    let longest = job.known.iter().chain(&job.seeds).map(Vec::len).max().unwrap_or(0);
+    state.set_max_size((min_len + FIRST_LEN).max(longest).min(job.max_len));
+    let mut load = |state: &mut State, source: Source, input: Vec<u8>| {
+        uplink.source = source;
+        executor.set_counting(source != Source::Known);
+        executor.runs = if source == Source::Search { job.runs } else { u64::MAX };
+        fuzzer.evaluate_input(state, executor, uplink, &input.into())?;
+        revisit.perform(fuzzer, executor, state, uplink)?;
+        uplink.send_traces(state)
+    };
+    job.known.into_iter().try_for_each(|input| load(state, Source::Known, input))?;
+    for id in state.corpus().ids() {
+        state.corpus().get(id)?.borrow_mut().set_scheduled_count(INHERITED_TURNS);
+    }
+    for input in job.seeds {
+        link.shared.seeds_begun.fetch_add(1, Relaxed);
+        load(state, Source::Seeds, input)?;
+    }
+    let random: Vec<u8> = (0..state.max_size().min(min_len + FIRST_LEN))
+        .map(|_| state.rand_mut().next() as u8)
+        .collect();
+    for input in [vec![0; min_len], random.clone()] {
+        load(state, Source::Search, input)?;
+    }
+    if state.corpus().is_empty() {
+        // Every input so far is fatal. Mutants of one may not be.
+        let id = state.corpus_mut().add(Testcase::new(random.into()))?;
+        fuzzer.scheduler_mut().on_add(state, id)?;
+    }
+
+    let mut progress = (state.corpus().count(), *state.executions());
+    loop {
+        fuzzer.fuzz_one(&mut stages, executor, state, uplink)?;
+        uplink.send_traces(state)?;
+        let now = (state.corpus().count(), *state.executions());
+        if now.0 > progress.0 {
+            progress = now;
+        } else if now.1 > progress.1 + STALL {
+            progress = now;
+            state.set_max_size((state.max_size() + state.max_size() / 8 + 1).min(job.max_len));
+        }
+    }
+}
+
+/// Declares that a stage of ours has no progress to keep: a new worker starts with a new state.
+macro_rules! never_resumes {
+    ($stage:ident $(<$parameter:ident>)?) => {
+        impl<S $(, $parameter)?> libafl::stages::Restartable<S> for $stage$(<$parameter>)? {
+            fn should_restart(&mut self, _: &mut S) -> Result<bool, libafl::Error> {
+                Ok(true)
+            }
+
+            fn clear_progress(&mut self, _: &mut S) -> Result<(), libafl::Error> {
+                Ok(())
+            }
+        }
+    };
+}
+pub(super) use never_resumes;

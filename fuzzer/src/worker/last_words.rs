@@ -1,0 +1,62 @@
+//! Records where a worker was when it died.
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::{mem, ptr};
+
+use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP, c_int};
+use oraclefuzz_trace::Image;
+
+use crate::ipc::shared::Shared;
+
+/// What the supervisor sends to a worker that is past a limit.
+pub const LIMIT_SIGNAL: c_int = libc::SIGXCPU;
+
+/// Room for the unwinder, when the subject has used up the real stack.
+const HANDLER_STACK: usize = 256 * 1024;
+
+static CONTEXT: OnceLock<(&Shared, &Image)> = OnceLock::new();
+
+pub fn install(shared: &'static Shared, image: &'static Image) {
+    let _ = CONTEXT.set((shared, image));
+    // The unwinder's first use takes locks and memory, which a signal handler must not.
+    backtrace::trace(|_| false);
+    let stack = vec![0_u8; HANDLER_STACK].leak();
+    let stack =
+        libc::stack_t { ss_sp: stack.as_mut_ptr().cast(), ss_flags: 0, ss_size: stack.len() };
+    // SAFETY: the stack is leaked, all zeros is a valid `sigaction`, and the handlers have the
+    // types that their flags call for.
+    unsafe {
+        libc::sigaltstack(&stack, ptr::null_mut());
+        let mut action: libc::sigaction = mem::zeroed();
+        action.sa_sigaction = on_signal as extern "C" fn(c_int) as usize;
+        action.sa_flags = libc::SA_ONSTACK;
+        for signal in [SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP, LIMIT_SIGNAL] {
+            libc::sigaction(signal, &action, ptr::null_mut());
+        }
+        libc::atexit(record_stack);
+    }
+}
+
+extern "C" fn on_signal(signal: c_int) {
+    if let Some((shared, _)) = CONTEXT.get() {
+        let _ = shared.signal.compare_exchange(0, signal, Relaxed, Relaxed);
+    }
+    record_stack();
+    // SAFETY: this is safe in a handler. Raising the signal again could write a core file each time.
+    unsafe { libc::_exit(128 + signal) }
+}
+
+extern "C" fn record_stack() {
+    static RECORDING: AtomicBool = AtomicBool::new(false);
+    let (Some((shared, image)), false) = (CONTEXT.get(), RECORDING.swap(true, Relaxed)) else {
+        return;
+    };
+    let mut slots = shared.stack.iter();
+    let record = |frame: &backtrace::Frame| match image.offset(frame.ip().addr()) {
+        Some(offset) => slots.next().map(|slot| slot.store(offset, Relaxed)).is_some(),
+        None => true,
+    };
+    // SAFETY: `RECORDING` lets one thread in, and libgcc's unwinder is safe beside other threads'.
+    unsafe { backtrace::trace_unsynchronized(record) };
+}

@@ -1,0 +1,174 @@
+//! The mutations: LibAFL's havoc, splice and token ones, and a few for text and for small steps.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use libafl::Error;
+use libafl::corpus::CorpusId;
+use libafl::inputs::BytesInput;
+use libafl::mutators::{
+    MutationResult, Mutator, SingleChoiceScheduledMutator, SpliceMutator, TokenInsert,
+    TokenReplace, havoc_mutations,
+};
+use libafl::state::{HasMaxSize, HasRand};
+use libafl_bolts::Named;
+use libafl_bolts::rands::{Rand, StdRand};
+use libafl_bolts::tuples::{Merge, tuple_list};
+
+use super::fuzz::State;
+
+/// Applies one mutation, chosen evenly. Those listed twice are chosen twice as often.
+pub fn mutator() -> impl Mutator<BytesInput, State> {
+    let tokens = tuple_list!(TokenInsert, TokenInsert, TokenInsert, TokenReplace, TokenReplace);
+    let ours = tuple_list!(
+        Edit(insert_byte),
+        Edit(insert_byte),
+        Edit(insert_byte),
+        Edit(replace_byte),
+        Edit(replace_byte),
+        Edit(delete_few),
+        Edit(delete_few),
+        Edit(repeat_range),
+        Edit(put_number),
+        Edit(put_character),
+    );
+    SingleChoiceScheduledMutator::new(
+        havoc_mutations().merge(tuple_list!(SpliceMutator)).merge(tokens).merge(ours),
+    )
+}
+
+/// A function as a mutator. It is given the bytes that it may add, and returns whether it edited.
+struct Edit<F>(F);
+
+impl<F> Named for Edit<F> {
+    fn name(&self) -> &Cow<'static, str> {
+        &Cow::Borrowed("edit")
+    }
+}
+
+impl<F: Fn(&mut Vec<u8>, usize, &mut StdRand) -> bool> Mutator<BytesInput, State> for Edit<F> {
+    #[inline]
+    fn mutate(
+        &mut self,
+        state: &mut State,
+        input: &mut BytesInput,
+    ) -> Result<MutationResult, Error> {
+        let room = state.max_size().saturating_sub(input.as_ref().len());
+        let edited = self.0(input.as_mut(), room, state.rand_mut());
+        Ok(if edited { MutationResult::Mutated } else { MutationResult::Skipped })
+    }
+
+    fn post_exec(&mut self, _: &mut State, _: Option<CorpusId>) -> Result<(), Error> {
+        Ok(())
+    }
+}
+
+/// Mostly printable, or one that the input has already: most formats have a small alphabet.
+fn likely_byte(bytes: &[u8], rand: &mut StdRand) -> u8 {
+    match rand.below_or_zero(4) {
+        0 => rand.next() as u8,
+        1 if !bytes.is_empty() => bytes[rand.below_or_zero(bytes.len())],
+        _ => rand.between(0x20, 0x7e) as u8,
+    }
+}
+
+/// Up to `longest` bytes of an input that is not empty.
+fn short_range(len: usize, longest: usize, rand: &mut StdRand) -> Range<usize> {
+    let start = rand.below_or_zero(len);
+    start..len.min(start + rand.between(1, longest))
+}
+
+fn replace(bytes: &mut Vec<u8>, range: Range<usize>, with: &[u8], room: usize) -> bool {
+    let fits = with.len() <= range.len() + room;
+    if fits {
+        bytes.splice(range, with.iter().copied());
+    }
+    fits
+}
+
+fn insert_byte(bytes: &mut Vec<u8>, room: usize, rand: &mut StdRand) -> bool {
+    if room > 0 {
+        bytes.insert(rand.between(0, bytes.len()), likely_byte(bytes, rand));
+    }
+    room > 0
+}
+
+fn replace_byte(bytes: &mut Vec<u8>, _: usize, rand: &mut StdRand) -> bool {
+    let (at, byte) = (rand.below_or_zero(bytes.len()), likely_byte(bytes, rand));
+    bytes.get_mut(at).is_some_and(|old| std::mem::replace(old, byte) != byte)
+}
+
+fn delete_few(bytes: &mut Vec<u8>, _: usize, rand: &mut StdRand) -> bool {
+    !bytes.is_empty() && bytes.drain(short_range(bytes.len(), 2, rand)).len() > 0
+}
+
+/// Reaches deep nesting and long lists in one step.
+fn repeat_range(bytes: &mut Vec<u8>, room: usize, rand: &mut StdRand) -> bool {
+    if bytes.is_empty() {
+        return false;
+    }
+    let range = short_range(bytes.len(), 6, rand);
+    // Mostly a few times, since a long run is slow and seldom new.
+    let most = 2 << (rand.next().trailing_zeros() / 2).min(8);
+    let times = rand.between(1, most).min(room / range.len());
+    let copies = bytes[range.clone()].repeat(times);
+    times > 0 && replace(bytes, range.end..range.end, &copies, room)
+}
+
+/// Replaces a run of digits, or makes one, with a number at or near the limit of some type.
+fn put_number(bytes: &mut Vec<u8>, room: usize, rand: &mut StdRand) -> bool {
+    let from = rand.between(0, bytes.len());
+    let start = bytes[from..].iter().position(u8::is_ascii_digit).map_or(from, |skip| from + skip);
+    let digits = bytes[start..].iter().take_while(|byte| byte.is_ascii_digit()).count();
+    let number = match rand.below_or_zero(4) {
+        0 => {
+            (1_u128 << [7, 8, 15, 16, 31, 32, 53, 63, 64][rand.below_or_zero(9)])
+                + rand.below_or_zero(3) as u128
+                - 1
+        }
+        1 => u128::from(rand.next() >> rand.below_or_zero(64)),
+        _ => rand.below_or_zero(1000) as u128 >> rand.below_or_zero(8),
+    };
+    replace(bytes, start..start + digits, number.to_string().as_bytes(), room)
+}
+
+/// Inserts or replaces a whole UTF-8 character, which edits of single bytes seldom leave valid.
+fn put_character(bytes: &mut Vec<u8>, room: usize, rand: &mut StdRand) -> bool {
+    let is_boundary = |at: &usize| bytes.get(*at).is_none_or(|byte| byte & 0xc0 != 0x80);
+    let start = (rand.between(0, bytes.len())..).find(is_boundary).unwrap_or(bytes.len());
+    let end = (start + rand.below_or_zero(2)..)
+        .find(is_boundary)
+        .map_or(start, |end| end.min(bytes.len()));
+    let highest = [0x7ff, 0x3000, 0xffff, 0x10_ffff][rand.below_or_zero(4)];
+    char::from_u32(rand.between(0x80, highest) as u32).is_some_and(|character| {
+        replace(bytes, start..end, character.encode_utf8(&mut [0; 4]).as_bytes(), room)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_edit_outgrows_its_room() {
+        let rand = &mut StdRand::with_seed(1);
+        let mut bytes = Vec::new();
+        let edits =
+            [insert_byte, replace_byte, delete_few, repeat_range, put_number, put_character];
+        for _ in 0..100_000 {
+            bytes.truncate(rand.between(0, 40));
+            let (before, room) = (bytes.clone(), rand.between(0, 24));
+            let edited = edits[rand.below_or_zero(edits.len())](&mut bytes, room, rand);
+            assert!(bytes.len() <= before.len() + room);
+            assert!(edited || bytes == before);
+        }
+    }
+
+    #[test]
+    fn putting_a_character_keeps_text_valid() {
+        let rand = &mut StdRand::with_seed(1);
+        let mut bytes = b"ab".to_vec();
+        (0..1000).for_each(|_| _ = put_character(&mut bytes, 4, rand));
+        assert!(String::from_utf8(bytes).unwrap().chars().count() > 100);
+    }
+}

@@ -1,0 +1,97 @@
+//! The power schedule: which entry is fuzzed next, and for how many runs.
+//!
+//! Entries share time, not runs, so a slow one cannot drag the campaign down. An entry's share is
+//! larger if it took a new edge, and while its mutants keep finding more. Time is counted in edges
+//! taken and never read from a clock, so a seed gives the same campaign on every machine.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use libafl::corpus::{Corpus, CorpusId, Testcase};
+use libafl::inputs::BytesInput;
+use libafl::schedulers::Scheduler;
+use libafl::state::{HasCorpus, HasExecutions};
+use libafl::{Error, HasMetadata};
+use oraclefuzz_feedback::{CostMetadata, CoverageMetadata};
+
+use super::fuzz::State;
+
+/// What the engine itself spends on a run, in edges.
+const OVERHEAD: u64 = 100;
+/// What one turn is meant to cost, in edges.
+const TURN: u64 = 100_000;
+/// How many times the share of an entry with a new edge exceeds that of one with a new count.
+const NEW_EDGE_SHARE: u64 = 4;
+/// How many further shares a fruitful entry gets. They fade with each barren turn.
+const FRUITFUL_SHARES: u64 = 16;
+
+/// The cost of one run of `entry`. Until that is measured, its length stands in.
+fn cost(entry: &Testcase<BytesInput>) -> u64 {
+    let len = entry.input().as_ref().map_or(0, |input| input.as_ref().len()) as u64;
+    OVERHEAD + len + entry.metadata_map().get::<CostMetadata>().map_or(4 * len, |cost| cost.edges)
+}
+
+/// The mutants that `entry` gets in one turn.
+pub fn energy(entry: &Testcase<BytesInput>) -> u64 {
+    (TURN / cost(entry)).clamp(8, 1024)
+}
+
+/// An entry's place in the queue.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Ticket {
+    /// The time that it has had, divided by its share. The lowest goes next.
+    due: u64,
+    id: CorpusId,
+    barren_turns: u64,
+}
+
+#[derive(Debug)]
+struct Turn {
+    ticket: Ticket,
+    executions_before: u64,
+    fruitful: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct PowerScheduler {
+    queue: BinaryHeap<Reverse<Ticket>>,
+    turn: Option<Turn>,
+}
+
+impl Scheduler<BytesInput, State> for PowerScheduler {
+    fn on_add(&mut self, _: &mut State, id: CorpusId) -> Result<(), Error> {
+        let due = self.turn.as_mut().map_or(0, |turn| {
+            turn.fruitful = true;
+            turn.ticket.due
+        });
+        self.queue.push(Reverse(Ticket { due, id, barren_turns: 0 }));
+        Ok(())
+    }
+
+    fn next(&mut self, state: &mut State) -> Result<CorpusId, Error> {
+        if let Some(Turn { mut ticket, executions_before, fruitful }) = self.turn.take() {
+            let entry = state.corpus().get(ticket.id)?.borrow();
+            let took_new_edge =
+                entry.metadata_map().get::<CoverageMetadata>().is_some_and(|it| it.new_edges > 0);
+            ticket.barren_turns = if fruitful { 0 } else { ticket.barren_turns + 1 };
+            let share = if took_new_edge { NEW_EDGE_SHARE } else { 1 }
+                * (1 + FRUITFUL_SHARES / (1 + ticket.barren_turns / 4));
+            ticket.due += 1 + (state.executions() - executions_before) * cost(&entry) / share;
+            self.queue.push(Reverse(ticket));
+        }
+        let Reverse(ticket) =
+            self.queue.pop().ok_or_else(|| Error::empty("the corpus is empty"))?;
+        self.turn = Some(Turn { ticket, executions_before: *state.executions(), fruitful: false });
+        self.set_current_scheduled(state, Some(ticket.id))?;
+        Ok(ticket.id)
+    }
+
+    fn set_current_scheduled(
+        &mut self,
+        state: &mut State,
+        id: Option<CorpusId>,
+    ) -> Result<(), Error> {
+        *state.corpus_mut().current_mut() = id;
+        Ok(())
+    }
+}

@@ -1,0 +1,163 @@
+//! LibAFL's event manager for a worker: finds go to the supervisor, and imports come from it.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use libafl::corpus::{Corpus, CorpusId};
+use libafl::events::{
+    Event, EventConfig, EventFirer, EventReceiver, EventWithStats, ProgressReporter, SendExiting,
+};
+use libafl::executors::ExitKind;
+use libafl::inputs::BytesInput;
+use libafl::state::{HasCorpus, HasSolutions};
+use libafl::{Error, HasMetadata};
+use oraclefuzz::abi::bump;
+use oraclefuzz_feedback::{CoverageMetadata, FindingMetadata, TraceMetadata};
+
+use super::Link;
+use super::fuzz::State;
+use super::trim::Untrimmed;
+use crate::ipc::protocol::{Order, Report};
+
+/// Where the inputs being run come from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    /// An earlier worker: the supervisor has them all.
+    Known,
+    /// Files, which stay as they are.
+    Seeds,
+    Search,
+}
+
+pub struct Uplink {
+    pub link: &'static Link,
+    pub source: Source,
+    imported: u64,
+    solutions_at_import: Option<CorpusId>,
+}
+
+impl Uplink {
+    pub fn new(link: &'static Link) -> Self {
+        Self { link, source: Source::Known, imported: 0, solutions_at_import: None }
+    }
+
+    /// Sends the traces of the solutions that have been revisited, and forgets those.
+    pub fn send_traces(&self, state: &mut State) -> Result<(), Error> {
+        while let Some(id) = state.solutions().first()
+            && state.solutions().get(id)?.borrow().has_metadata::<TraceMetadata>()
+        {
+            let solution = state.solutions_mut().remove(id)?;
+            if let (Some(input), true) = (solution.input(), self.source != Source::Known) {
+                self.link.send(&Report::Traced {
+                    input: input.as_ref().clone(),
+                    failed: solution
+                        .metadata::<FindingMetadata>()?
+                        .hits
+                        .iter()
+                        .map(|hit| hit.id)
+                        .collect(),
+                    features: solution.metadata::<TraceMetadata>()?.features.clone(),
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Counts the edges of the entry that was just added, and returns its id.
+    fn count_newest(&self, state: &State) -> Result<CorpusId, Error> {
+        let id = state.corpus().last().ok_or_else(|| Error::empty("no entry was added"))?;
+        let new_edges = state.corpus().get(id)?.borrow().metadata::<CoverageMetadata>()?.new_edges;
+        bump(&self.link.shared.edges, new_edges as u64);
+        Ok(id)
+    }
+}
+
+impl EventFirer<BytesInput, State> for Uplink {
+    fn fire(&mut self, state: &mut State, event: EventWithStats<BytesInput>) -> Result<(), Error> {
+        match event.into_parts().0 {
+            Event::NewTestcase { input, .. } => {
+                let id = self.count_newest(state)?;
+                if self.source == Source::Search {
+                    state.corpus().get(id)?.borrow_mut().add_metadata(Untrimmed);
+                }
+                if self.source != Source::Known {
+                    self.link.send(&Report::Entry(input.into_inner()))?;
+                }
+            }
+            Event::Objective { .. } => send_newest_solution(self.link, state)?,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn should_send(&self) -> bool {
+        true
+    }
+}
+
+fn send_newest_solution(link: &Link, state: &State) -> Result<(), Error> {
+    let id = state.solutions().last().ok_or_else(|| Error::empty("no solution was added"))?;
+    let input = state.solutions().cloned_input_for_id(id)?.into_inner();
+    let hits = state.solutions().get(id)?.borrow().metadata::<FindingMetadata>()?.hits.clone();
+    Ok(link.send(&Report::Solution { input, hits })?)
+}
+
+impl EventReceiver<BytesInput, State> for Uplink {
+    fn try_receive(
+        &mut self,
+        state: &mut State,
+    ) -> Result<Option<(EventWithStats<BytesInput>, bool)>, Error> {
+        // LibAFL fires no event for what an import gives, so a solution is looked for here.
+        let solutions = state.solutions().peek_free_id();
+        if self.solutions_at_import.take().is_some_and(|before| before != solutions) {
+            send_newest_solution(self.link, state)?;
+        }
+        if self.imported == self.link.shared.imports.load(Relaxed) {
+            return Ok(None);
+        }
+        self.imported += 1;
+        self.solutions_at_import = Some(solutions);
+        let Order::Import(input) = self.link.receive()? else {
+            return Err(Error::illegal_state("an order came in the middle of a job"));
+        };
+        let event = Event::NewTestcase {
+            input: input.into(),
+            observers_buf: None,
+            exit_kind: ExitKind::Ok,
+            corpus_size: 0,
+            client_config: EventConfig::AlwaysUnique,
+            forward_id: None,
+        };
+        Ok(Some((EventWithStats::with_current_time(event, 0), false)))
+    }
+
+    fn on_interesting(
+        &mut self,
+        state: &mut State,
+        _: EventWithStats<BytesInput>,
+    ) -> Result<(), Error> {
+        self.count_newest(state).map(drop)
+    }
+}
+
+/// The supervisor reads progress from shared memory.
+impl ProgressReporter<State> for Uplink {
+    fn maybe_report_progress(&mut self, _: &mut State, _: Duration) -> Result<(), Error> {
+        Ok(())
+    }
+
+    fn report_progress(&mut self, _: &mut State) -> Result<(), Error> {
+        Ok(())
+    }
+}
+
+/// The worker's `main` reports its end.
+impl SendExiting for Uplink {
+    fn send_exiting(&mut self) -> Result<(), Error> {
+        Ok(())
+    }
+
+    fn on_shutdown(&mut self) -> Result<(), Error> {
+        Ok(())
+    }
+}

@@ -1,0 +1,2 @@
+#![no_main]
+include!("../../fuzz_targets/semver.rs");

@@ -1,0 +1,204 @@
+//! The C interface between a harness and the engine that runs it. Harness authors never need it.
+//!
+//! The two sides are compiled apart and each has its own copy of std, so only C types cross, and
+//! nothing unwinds across.
+
+use std::borrow::Cow;
+use std::ffi::c_void;
+use std::marker::PhantomData;
+use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64, Ordering::Relaxed};
+
+/// Raised with every change to the layout or meaning of anything in this module.
+pub const VERSION: u32 = 1;
+
+/// The symbol that a harness library exports: an [`Entry`].
+pub const ENTRY: &str = "oraclefuzz_harness";
+
+/// Returns the harness's descriptor.
+pub type Entry = extern "C" fn() -> &'static Descriptor;
+
+/// Bits of the `mode` that [`Descriptor::run`] takes.
+pub mod mode {
+    /// Add this run's verdicts to the tallies. It is bit 0 so that it is also the increment.
+    pub const COUNT: u32 = 1;
+    /// Report when the subject's window opens and closes.
+    pub const WINDOW: u32 = 1 << 1;
+    /// Report `output!` values, and print panics to stderr.
+    pub const EXPLAIN: u32 = 1 << 2;
+}
+
+/// Bits of the status that [`Descriptor::run`] returns.
+pub mod status {
+    /// At least one oracle passed.
+    pub const JUDGED: u32 = 1;
+    /// An `assume!` rejected the input.
+    pub const REJECTED: u32 = 1 << 1;
+    /// The bytes do not decode to the harness's input type.
+    pub const UNDECODABLE: u32 = 1 << 2;
+    /// A panic escaped from the harness.
+    pub const PANICKED: u32 = 1 << 3;
+}
+
+/// A borrowed byte string.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct Bytes<'a> {
+    start: *const u8,
+    len: usize,
+    borrowed: PhantomData<&'a [u8]>,
+}
+
+// SAFETY: it is a `&[u8]` with a C layout.
+unsafe impl Sync for Bytes<'_> {}
+// SAFETY: as above.
+unsafe impl Send for Bytes<'_> {}
+
+impl<'a> Bytes<'a> {
+    /// Borrows `bytes`.
+    #[inline(always)]
+    pub const fn new(bytes: &'a [u8]) -> Self {
+        Self { start: bytes.as_ptr(), len: bytes.len(), borrowed: PhantomData }
+    }
+
+    /// Borrows `text`.
+    #[inline(always)]
+    pub const fn text(text: &'a str) -> Self {
+        Self::new(text.as_bytes())
+    }
+
+    /// The bytes.
+    #[inline]
+    pub fn get(self) -> &'a [u8] {
+        // SAFETY: both fields come from one `&'a [u8]`.
+        unsafe { std::slice::from_raw_parts(self.start, self.len) }
+    }
+
+    /// The bytes as text.
+    pub fn to_str(self) -> Cow<'a, str> {
+        String::from_utf8_lossy(self.get())
+    }
+}
+
+/// A place in the source.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct Place<'a> {
+    /// The file, as `file!()` names it.
+    pub file: Bytes<'a>,
+    /// From 1.
+    pub line: u32,
+    /// From 1.
+    pub column: u32,
+}
+
+/// How often one site gave each verdict. The engine owns it, so that it can outlive a crash.
+#[repr(C)]
+#[derive(Debug, Default)]
+pub struct Tally {
+    /// For an assumption, the inputs that it let through.
+    pub passed: AtomicU64,
+    /// For an assumption, the inputs that it rejected.
+    pub failed: AtomicU64,
+    /// The times that the oracle could not tell.
+    pub unknown: AtomicU64,
+}
+
+/// Adds to a counter without a locked instruction. Racing threads may lose a count, never a failure.
+#[inline(always)]
+pub fn bump(counter: &AtomicU64, by: u64) {
+    counter.store(counter.load(Relaxed) + by, Relaxed);
+}
+
+/// What a [`Site`] is.
+#[repr(u32)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SiteKind {
+    /// An oracle.
+    Check,
+    /// An `assume!`, named by its condition.
+    Assume,
+}
+
+/// One use of a macro in the source.
+#[repr(C)]
+#[derive(Debug)]
+pub struct Site {
+    /// Which macro.
+    pub kind: SiteKind,
+    /// The oracle's name. Sites with one name are one oracle.
+    pub name: Bytes<'static>,
+    /// Where it stands.
+    pub place: Place<'static>,
+    /// The engine's number for the site.
+    pub index: AtomicU32,
+    /// Where the site counts. It always points to a tally that lives for ever.
+    pub tally: AtomicPtr<Tally>,
+}
+
+/// What the engine offers a harness. Any thread may call these, passing `context` first.
+#[repr(C)]
+#[derive(Debug)]
+pub struct Engine {
+    /// The engine's own state.
+    pub context: *const c_void,
+    /// An oracle failed. Returns whether the engine wants the evidence.
+    pub failed: unsafe extern "C" fn(*const c_void, site: &Site, key: Bytes) -> bool,
+    /// The evidence that `failed` asked for: an encoded [`Value`](crate::Value) that lists labels
+    /// and texts in turn.
+    pub evidence: unsafe extern "C" fn(*const c_void, site: &Site, key: Bytes, evidence: Bytes),
+    /// A panic began, which may yet be caught. Its stack is still whole.
+    pub panicking: unsafe extern "C" fn(*const c_void, place: Place, message: Bytes),
+    /// The panic with this message escaped.
+    pub escaped: unsafe extern "C" fn(*const c_void, message: Bytes),
+    /// The calling thread's window changes to one of [`window`]. Returns the former state, which
+    /// the harness later restores.
+    pub window: unsafe extern "C" fn(*const c_void, change: u32) -> u32,
+    /// An `output!`, as an encoded [`Value`](crate::Value).
+    pub output: unsafe extern "C" fn(*const c_void, name: Bytes, value: Bytes),
+}
+
+// SAFETY: the engine promises that `context` may be used from any thread.
+unsafe impl Sync for Engine {}
+
+/// The changes that [`Engine::window`] takes.
+pub mod window {
+    /// Stop recording.
+    pub const CLOSE: u32 = 0;
+    /// Go on recording.
+    pub const OPEN: u32 = 1;
+    /// A `subject` call starts.
+    pub const CALL: u32 = 2;
+    /// The input is decoded, and the harness's body starts.
+    pub const BODY: u32 = 3;
+}
+
+/// The ELF section that a library has only if something in it calls `subject`.
+pub const SUBJECT_SECTION: &str = ".oraclefuzz.subject";
+
+/// What a harness offers the engine.
+#[repr(C)]
+#[derive(Debug)]
+pub struct Descriptor {
+    /// The harness's [`VERSION`]. It stays the first field in every version.
+    pub version: u32,
+    /// The target's name.
+    pub name: Bytes<'static>,
+    /// The folder of the harness's package.
+    pub package: Bytes<'static>,
+    /// Connects the engine, and shows it every site.
+    pub attach: extern "C" fn(
+        engine: &'static Engine,
+        visit: unsafe extern "C" fn(*mut c_void, &'static Site),
+        context: *mut c_void,
+    ),
+    /// Runs one input in a [`mode`], and returns a [`status`].
+    pub run: extern "C" fn(input: Bytes, mode: u32) -> u32,
+    /// Decodes one input, and passes its `Debug` form to `receive`.
+    pub describe: extern "C" fn(
+        input: Bytes,
+        receive: unsafe extern "C" fn(*mut c_void, Bytes),
+        context: *mut c_void,
+    ),
+    /// The length under which no input decodes.
+    pub min_len: extern "C" fn() -> usize,
+}

@@ -1,0 +1,89 @@
+//! The harness's link to its engine, and the state of the run in progress.
+//!
+//! This crate is compiled without coverage, but whatever is inlined into a harness gets it. So the
+//! functions that macros call are `#[inline(never)]`: they add no edges to the map or to a trace.
+
+use std::ptr;
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, Ordering::*};
+
+use crate::abi::{Bytes, Engine, mode, status};
+use crate::value::Value;
+
+/// Set in `MODE` for as long as a run lasts.
+const RUNNING: u32 = 1 << 31;
+
+static ENGINE: AtomicPtr<Engine> = AtomicPtr::new(ptr::null_mut());
+static MODE: AtomicU32 = AtomicU32::new(0);
+// One flag each, so that setting one is a plain store.
+static JUDGED: AtomicBool = AtomicBool::new(false);
+static REJECTED: AtomicBool = AtomicBool::new(false);
+
+pub(crate) fn attach(engine: &'static Engine) {
+    ENGINE.store(ptr::from_ref(engine).cast_mut(), Release);
+}
+
+/// The engine, while it is running an input.
+#[inline]
+pub(crate) fn running() -> Option<&'static Engine> {
+    if !in_mode(RUNNING) {
+        return None;
+    }
+    // SAFETY: the pointer is null, or came from a `&'static Engine`.
+    unsafe { ENGINE.load(Acquire).as_ref() }
+}
+
+#[inline]
+pub(crate) fn in_mode(bit: u32) -> bool {
+    MODE.load(Relaxed) & bit != 0
+}
+
+/// What a verdict adds to its tally: 1, or 0 in a run that does not count.
+#[inline]
+pub(crate) fn increment() -> u64 {
+    u64::from(MODE.load(Relaxed) & mode::COUNT)
+}
+
+#[inline]
+pub(crate) fn begin_run(mode: u32) {
+    JUDGED.store(false, Relaxed);
+    REJECTED.store(false, Relaxed);
+    MODE.store(mode | RUNNING, Relaxed);
+}
+
+/// Returns the run's status.
+#[inline]
+pub(crate) fn end_run() -> u32 {
+    MODE.store(0, Relaxed);
+    (u32::from(JUDGED.load(Relaxed)) * status::JUDGED) | (u32::from(rejected()) * status::REJECTED)
+}
+
+#[inline]
+pub(crate) fn mark_judged() {
+    JUDGED.store(true, Relaxed);
+}
+
+#[inline]
+pub(crate) fn mark_rejected() {
+    REJECTED.store(true, Relaxed);
+}
+
+#[inline]
+pub(crate) fn rejected() -> bool {
+    REJECTED.load(Relaxed)
+}
+
+/// Whether this run keeps its `output!` values.
+#[inline(never)]
+pub fn wants_outputs() -> bool {
+    in_mode(mode::EXPLAIN)
+}
+
+/// Hands an `output!` value to the engine.
+#[inline(never)]
+pub fn record_output(name: &str, value: Value) {
+    if let Some(engine) = running() {
+        let encoded = value.encode();
+        // SAFETY: the engine's function gets the engine's context.
+        unsafe { (engine.output)(engine.context, Bytes::text(name), Bytes::new(&encoded)) }
+    }
+}

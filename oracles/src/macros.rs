@@ -1,0 +1,173 @@
+//! The macros of a harness.
+
+/// Defines a harness from a closure that takes `&[u8]` or any `Arbitrary + Debug`.
+///
+/// Bytes are decoded as cargo-fuzz decodes them, so corpora carry over. The macro also defines
+/// `main`, which replays the files and folders named on the command line.
+///
+/// ```no_run
+/// oraclefuzz::target!(|(a, b): (u8, u8)| {
+///     oraclefuzz::check!("at least each", a.saturating_add(b) >= a.max(b));
+/// });
+/// ```
+#[macro_export]
+macro_rules! target {
+    (|$bytes:ident| $body:expr $(,)?) => {
+        $crate::target!(|$bytes: &[u8]| $body);
+    };
+    ($closure:expr $(,)?) => {
+        // Items are not hygienic, so these have names that the closure will not use.
+        const _: () = {
+            fn oraclefuzz_serve(request: &mut $crate::__private::Request<'_>) {
+                $crate::__private::serve(request, $closure)
+            }
+
+            struct OraclefuzzTarget;
+
+            impl $crate::__private::Target for OraclefuzzTarget {
+                const NAME: &'static str = match ::core::option_env!("CARGO_BIN_NAME") {
+                    ::core::option::Option::Some(name) => name,
+                    ::core::option::Option::None => ::core::module_path!(),
+                };
+                const PACKAGE: ::core::option::Option<&'static str> =
+                    ::core::option_env!("CARGO_MANIFEST_DIR");
+                const SERVE: fn(&mut $crate::__private::Request<'_>) = oraclefuzz_serve;
+            }
+
+            #[unsafe(no_mangle)]
+            extern "C" fn oraclefuzz_harness() -> &'static $crate::abi::Descriptor {
+                static DESCRIPTOR: $crate::abi::Descriptor =
+                    $crate::__private::descriptor::<OraclefuzzTarget>();
+                &DESCRIPTOR
+            }
+        };
+
+        // The engine builds this file as a library, in which nothing calls `main`.
+        #[allow(dead_code)]
+        fn main() -> ::std::process::ExitCode {
+            unsafe extern "C" {
+                safe fn oraclefuzz_harness() -> &'static $crate::abi::Descriptor;
+            }
+            $crate::__private::main(oraclefuzz_harness())
+        }
+    };
+}
+
+/// A named oracle: records a failure if the condition is false, and lets the run go on.
+///
+/// The name is a constant string, and checks that share one are one oracle. A message in the style
+/// of `format!` may follow; it is formatted only when the evidence is kept.
+///
+/// ```
+/// let score = 0.5;
+/// oraclefuzz::check!("in range", (0.0..=1.0).contains(&score), "the score is {score}");
+/// ```
+#[macro_export]
+macro_rules! check {
+    ($name:expr, $condition:expr $(, $($message:tt)*)?) => {
+        $crate::__judge!($name, $condition, ::core::stringify!($condition) $(, $($message)*)?)
+    };
+    ($condition:expr $(,)?) => {
+        ::core::compile_error!("an oracle needs a name: check!(\"name\", condition)")
+    };
+}
+
+/// A named oracle that two values are equal. Its evidence shows both.
+///
+/// ```
+/// oraclefuzz::check_eq!("round trip", 7.to_string().parse(), Ok(7));
+/// ```
+#[macro_export]
+macro_rules! check_eq {
+    ($name:expr, $left:expr, $right:expr $(, $($message:tt)*)?) => {
+        $crate::__judge!(
+            $name,
+            $crate::__private::Equal(&$left, &$right),
+            ::core::concat!(::core::stringify!($left), " == ", ::core::stringify!($right))
+            $(, $($message)*)?
+        )
+    };
+    ($left:expr, $right:expr $(,)?) => {
+        ::core::compile_error!("an oracle needs a name: check_eq!(\"name\", left, right)")
+    };
+}
+
+/// Rejects the input and returns, unless the condition holds.
+///
+/// The run is labelled `unknown`, unless a check has failed already.
+#[macro_export]
+macro_rules! assume {
+    ($condition:expr $(,)?) => {{
+        let _pause = $crate::__private::Pause::begin();
+        if !$crate::__site!(Assume, ::core::stringify!($condition)).assume($condition) {
+            return;
+        }
+    }};
+}
+
+/// Names a result of the subject. It is shown with findings and by `replay`.
+///
+/// The value is borrowed. Numbers, booleans, strings and sequences keep their type, and any other
+/// `Debug` value is kept as text.
+#[macro_export]
+macro_rules! output {
+    ($name:expr, $value:expr $(,)?) => {{
+        let _pause = $crate::__private::Pause::begin();
+        match &$value {
+            value => {
+                if $crate::__private::wants_outputs() {
+                    $crate::__private::record_output(&$name, $crate::__capture!(value));
+                }
+            }
+        }
+    }};
+}
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __capture {
+    ($reference:expr) => {{
+        #[allow(unused_imports)]
+        use $crate::__private::capture::{AsDebug as _, AsList as _, AsTyped as _};
+        (&&&$crate::__private::capture::Probe($reference)).capture()
+    }};
+}
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __site {
+    ($kind:ident, $name:expr) => {{
+        static ORACLEFUZZ_SITE: $crate::abi::Site = $crate::abi::Site::new(
+            $crate::abi::SiteKind::$kind,
+            $name,
+            ::core::file!(),
+            ::core::line!(),
+            ::core::column!(),
+        );
+        // inventory names systems that the user's compiler may not know.
+        #[allow(unexpected_cfgs)]
+        const _: () = {
+            $crate::__private::inventory::submit!($crate::__private::Registered(&ORACLEFUZZ_SITE));
+        };
+        &ORACLEFUZZ_SITE
+    }};
+}
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __judge {
+    ($name:expr, $judgement:expr, $source:expr $(,)?) => {
+        $crate::__judge!(@ $name, $judgement, $source,)
+    };
+    ($name:expr, $judgement:expr, $source:expr, $($message:tt)+) => {
+        $crate::__judge!(@ $name, $judgement, $source, .message(::core::format_args!($($message)+)))
+    };
+    (@ $name:expr, $judgement:expr, $source:expr, $($finish:tt)*) => {{
+        let _pause = $crate::__private::Pause::begin();
+        // A statement of its own, so that a lock taken by the condition is free for the message.
+        let failure = $crate::__site!(Check, $name).judge(&$judgement, $source);
+        if let ::core::option::Option::Some(failure) = failure {
+            failure $($finish)* .report();
+        }
+    }};
+}

@@ -1,0 +1,137 @@
+//! Counting a site's verdicts, and reporting its failures.
+
+use std::fmt;
+use std::hint::black_box;
+use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering::Relaxed};
+
+use crate::abi::{Bytes, Place, Site, SiteKind, Tally, bump};
+use crate::engine;
+use crate::evidence::Evidence;
+use crate::judgement::{Judgement, Verdict};
+
+/// A site, listed when the program loads so that the engine knows of those that no input reaches.
+#[derive(Debug)]
+pub struct Registered(pub &'static Site);
+
+inventory::collect!(Registered);
+
+/// Where sites count until an engine gives them tallies.
+static UNREAD: Tally = {
+    use std::sync::atomic::AtomicU64;
+    Tally { passed: AtomicU64::new(0), failed: AtomicU64::new(0), unknown: AtomicU64::new(0) }
+};
+
+impl Site {
+    #[doc(hidden)]
+    pub const fn new(
+        kind: SiteKind,
+        name: &'static str,
+        file: &'static str,
+        line: u32,
+        column: u32,
+    ) -> Self {
+        assert!(!name.is_empty(), "an oracle needs a name");
+        Self {
+            kind,
+            name: Bytes::text(name),
+            place: Place { file: Bytes::text(file), line, column },
+            index: AtomicU32::new(u32::MAX),
+            tally: AtomicPtr::new((&raw const UNREAD).cast_mut()),
+        }
+    }
+
+    #[inline]
+    fn tally(&self) -> &Tally {
+        // SAFETY: the field always points to a tally that lives for ever.
+        unsafe { &*self.tally.load(Relaxed) }
+    }
+
+    /// Records a judgement. Returns a failure only if its evidence is wanted.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn judge<J: Judgement>(&'static self, judgement: &J, source: &str) -> Option<Failure> {
+        // Each arm is an edge, so the first time that an oracle gives a verdict is new coverage.
+        // `black_box` keeps the condition's code from sinking out of the paused window.
+        match black_box(judgement.verdict()) {
+            Verdict::Pass => self.pass(),
+            Verdict::Unknown => self.abstain(),
+            Verdict::Fail => return self.fail(judgement, source),
+        }
+        None
+    }
+
+    #[inline(never)]
+    fn pass(&self) {
+        bump(&self.tally().passed, engine::increment());
+        engine::mark_judged();
+    }
+
+    #[inline(never)]
+    fn abstain(&self) {
+        bump(&self.tally().unknown, engine::increment());
+    }
+
+    #[inline(never)]
+    fn fail(&'static self, judgement: &dyn Judgement, source: &str) -> Option<Failure> {
+        let key = judgement.key();
+        if let Some(engine) = engine::running() {
+            // An `assume!` in a helper or a closure returns only from that. The input is rejected
+            // all the same, so what fails afterwards proves nothing.
+            if engine::rejected() {
+                return None;
+            }
+            bump(&self.tally().failed, engine::increment());
+            // SAFETY: the engine's function gets the engine's context.
+            if !unsafe { (engine.failed)(engine.context, self, Bytes::text(&key)) } {
+                return None;
+            }
+        }
+        let mut evidence = Evidence::default();
+        judgement.explain(evidence.note("check", source));
+        Some(Failure { site: self, key: key.into_owned(), evidence })
+    }
+
+    /// Records an assumption, and returns whether it holds.
+    #[doc(hidden)]
+    #[inline(never)]
+    pub fn assume(&self, holds: bool) -> bool {
+        let tally = self.tally();
+        if holds {
+            bump(&tally.passed, engine::increment());
+        } else {
+            bump(&tally.failed, engine::increment());
+            engine::mark_rejected();
+        }
+        holds
+    }
+}
+
+/// A failure whose evidence is wanted.
+#[derive(Debug)]
+#[must_use]
+pub struct Failure {
+    site: &'static Site,
+    key: String,
+    evidence: Evidence,
+}
+
+impl Failure {
+    /// Adds the message that the check was given.
+    #[inline(never)]
+    pub fn message(mut self, message: fmt::Arguments<'_>) -> Self {
+        self.evidence.note("message", message);
+        self
+    }
+
+    /// Hands the evidence to the engine, or panics with it outside a run.
+    #[inline(never)]
+    #[track_caller]
+    pub fn report(self) {
+        let Some(engine) = engine::running() else {
+            panic!("oracle {:?} failed{}", self.site.name.to_str(), self.evidence);
+        };
+        let (key, evidence) = (Bytes::text(&self.key), self.evidence.encode());
+        // SAFETY: the engine's function gets the engine's context.
+        unsafe { (engine.evidence)(engine.context, self.site, key, Bytes::new(&evidence)) }
+    }
+}

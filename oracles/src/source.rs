@@ -1,0 +1,43 @@
+//! This package's own files, which the command copies into projects: it is on no registry.
+
+macro_rules! files {
+    ($($path:literal,)+) => { &[$(($path, include_str!(concat!("../", $path))),)+] };
+}
+
+/// Each file's path in the package, and its text.
+pub const FILES: &[(&str, &str)] = files![
+    "Cargo.toml",
+    "src/abi.rs",
+    "src/engine.rs",
+    "src/evidence.rs",
+    "src/judgement.rs",
+    "src/lib.rs",
+    "src/macros.rs",
+    "src/site.rs",
+    "src/source.rs",
+    "src/standalone.rs",
+    "src/target.rs",
+    "src/value.rs",
+    "src/value/capture.rs",
+    "src/window.rs",
+];
+
+#[cfg(test)]
+mod tests {
+    use std::path::{Path, PathBuf};
+
+    fn files_under(path: PathBuf) -> Vec<PathBuf> {
+        match path.read_dir() {
+            Ok(entries) => entries.flat_map(|entry| files_under(entry.unwrap().path())).collect(),
+            Err(_) => vec![path],
+        }
+    }
+
+    #[test]
+    fn every_source_file_is_listed() {
+        let package = Path::new(env!("CARGO_MANIFEST_DIR"));
+        for file in files_under(package.join("src")) {
+            assert!(super::FILES.iter().any(|(path, _)| package.join(path) == file), "{file:?}");
+        }
+    }
+}

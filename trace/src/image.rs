@@ -1,0 +1,110 @@
+//! An instrumented library as it lies in memory: its counters, its guards and its gate.
+
+use std::ffi::c_void;
+use std::fmt;
+use std::fs::{self, File};
+use std::mem::MaybeUninit;
+use std::ops::Range;
+use std::path::Path;
+use std::ptr;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use object::{Object, ObjectSection, ObjectSegment, ReadCache};
+use serde::{Deserialize, Serialize};
+
+use crate::Error;
+
+/// Names one build of a harness. Edge ids mean nothing under another.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BuildId(String);
+
+impl BuildId {
+    /// Hashes the library at `path`.
+    pub fn of(path: &Path) -> Result<Self, Error> {
+        let bytes = fs::read(path).map_err(Error::io("read", path))?;
+        Ok(Self(format!("{:016x}", xxhash_rust::xxh3::xxh3_64(&bytes))))
+    }
+}
+
+impl fmt::Display for BuildId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// A loaded library that was compiled with coverage.
+///
+/// Everything is found through the library's ELF sections and not through the compiler's start-up
+/// callbacks, which another fuzzer's runtime may own.
+#[derive(Debug)]
+pub struct Image {
+    base: usize,
+    span: Range<usize>,
+    sections: Vec<(String, Range<usize>)>,
+    gate: Option<&'static AtomicU64>,
+}
+
+impl Image {
+    /// Reads the layout of the library that was loaded from `path`.
+    ///
+    /// # Safety
+    ///
+    /// `inside` points into that very library, which is never unloaded.
+    pub unsafe fn new(path: &Path, inside: *const c_void) -> Result<Self, Error> {
+        let mut info = MaybeUninit::<libc::Dl_info>::zeroed();
+        // SAFETY: `dladdr` takes any address, and all zeros is a valid `Dl_info` if it fails.
+        let base = unsafe {
+            libc::dladdr(inside, info.as_mut_ptr());
+            info.assume_init().dli_fbase.expose_provenance()
+        };
+        let file = ReadCache::new(File::open(path).map_err(Error::io("open", path))?);
+        let elf = object::File::parse(&file).map_err(|cause| Error::library(path, cause))?;
+        let at =
+            |address: u64, size: u64| base + address as usize..base + (address + size) as usize;
+        let sections = elf.sections().filter_map(|section| {
+            Some((section.name().ok()?.to_owned(), at(section.address(), section.size())))
+        });
+        let end = elf.segments().map(|segment| segment.address() + segment.size()).max();
+        let mut image =
+            Self { base, span: at(0, end.unwrap_or(0)), sections: sections.collect(), gate: None };
+        if base == 0 || image.section("__sancov_cntrs").is_none() {
+            return Err(Error::library(path, "it has no coverage; use `cargo oraclefuzz build`"));
+        }
+        // SAFETY: the section holds one aligned `u64`, and the library stays loaded.
+        image.gate = (image.section("__sancov_gate"))
+            .map(|gate| unsafe { &*ptr::with_exposed_provenance(gate.start) });
+        Ok(image)
+    }
+
+    /// Where the section of this name lies in memory.
+    pub fn section(&self, name: &str) -> Option<Range<usize>> {
+        self.sections.iter().find(|(found, _)| found == name).map(|(_, range)| range.clone())
+    }
+
+    /// The one-byte counters that the library increments, one for each edge.
+    pub fn counters(&self) -> *mut [u8] {
+        let range = self.section("__sancov_cntrs").unwrap_or_default();
+        ptr::slice_from_raw_parts_mut(ptr::with_exposed_provenance_mut(range.start), range.len())
+    }
+
+    /// Lets the edge and comparison callbacks fire, or stops them. A function reads the gate once,
+    /// on entry, so set it between runs. In a library without a gate they always fire.
+    pub fn set_gate(&self, open: bool) {
+        if let Some(gate) = self.gate {
+            gate.store(u64::from(open), Relaxed);
+        }
+    }
+
+    /// An address in memory as an offset in the library, unless it lies outside.
+    pub fn offset(&self, address: usize) -> Option<u32> {
+        self.span.contains(&address).then(|| (address - self.base) as u32)
+    }
+
+    pub(crate) fn base(&self) -> usize {
+        self.base
+    }
+
+    pub(crate) fn guards(&self) -> usize {
+        self.section("__sancov_guards").map_or(0, |guards| guards.start)
+    }
+}

@@ -1,0 +1,59 @@
+//! Ordered edge traces: recording them, locating their edges in the source, and writing datasets.
+//!
+//! The [`recorder`] writes each edge that a run takes inside the subject's window to a [`Tape`].
+//! A [`Locator`] turns the tape into a [`Trace`] of the subject's own edges, and a
+//! [`dataset::Writer`] stores traces with their [`Label`]s.
+
+pub mod dataset;
+mod image;
+mod label;
+mod locator;
+pub mod recorder;
+mod symbols;
+mod tape;
+
+use std::io;
+use std::path::PathBuf;
+
+pub use crate::image::{BuildId, Image};
+pub use crate::label::{Label, PerLabel};
+pub use crate::locator::{DEFAULT_MAX_EDGES, EdgeId, Locator, Scope, Trace};
+pub use crate::symbols::{Location, Symbols, is_std};
+pub use crate::tape::{Recording, Step, Tape};
+
+/// What can go wrong in this crate.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A file could not be read or written.
+    #[error("cannot {action} {}: {cause}", path.display())]
+    Io {
+        /// What was tried.
+        action: &'static str,
+        /// On which file.
+        path: PathBuf,
+        /// Why it failed.
+        cause: io::Error,
+    },
+    /// A harness library is not what it should be.
+    #[error("cannot use the harness library {}: {cause}", path.display())]
+    Library {
+        /// The library.
+        path: PathBuf,
+        /// What is wrong with it.
+        cause: String,
+    },
+    /// The folder for a dataset holds something else.
+    #[error("{} holds files that are not a dataset's; name a new or empty folder", .0.display())]
+    NotADataset(PathBuf),
+}
+
+impl Error {
+    fn io(action: &'static str, path: impl Into<PathBuf>) -> impl FnOnce(io::Error) -> Self {
+        move |cause| Self::Io { action, path: path.into(), cause }
+    }
+
+    fn library(path: impl Into<PathBuf>, cause: impl ToString) -> Self {
+        Self::Library { path: path.into(), cause: cause.to_string() }
+    }
+}

@@ -1,0 +1,114 @@
+//! From an address in a library to a line of source.
+
+use std::fmt;
+use std::path::Path;
+
+use addr2line::Loader;
+use serde::{Deserialize, Serialize};
+
+use crate::Error;
+
+/// A line of source, and the function that it is in.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Location {
+    /// The path as the compiler saw it.
+    pub file: String,
+    /// From 1; 0 if the compiler kept none.
+    pub line: u32,
+    /// The function's full path.
+    pub function: String,
+}
+
+impl Location {
+    /// Whether a user could have written it: it is neither std's nor the harness library's.
+    fn is_users(&self) -> bool {
+        let function = self.function.trim_start_matches(['<', '&']);
+        let ours = function.starts_with("oraclefuzz::") || function.contains(" as oraclefuzz::");
+        !(self.file.is_empty() || ours || is_std(&self.file))
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.file, self.line)
+    }
+}
+
+/// Whether `file` is in Rust's standard library or in one of the crates that it is built from.
+pub fn is_std(file: &str) -> bool {
+    ["/rustc/", "/rust/deps/", "library/"].iter().any(|prefix| file.starts_with(prefix))
+        // With the rust-src component, the compiler names that copy instead.
+        || file.contains("/lib/rustlib/src/rust/")
+}
+
+/// The debug information of one library. Addresses are return addresses, from its start.
+pub struct Symbols {
+    loader: Loader,
+}
+
+impl Symbols {
+    /// Maps the library at `path`. Its debug information is parsed as it is needed.
+    pub fn load(path: &Path) -> Result<Self, Error> {
+        Ok(Self { loader: Loader::new(path).map_err(|cause| Error::library(path, cause))? })
+    }
+
+    /// The functions at an instruction, from the innermost inlined one outwards.
+    fn frames(&self, instruction: u64) -> Vec<Location> {
+        let mut found = Vec::new();
+        let Ok(mut frames) = self.loader.find_frames(instruction) else { return found };
+        while let Ok(Some(frame)) = frames.next() {
+            let function = frame.function.as_ref().and_then(|name| name.demangle().ok());
+            let at = frame.location.as_ref();
+            found.push(Location {
+                file: at.and_then(|at| at.file).unwrap_or_default().to_owned(),
+                line: at.and_then(|at| at.line).unwrap_or(0),
+                function: function.unwrap_or_default().into_owned(),
+            });
+        }
+        found
+    }
+
+    /// The innermost frame at a call that is neither std's nor the harness library's.
+    pub fn blame(&self, address: u32) -> Option<Location> {
+        let call = u64::from(address).saturating_sub(1);
+        let mut users = self.frames(call).into_iter().filter(Location::is_users);
+        let innermost = users.next()?;
+        if innermost.line != 0 {
+            return Some(innermost);
+        }
+        // Code merged from several lines has none. Its function's first line is the nearest truth.
+        let first = self.lines_around(call).find(|at| at.function == innermost.function);
+        first.or_else(|| users.find(|at| at.line != 0)).or(Some(innermost))
+    }
+
+    /// The best name for a call that [`blame`](Self::blame) has none for.
+    pub(crate) fn describe(&self, address: u32) -> Location {
+        let call = u64::from(address).saturating_sub(1);
+        let innermost = self.frames(call).into_iter().next().unwrap_or_default();
+        if is_std(&innermost.file) {
+            return innermost;
+        }
+        // This is the entry to a `subject` call. Name what was inlined there, or else the closure.
+        let lines: Vec<Location> = self.lines_around(call).collect();
+        let inlined = lines.iter().find(|at| !at.function.contains("{closure"));
+        inlined.or(lines.first()).cloned().unwrap_or(innermost)
+    }
+
+    /// The users' lines in the compiled function that holds `instruction`, in address order.
+    fn lines_around(&self, instruction: u64) -> impl Iterator<Item = Location> {
+        let start = move |address| self.loader.find_symbol_info(address).map(|at| at.address());
+        let function = start(instruction);
+        (function.and_then(|from| self.loader.find_location_range(from, u64::MAX).ok()))
+            .into_iter()
+            .flatten()
+            .take_while(move |(address, ..)| start(*address) == function)
+            .filter_map(|(address, ..)| self.frames(address).into_iter().find(Location::is_users))
+            .filter(|at| at.line != 0)
+    }
+}
+
+impl fmt::Debug for Symbols {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Symbols").finish_non_exhaustive()
+    }
+}
