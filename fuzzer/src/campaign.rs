@@ -296,6 +296,7 @@ impl Campaign<'_> {
                 others.iter_mut().try_for_each(|other| other.import(&import))?;
             }
             Report::Trimmed { from, to } => self.corpus.replace(&from, &to)?,
+            Report::Fuzzed(input) => self.corpus.mark_fuzzed(&input),
             Report::Sample(label, input) => self.sample.offer(label, &input),
             other => anyhow::bail!("a worker sent {other:?} in the middle of its job"),
         }

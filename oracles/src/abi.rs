@@ -172,9 +172,6 @@ pub mod window {
     pub const BODY: u32 = 3;
 }
 
-/// The ELF section that a library has only if something in it calls `subject`.
-pub const SUBJECT_SECTION: &str = ".oraclefuzz.subject";
-
 /// What a harness offers the engine.
 #[repr(C)]
 #[derive(Debug)]

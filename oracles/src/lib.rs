@@ -41,11 +41,9 @@ pub use crate::window::subject;
 /// What the macros expand to. It may change in any release.
 #[doc(hidden)]
 pub mod __private {
-    pub use inventory;
-
     pub use crate::engine::{record_output, wants_outputs};
     pub use crate::judgement::Equal;
-    pub use crate::site::{Failure, Registered};
+    pub use crate::site::Failure;
     pub use crate::standalone::main;
     pub use crate::target::{Request, Target, descriptor, serve};
     pub use crate::value::capture;

@@ -144,10 +144,15 @@ macro_rules! __site {
             ::core::line!(),
             ::core::column!(),
         );
-        // inventory names systems that the user's compiler may not know.
-        #[allow(unexpected_cfgs)]
-        const _: () = {
-            $crate::__private::inventory::submit!($crate::__private::Registered(&ORACLEFUZZ_SITE));
+        // The engine runs only on Linux, whose loader calls what this section lists.
+        #[cfg(target_os = "linux")]
+        #[used]
+        #[unsafe(link_section = ".init_array")]
+        static ORACLEFUZZ_REGISTER: extern "C" fn() = {
+            extern "C" fn register() {
+                ORACLEFUZZ_SITE.register();
+            }
+            register
         };
         &ORACLEFUZZ_SITE
     }};

@@ -2,24 +2,26 @@
 
 use std::fmt;
 use std::hint::black_box;
-use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::abi::{Bytes, Place, Site, SiteKind, Tally, bump};
 use crate::engine;
 use crate::evidence::Evidence;
 use crate::judgement::{Judgement, Verdict};
 
-/// A site, listed when the program loads so that the engine knows of those that no input reaches.
-#[derive(Debug)]
-pub struct Registered(pub &'static Site);
+/// Every site, listed as the program loads, so that the engine knows of those that no input reaches.
+///
+/// linkme would add a proc-macro to every first build, and inventory warns in users' crates.
+static SITES: Mutex<Vec<&'static Site>> = Mutex::new(Vec::new());
 
-inventory::collect!(Registered);
+pub(crate) fn all() -> MutexGuard<'static, Vec<&'static Site>> {
+    SITES.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// Where sites count until an engine gives them tallies.
-static UNREAD: Tally = {
-    use std::sync::atomic::AtomicU64;
-    Tally { passed: AtomicU64::new(0), failed: AtomicU64::new(0), unknown: AtomicU64::new(0) }
-};
+static UNREAD: Tally =
+    Tally { passed: AtomicU64::new(0), failed: AtomicU64::new(0), unknown: AtomicU64::new(0) };
 
 impl Site {
     #[doc(hidden)]
@@ -38,6 +40,12 @@ impl Site {
             index: AtomicU32::new(u32::MAX),
             tally: AtomicPtr::new((&raw const UNREAD).cast_mut()),
         }
+    }
+
+    #[doc(hidden)]
+    #[inline(never)]
+    pub fn register(&'static self) {
+        all().push(self);
     }
 
     #[inline]

@@ -11,7 +11,7 @@ use arbitrary::{Arbitrary, Unstructured};
 use crate::abi::{self, Bytes, Descriptor, Engine, Place, Site, mode, status, window};
 use crate::engine;
 use crate::evidence::bounded;
-use crate::site::Registered;
+use crate::site;
 use crate::window::Window;
 
 /// What `target!` knows of a harness.
@@ -121,7 +121,7 @@ extern "C" fn attach(
     engine::attach(engine);
     static HOOK: Once = Once::new();
     HOOK.call_once(hook_panics);
-    for Registered(site) in inventory::iter::<Registered> {
+    for site in site::all().iter() {
         // SAFETY: the caller's function gets the caller's context.
         unsafe { visit(context, site) }
     }

@@ -15,7 +15,8 @@ use crate::engine;
 /// let sum = oraclefuzz::subject(|| 2 + 2);
 /// assert_eq!(sum, 4);
 /// ```
-#[inline(always)]
+// Not inlined, so that the edges between the window's ends and the call have no frame of the user's.
+#[inline(never)]
 pub fn subject<T>(f: impl FnOnce() -> T) -> T {
     let _window = Window::change(window::CALL);
     // The optimiser may move a pure call out of the window, merge it with a twin, or drop it.
@@ -24,10 +25,10 @@ pub fn subject<T>(f: impl FnOnce() -> T) -> T {
 }
 
 #[inline(never)]
-// Being generic, this is compiled only if `subject` is used: see `abi::SUBJECT_SECTION`.
+// Being generic, this is compiled only if `subject` is used. The engine tells so by the section.
 #[cfg_attr(target_os = "linux", unsafe(link_section = ".oraclefuzz.subject"))]
 fn call<T>(f: impl FnOnce() -> T) -> T {
-    // A closure that captures nothing is opaque to no one; this gives the call a side effect.
+    // A closure that captures nothing gives `black_box` nothing to hide, so the call needs an effect.
     black_box(());
     f()
 }

@@ -18,7 +18,7 @@ use std::path::PathBuf;
 pub use crate::image::{BuildId, Image};
 pub use crate::label::{Label, PerLabel};
 pub use crate::locator::{DEFAULT_MAX_EDGES, EdgeId, Locator, Scope, Trace};
-pub use crate::symbols::{Location, Symbols, is_std};
+pub use crate::symbols::{Location, SUBJECT_SECTION, Symbols, is_std};
 pub use crate::tape::{Recording, Step, Tape};
 
 /// What can go wrong in this crate.

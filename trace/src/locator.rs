@@ -45,10 +45,18 @@ pub enum Scope {
     },
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Part {
+    Subject,
+    /// The entry to a `subject` call, or std alone.
+    Filler,
+    Other,
+}
+
 #[derive(Debug)]
 struct Edge {
     location: Location,
-    in_subject: bool,
+    part: Part,
 }
 
 /// Makes traces, and remembers where their edges are.
@@ -72,8 +80,8 @@ impl Locator {
 
     /// The trace of a recording, cut at `max_edges`.
     ///
-    /// An edge of std with no frame of the subject around it is left out. A `subject` call that
-    /// took no other edges keeps them, so that every call has a trace.
+    /// The edge into a `subject` call's closure is left out, and so is an edge of std with no frame
+    /// of the subject around it. A call that took no others keeps them, so that each has a trace.
     pub fn trace(&mut self, recording: &Recording, max_edges: usize) -> Trace {
         let mut trace = Trace::default();
         for (index, steps) in recording.steps.split(|step| *step == Step::Call).enumerate() {
@@ -82,12 +90,16 @@ impl Locator {
                 Step::Edge { id, address } => Some((id, address)),
                 Step::Call => None,
             });
-            let own = edges.clone().filter(|&(id, address)| self.in_subject(id, address));
-            trace.edges.extend(own.map(|(id, _)| id));
-            if index > 0 {
-                trace.calls.push(start);
-                if trace.edges.len() == start {
-                    trace.edges.extend(edges.map(|(id, _)| id));
+            let entry = edges.clone().find(|&(_, address)| self.symbols.is_subject_call(address));
+            if let Some((id, address)) = entry {
+                let locate = || Edge { location: self.symbols.entry(address), part: Part::Filler };
+                self.edges.entry(id).or_insert_with(locate);
+            }
+            trace.calls.extend((index > 0).then_some(start));
+            for wanted in [Part::Subject, Part::Filler] {
+                if trace.edges.len() == start && (wanted == Part::Subject || index > 0) {
+                    let kept = edges.clone().filter(|&(id, at)| self.part(id, at) == wanted);
+                    trace.edges.extend(kept.map(|(id, _)| id));
                 }
             }
         }
@@ -102,18 +114,20 @@ impl Locator {
         self.edges.get(&edge).map(|edge| &edge.location)
     }
 
-    fn in_subject(&mut self, id: EdgeId, address: u32) -> bool {
-        let edge = self.edges.entry(id).or_insert_with(|| match self.symbols.blame(address) {
-            None => Edge { location: self.symbols.describe(address), in_subject: false },
-            Some(location) => {
-                let in_subject = match &self.scope {
-                    Scope::Window => true,
-                    Scope::Dependencies { package } => !in_package(&location.file, package),
-                };
-                Edge { location, in_subject }
+    fn part(&mut self, id: EdgeId, address: u32) -> Part {
+        let locate = || match (self.symbols.blame(address), &self.scope) {
+            (Some(location), Scope::Dependencies { package })
+                if in_package(&location.file, package) =>
+            {
+                Edge { location, part: Part::Other }
             }
-        });
-        edge.in_subject
+            (Some(location), _) => Edge { location, part: Part::Subject },
+            (None, _) => match self.symbols.in_std_alone(address) {
+                Some(location) => Edge { location, part: Part::Filler },
+                None => Edge { location: Location::default(), part: Part::Other },
+            },
+        };
+        self.edges.entry(id).or_insert_with(locate).part
     }
 }
 

@@ -1,12 +1,17 @@
 //! From an address in a library to a line of source.
 
 use std::fmt;
+use std::ops::Range;
 use std::path::Path;
 
 use addr2line::Loader;
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
+
+/// The ELF section of the functions that `subject` runs closures in. A library has it only if
+/// something in it calls `subject`.
+pub const SUBJECT_SECTION: &str = ".oraclefuzz.subject";
 
 /// A line of source, and the function that it is in.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -24,7 +29,10 @@ impl Location {
     fn is_users(&self) -> bool {
         let function = self.function.trim_start_matches(['<', '&']);
         let ours = function.starts_with("oraclefuzz::") || function.contains(" as oraclefuzz::");
-        !(self.file.is_empty() || ours || is_std(&self.file))
+        // A prologue can have its own function's line, and the name of the first thing inlined there.
+        let named_std =
+            ["core::", "alloc::", "std::"].iter().any(|it| self.function.starts_with(it));
+        !(self.file.is_empty() || ours || named_std || is_std(&self.file))
     }
 }
 
@@ -44,12 +52,15 @@ pub fn is_std(file: &str) -> bool {
 /// The debug information of one library. Addresses are return addresses, from its start.
 pub struct Symbols {
     loader: Loader,
+    subject_calls: Range<u64>,
 }
 
 impl Symbols {
     /// Maps the library at `path`. Its debug information is parsed as it is needed.
     pub fn load(path: &Path) -> Result<Self, Error> {
-        Ok(Self { loader: Loader::new(path).map_err(|cause| Error::library(path, cause))? })
+        let loader = Loader::new(path).map_err(|cause| Error::library(path, cause))?;
+        let section = loader.get_section_range(SUBJECT_SECTION.as_bytes());
+        Ok(Self { subject_calls: section.map_or(0..0, |it| it.begin..it.end), loader })
     }
 
     /// The functions at an instruction, from the innermost inlined one outwards.
@@ -62,7 +73,8 @@ impl Symbols {
             found.push(Location {
                 file: at.and_then(|at| at.file).unwrap_or_default().to_owned(),
                 line: at.and_then(|at| at.line).unwrap_or(0),
-                function: function.unwrap_or_default().into_owned(),
+                // `target!` wraps the harness's closure in items that its author never wrote.
+                function: function.unwrap_or_default().replace("::_::oraclefuzz_serve", ""),
             });
         }
         found
@@ -81,17 +93,23 @@ impl Symbols {
         first.or_else(|| users.find(|at| at.line != 0)).or(Some(innermost))
     }
 
-    /// The best name for a call that [`blame`](Self::blame) has none for.
-    pub(crate) fn describe(&self, address: u32) -> Location {
+    /// The innermost frame at a call, if every frame there is std's.
+    pub(crate) fn in_std_alone(&self, address: u32) -> Option<Location> {
+        let frames = self.frames(u64::from(address).saturating_sub(1));
+        frames.first().filter(|_| frames.iter().all(|frame| is_std(&frame.file))).cloned()
+    }
+
+    /// Whether a call lies in the function that `subject` runs a closure in.
+    pub(crate) fn is_subject_call(&self, address: u32) -> bool {
+        self.subject_calls.contains(&address.into())
+    }
+
+    /// Names the entry to such a function by what was inlined there, or else by the closure.
+    pub(crate) fn entry(&self, address: u32) -> Location {
         let call = u64::from(address).saturating_sub(1);
-        let innermost = self.frames(call).into_iter().next().unwrap_or_default();
-        if is_std(&innermost.file) {
-            return innermost;
-        }
-        // This is the entry to a `subject` call. Name what was inlined there, or else the closure.
         let lines: Vec<Location> = self.lines_around(call).collect();
         let inlined = lines.iter().find(|at| !at.function.contains("{closure"));
-        inlined.or(lines.first()).cloned().unwrap_or(innermost)
+        inlined.or(lines.first()).cloned().or_else(|| self.frames(call).pop()).unwrap_or_default()
     }
 
     /// The users' lines in the compiled function that holds `instruction`, in address order.

@@ -9,7 +9,7 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use ahash::AHashMap;
 use oraclefuzz::abi::{self, Bytes, Engine, Site, bump, mode, window};
 use oraclefuzz::{Evidence, Value};
-use oraclefuzz_trace::{Image, Scope, Symbols, recorder};
+use oraclefuzz_trace::{Image, SUBJECT_SECTION, Scope, Symbols, recorder};
 
 use super::panics::Panics;
 use crate::counts::{Counts, MAX_FAILURES};
@@ -101,7 +101,7 @@ impl Ledger {
             panics: Panics::new(Symbols::load(path)?),
         };
         Ok(Box::leak(Box::new(Self {
-            scoped: image.section(abi::SUBJECT_SECTION).is_some(),
+            scoped: image.section(SUBJECT_SECTION).is_some(),
             image,
             package,
             counts,

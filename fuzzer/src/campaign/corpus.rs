@@ -10,6 +10,7 @@ use oraclefuzz_trace::dataset::input_id;
 
 use super::Settings;
 use crate::inputs::{files_in, read_start};
+use crate::ipc::protocol::Entry;
 use crate::store::write_input;
 use crate::terminal::{count, counted, show_path, warn};
 
@@ -23,7 +24,7 @@ pub struct Corpus {
     /// The inputs that no worker has begun, shortest first.
     pub seeds: Vec<Vec<u8>>,
     /// The inputs that workers have kept in this call, by id.
-    entries: BTreeMap<String, Vec<u8>>,
+    entries: BTreeMap<String, Entry>,
     /// The ids of the inputs that were in the folder before. Their files are never touched.
     found_on_disk: AHashSet<String>,
 }
@@ -65,9 +66,9 @@ impl Corpus {
     }
 
     /// Shortest first, so that each feature goes to the shortest entry that has it.
-    pub fn entries(&self) -> Vec<Vec<u8>> {
-        let mut entries: Vec<Vec<u8>> = self.entries.values().cloned().collect();
-        entries.sort_by_key(Vec::len);
+    pub fn entries(&self) -> Vec<Entry> {
+        let mut entries: Vec<Entry> = self.entries.values().cloned().collect();
+        entries.sort_by_key(|entry| entry.input.len());
         entries
     }
 
@@ -87,8 +88,12 @@ impl Corpus {
         if !self.found_on_disk.contains(&id) && !self.entries.contains_key(&id) {
             self.save(input)?;
         }
-        self.entries.insert(id, input.to_vec());
+        self.entries.entry(id).or_insert_with(|| Entry { input: input.to_vec(), fuzzed: false });
         Ok(())
+    }
+
+    pub fn mark_fuzzed(&mut self, input: &[u8]) {
+        self.entries.entry(input_id(input)).and_modify(|entry| entry.fuzzed = true);
     }
 
     /// Puts a trimmed input in place of the one that it came from.

@@ -28,12 +28,20 @@ pub struct Job {
     pub max_len: usize,
     pub tokens: Vec<Vec<u8>>,
     /// The corpus of the worker that this one replaces. Running it again does not count.
-    pub known: Vec<Vec<u8>>,
+    pub known: Vec<Entry>,
     /// Inputs that have not been run yet.
     pub seeds: Vec<Vec<u8>>,
     /// The [`input_hash`]es of inputs that are known to kill a worker.
     pub fatal: Vec<u64>,
     pub sample_limits: PerLabel<u64>,
+}
+
+/// An input of the corpus.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Entry {
+    pub input: Vec<u8>,
+    /// Whether it has had a whole turn, in which its comparisons were solved.
+    pub fuzzed: bool,
 }
 
 pub fn input_hash(input: &[u8]) -> u64 {
@@ -75,6 +83,8 @@ pub enum Report {
         from: Vec<u8>,
         to: Vec<u8>,
     },
+    /// An entry has had its first whole turn.
+    Fuzzed(Vec<u8>),
     /// An input for the fair sample.
     Sample(Label, Vec<u8>),
     Replayed(Replayed),

@@ -66,7 +66,7 @@ impl<EM, S: HasExecutions, Z> Executor<EM, BytesInput, S, Z> for HarnessExecutor
         input: &BytesInput,
     ) -> Result<ExitKind, Error> {
         let (shared, input): (_, &[u8]) = (self.shared, input.as_ref());
-        if shared.stop.load(Relaxed) || *state.executions() >= self.runs {
+        if shared.stop.load(Relaxed) || *state.executions() + self.increment > self.runs {
             return Err(Error::shutting_down());
         }
         // A skipped input counts, or a harness that dies of every input would never reach `--runs`.

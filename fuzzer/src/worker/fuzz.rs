@@ -7,7 +7,7 @@ use libafl::inputs::BytesInput;
 use libafl::mutators::Tokens;
 use libafl::schedulers::Scheduler;
 use libafl::stages::Stage;
-use libafl::state::{HasCorpus, HasExecutions, HasMaxSize, HasRand, StdState};
+use libafl::state::{HasCorpus, HasExecutions, HasMaxSize, HasRand, HasSolutions, StdState};
 use libafl::{Error, Evaluator, Fuzzer, HasMetadata, HasScheduler, StdFuzzer, feedback_or};
 use libafl_bolts::rands::{Rand, StdRand};
 use libafl_bolts::tuples::tuple_list;
@@ -24,7 +24,7 @@ use super::mutations::mutator;
 use super::scheduler::PowerScheduler;
 use super::trim::TrimStage;
 use super::uplink::{Source, Uplink};
-use crate::ipc::protocol::{Job, Report};
+use crate::ipc::protocol::{Entry, Job, Report};
 
 pub type State =
     StdState<InMemoryCorpus<BytesInput>, BytesInput, StdRand, InMemoryCorpus<BytesInput>>;
@@ -33,8 +33,8 @@ pub type State =
 const FIRST_LEN: usize = 8;
 /// The runs without a new entry after which inputs may be an eighth longer.
 const STALL: u64 = 2_000;
-/// The turns credited to an inherited entry. Were it taken for new, its comparisons would be solved
-/// again at once, and would lead to the very death that the last worker met.
+/// The turns credited to an entry that an earlier worker fuzzed. Were it taken for new, a subject
+/// that often dies would get nothing but the same comparisons solved again.
 const INHERITED_TURNS: usize = 4;
 
 /// Fuzzes until the job is done, or the supervisor says to stop.
@@ -65,31 +65,50 @@ fn fuzz(harness: Harness, link: &'static Link, job: Job) -> Result<(), Error> {
     )?;
     state.add_metadata(Tokens::from(job.tokens));
 
-    let mut revisit = RevisitStage::tracing(&traces);
+    // Running a solution again is no new hit, and no step of the search.
+    let mut stage = RevisitStage::tracing(&traces);
+    let mut revisit =
+        |fuzzer: &mut _, executor: &mut HarnessExecutor, state: &mut State, uplink: &mut Uplink| {
+            if state.solutions().is_empty() {
+                return Ok(());
+            }
+            executor.set_counting(false);
+            stage.perform(fuzzer, executor, state, uplink)?;
+            executor.set_counting(true);
+            uplink.send_traces(state)
+        };
     let mut stages = tuple_list!(
         TrimStage,
         ComparisonStage::new(harness).with_max_len(job.max_len),
         HavocStage::new(mutator(), job.max_len),
-        RevisitStage::tracing(&traces),
     );
     let fuzzer = &mut StdFuzzer::new(PowerScheduler::default(), feedback, objective);
     let observers = tuple_list!(counters, oracles, traces);
     let executor = &mut HarnessExecutor::new(harness, link.shared, observers, &job.fatal);
     let uplink = &mut Uplink::new(link);
 
-    let longest = job.known.iter().chain(&job.seeds).map(Vec::len).max().unwrap_or(0);
+    let longest = job
+        .known
+        .iter()
+        .map(|entry| &entry.input)
+        .chain(&job.seeds)
+        .map(Vec::len)
+        .max()
+        .unwrap_or(0);
     state.set_max_size((min_len + FIRST_LEN).max(longest).min(job.max_len));
     let mut load = |state: &mut State, source: Source, input: Vec<u8>| {
         uplink.source = source;
         executor.set_counting(source != Source::Known);
         executor.runs = if source == Source::Search { job.runs } else { u64::MAX };
         fuzzer.evaluate_input(state, executor, uplink, &input.into())?;
-        revisit.perform(fuzzer, executor, state, uplink)?;
-        uplink.send_traces(state)
+        revisit(fuzzer, executor, state, uplink)
     };
-    job.known.into_iter().try_for_each(|input| load(state, Source::Known, input))?;
-    for id in state.corpus().ids() {
-        state.corpus().get(id)?.borrow_mut().set_scheduled_count(INHERITED_TURNS);
+    for Entry { input, fuzzed } in job.known {
+        let id = state.corpus().peek_free_id();
+        load(state, Source::Known, input)?;
+        if let (Ok(entry), true) = (state.corpus().get(id), fuzzed) {
+            entry.borrow_mut().set_scheduled_count(INHERITED_TURNS);
+        }
     }
     for input in job.seeds {
         link.shared.seeds_begun.fetch_add(1, Relaxed);
@@ -109,8 +128,11 @@ fn fuzz(harness: Harness, link: &'static Link, job: Job) -> Result<(), Error> {
 
     let mut progress = (state.corpus().count(), *state.executions());
     loop {
-        fuzzer.fuzz_one(&mut stages, executor, state, uplink)?;
-        uplink.send_traces(state)?;
+        let turn = fuzzer.fuzz_one(&mut stages, executor, state, uplink);
+        let id = revisit(fuzzer, executor, state, uplink).and(turn)?;
+        if state.corpus().get(id)?.borrow().scheduled_count() == 1 {
+            link.send(&Report::Fuzzed(state.corpus().cloned_input_for_id(id)?.into_inner()))?;
+        }
         let now = (state.corpus().count(), *state.executions());
         if now.0 > progress.0 {
             progress = now;

@@ -29,31 +29,51 @@ pub fn install(shared: &'static Shared, image: &'static Image) {
     unsafe {
         libc::sigaltstack(&stack, ptr::null_mut());
         let mut action: libc::sigaction = mem::zeroed();
-        action.sa_sigaction = on_signal as extern "C" fn(c_int) as usize;
-        action.sa_flags = libc::SA_ONSTACK;
+        action.sa_sigaction = on_signal as extern "C" fn(c_int, _, _) as usize;
+        action.sa_flags = libc::SA_ONSTACK | libc::SA_SIGINFO;
         for signal in [SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP, LIMIT_SIGNAL] {
             libc::sigaction(signal, &action, ptr::null_mut());
         }
-        libc::atexit(record_stack);
+        libc::atexit(on_exit);
     }
 }
 
-extern "C" fn on_signal(signal: c_int) {
+extern "C" fn on_exit() {
+    record_stack(0);
+}
+
+extern "C" fn on_signal(
+    signal: c_int,
+    _: *const libc::siginfo_t,
+    context: *const libc::ucontext_t,
+) {
     if let Some((shared, _)) = CONTEXT.get() {
         let _ = shared.signal.compare_exchange(0, signal, Relaxed, Relaxed);
     }
-    record_stack();
+    // SAFETY: the kernel passes the interrupted thread's context.
+    record_stack(interrupted_at(unsafe { &(*context).uc_mcontext }));
     // SAFETY: this is safe in a handler. Raising the signal again could write a core file each time.
     unsafe { libc::_exit(128 + signal) }
 }
 
-extern "C" fn record_stack() {
+fn interrupted_at(registers: &libc::mcontext_t) -> usize {
+    #[cfg(target_arch = "x86_64")]
+    return registers.gregs[libc::REG_RIP as usize] as usize;
+    #[cfg(target_arch = "aarch64")]
+    return registers.pc as usize;
+    #[cfg(target_arch = "riscv64")]
+    return registers.__gregs[0] as usize;
+}
+
+fn record_stack(interrupted_at: usize) {
     static RECORDING: AtomicBool = AtomicBool::new(false);
     let (Some((shared, image)), false) = (CONTEXT.get(), RECORDING.swap(true, Relaxed)) else {
         return;
     };
     let mut slots = shared.stack.iter();
-    let record = |frame: &backtrace::Frame| match image.offset(frame.ip().addr()) {
+    // Every other address lies just past its instruction, as return addresses do.
+    let past = |address: usize| address + usize::from(address == interrupted_at);
+    let record = |frame: &backtrace::Frame| match image.offset(past(frame.ip().addr())) {
         Some(offset) => slots.next().map(|slot| slot.store(offset, Relaxed)).is_some(),
         None => true,
     };

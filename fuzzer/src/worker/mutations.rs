@@ -109,7 +109,7 @@ fn repeat_range(bytes: &mut Vec<u8>, room: usize, rand: &mut StdRand) -> bool {
     }
     let range = short_range(bytes.len(), 6, rand);
     // Mostly a few times, since a long run is slow and seldom new.
-    let most = 2 << (rand.next().trailing_zeros() / 2).min(8);
+    let most = 2 << rand.next().trailing_zeros().min(8);
     let times = rand.between(1, most).min(room / range.len());
     let copies = bytes[range.clone()].repeat(times);
     times > 0 && replace(bytes, range.end..range.end, &copies, room)

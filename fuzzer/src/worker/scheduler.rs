@@ -10,8 +10,9 @@ use std::collections::BinaryHeap;
 use libafl::corpus::{Corpus, CorpusId, Testcase};
 use libafl::inputs::BytesInput;
 use libafl::schedulers::Scheduler;
-use libafl::state::{HasCorpus, HasExecutions};
+use libafl::state::{HasCorpus, HasExecutions, HasRand};
 use libafl::{Error, HasMetadata};
+use libafl_bolts::rands::Rand;
 use oraclefuzz_feedback::{CostMetadata, CoverageMetadata};
 
 use super::fuzz::State;
@@ -59,11 +60,15 @@ pub struct PowerScheduler {
 }
 
 impl Scheduler<BytesInput, State> for PowerScheduler {
-    fn on_add(&mut self, _: &mut State, id: CorpusId) -> Result<(), Error> {
-        let due = self.turn.as_mut().map_or(0, |turn| {
-            turn.fruitful = true;
-            turn.ticket.due
-        });
+    fn on_add(&mut self, state: &mut State, id: CorpusId) -> Result<(), Error> {
+        let due = match &mut self.turn {
+            Some(turn) => {
+                turn.fruitful = true;
+                turn.ticket.due
+            }
+            // Each worker starts in another order, or one deadly entry could starve all behind it.
+            None => state.rand_mut().next() % OVERHEAD,
+        };
         self.queue.push(Reverse(Ticket { due, id, barren_turns: 0 }));
         Ok(())
     }

@@ -1,5 +1,5 @@
-//! Built twice, to measure what failing costs: as `half_failing`, its check fails for half of all
-//! inputs, and as `never_failing` for none.
+// Built twice, to measure what failing costs: as `half_failing`, its check fails for half of all
+// inputs, and as `never_failing` for none.
 
 use std::hint::black_box;
 

@@ -1,0 +1,6 @@
+//! Lets the example's executable export the callbacks that a harness library binds to.
+
+fn main() {
+    println!("cargo::rerun-if-changed=build.rs");
+    println!("cargo::rustc-link-arg-examples=-rdynamic");
+}

@@ -1,0 +1,105 @@
+//! `export`.
+
+use std::collections::HashSet;
+use std::fs;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+
+use crate::tool::*;
+
+pub fn input_of(row: &Value) -> Vec<u8> {
+    BASE64_STANDARD.decode(text(&row["input"])).unwrap()
+}
+
+/// Checks the demo's dataset in the folder `data`, and returns its rows and its manifest.
+pub fn check_demo_dataset(campaign: &Campaign) -> (Vec<Value>, Value) {
+    let rows = json_lines(&campaign.path("data/traces.jsonl"));
+    let replayed = campaign.replay(&rows.iter().map(input_of).collect::<Vec<_>>());
+    assert_eq!(replayed.len(), rows.len());
+    for (row, run) in rows.iter().zip(replayed) {
+        assert_eq!((&row["label"], &row["failed"]), (&run["label"], &run["failed"]));
+        assert_eq!(list(&row["calls"]).len(), if row["label"] == "unknown" { 0 } else { 3 });
+    }
+    assert_eq!(rows.iter().map(|row| text(&row["id"])).collect::<HashSet<_>>().len(), rows.len());
+
+    let edges = json_lines(&campaign.path("data/edges.jsonl"));
+    let used: HashSet<u64> = rows.iter().flat_map(|row| list(&row["edges"])).map(number).collect();
+    assert_eq!(used, edges.iter().map(|row| number(&row["edge"])).collect());
+    for edge in &edges {
+        assert!(
+            text(&edge["file"]).ends_with("strsim-0.10.0/src/lib.rs") && number(&edge["line"]) > 0,
+            "{edge}"
+        );
+        assert!(text(&edge["function"]).contains("strsim::"), "{edge}");
+    }
+
+    let manifest: Value =
+        serde_json::from_slice(&fs::read(campaign.path("data/manifest.json")).unwrap()).unwrap();
+    for label in ["pass", "fail", "unknown"] {
+        assert_eq!(
+            manifest["counts"][label],
+            rows.iter().filter(|row| row["label"] == label).count()
+        );
+    }
+    let failing = rows.iter().find(|row| row["label"] == "fail").unwrap();
+    assert_eq!(campaign.trace(&input_of(failing))["edges"], failing["edges"]);
+    (rows, manifest)
+}
+
+#[test]
+fn the_demos_export_has_thousands_of_rows_that_agree_with_replay() {
+    let campaign = Campaign::new(harnesses().join("demo"), "jaro");
+    let run = campaign.json("run --seed 1 --runs 1500000", 1);
+    campaign.json("export --out data", 0);
+    let (rows, manifest) = check_demo_dataset(&campaign);
+    for label in ["pass", "fail"] {
+        let drawn =
+            rows.iter().filter(|row| row["label"] == label && row["origin"] == "sample").count();
+        assert!((2000..=4096).contains(&drawn), "{drawn} {label}");
+    }
+    assert!(
+        ["corpus", "finding"].iter().all(|origin| rows.iter().any(|row| row["origin"] == *origin))
+    );
+    assert_eq!(manifest["sampling"]["runs"], run["labels"]);
+    assert_eq!(
+        json!([manifest["format_version"], manifest["target"], manifest["scoped"]]),
+        json!([1, "jaro", true])
+    );
+}
+
+#[test]
+fn rows_can_be_selected_by_origin_label_oracle_and_finding() {
+    let campaign = Campaign::puzzle("panics");
+    let run = campaign.json("run --seed 1 --runs 3000", 1);
+    let rows = |flags: &[&str]| {
+        Done::of(campaign.command("export --out data").args(flags)).exits(0);
+        let rows = json_lines(&campaign.path("data/traces.jsonl"));
+        assert!(!rows.is_empty(), "{flags:?}");
+        rows
+    };
+    assert!(
+        rows(&["--origin=corpus", "--label=pass"])
+            .iter()
+            .all(|it| it["origin"] == "corpus" && it["label"] == "pass")
+    );
+    assert!(
+        rows(&["--oracle=before the panic"])
+            .iter()
+            .all(|it| input_of(it)[0] == 5 && it["cut_short"] == true)
+    );
+    let second =
+        find(&run["findings"], "location", &place_of("src/bin/panics.rs", "second assertion"));
+    assert!(rows(&["--finding", text(&second["id"])]).iter().all(|it| input_of(it)[0] == 2));
+    campaign.call("export --out data --oracle typo").exits(2).says("no oracle \"typo\"");
+}
+
+#[test]
+fn export_overwrites_nothing_but_a_dataset() {
+    let campaign = Campaign::puzzle("arms");
+    campaign.call("export --out data").exits(2).says("nothing to export yet");
+    campaign.json("run --runs 100", 0);
+    campaign.write("data/manifest.json", "{\"name\": \"my app\"}");
+    campaign.call("export --out data").exits(2).says("not a dataset");
+    assert!(fs::read_to_string(campaign.path("data/manifest.json")).unwrap().contains("my app"));
+}

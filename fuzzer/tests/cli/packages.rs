@@ -1,0 +1,122 @@
+//! A user's own crate, from `init` on.
+
+use std::fs;
+use std::path::PathBuf;
+
+use serde_json::json;
+use tempfile::TempDir;
+
+use crate::tool::*;
+
+/// A library crate after `init`, in a folder whose name needs quoting.
+pub struct Crate(TempDir);
+
+impl Crate {
+    /// Tests share a target folder, so each names its target differently.
+    pub fn new(target: &str) -> Self {
+        let made = Self(tempfile::Builder::new().prefix("it's a crate ").tempdir().unwrap());
+        made.write(
+            "Cargo.toml",
+            "[package]\nname = \"my-lib\"\nversion = \"1.0.0\"\nedition = \"2021\"\n",
+        );
+        made.write("src/lib.rs", "");
+        made.call(&format!("init --target {target}")).exits(0);
+        made
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, text: &str) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), text).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    pub fn call(&self, words: &str) -> Done {
+        Done::of(tool().current_dir(&self.0).args(words.split(' ')))
+    }
+}
+
+#[test]
+fn init_add_list_and_run_work_with_no_flag() {
+    let made = Crate::new("first");
+    let done = made.call("oraclefuzz run first --runs 1000").exits(0).says("Nothing failed");
+    assert!(!done.stderr.contains("warning"), "{}", done.stderr);
+    assert!(made.path("fuzz/corpus/first").read_dir().unwrap().count() > 0);
+
+    let edited = format!("\u{feff}# mine\n{}", made.read("fuzz/Cargo.toml")).replace('\n', "\r\n");
+    made.write("fuzz/Cargo.toml", &edited);
+    made.call("add second-one").exits(0);
+    assert!(made.read("fuzz/Cargo.toml").contains("# mine"));
+    let listed = Done::of(tool().current_dir(made.path("src")).args(["list", "--json"])).exits(0);
+    assert_eq!(listed.json(), json!({ "targets": ["first", "second-one"] }));
+    made.call("run second-one --runs 10").exits(0);
+
+    made.call("init").exits(2).says("is a package already");
+    made.call("add first").exits(2).says("already");
+    made.call("add ../escape").exits(2).says("cannot name a target");
+}
+
+#[test]
+fn the_librarys_copy_follows_the_tool() {
+    let made = Crate::new("copied");
+    let (manifest, source) =
+        (made.read("fuzz/oraclefuzz/Cargo.toml"), made.read("fuzz/oraclefuzz/src/lib.rs"));
+    made.write("fuzz/oraclefuzz/Cargo.toml", &manifest.replace("copy = \"", "copy = \"older "));
+    made.write("fuzz/oraclefuzz/src/lib.rs", "// an older release");
+    made.call("list").exits(0).says("Updated the library");
+    assert_eq!(made.read("fuzz/oraclefuzz/src/lib.rs"), source);
+    fs::remove_dir_all(made.path("fuzz/oraclefuzz")).unwrap();
+    made.call("list").exits(0);
+    assert_eq!(made.read("fuzz/oraclefuzz/Cargo.toml"), manifest);
+}
+
+#[test]
+fn findings_keep_their_ids_when_lines_move_and_are_fixed_when_they_stop_failing() {
+    let made = Crate::new("edited");
+    made.write(
+        "fuzz/fuzz_targets/edited.rs",
+        "oraclefuzz::target!(|n: u8| oraclefuzz::check!(\"is odd\", my_lib::odd(n) % 2 == 1));",
+    );
+    let library = |first: &str, result: &str| {
+        made.write(
+            "src/lib.rs",
+            &format!(
+                "pub fn odd(n: u8) -> u8 {{\n{first}\nassert!(n < 200, \"large\");\n{result}\n}}"
+            ),
+        );
+    };
+    library("assert!(n != 250, \"special\");", "n");
+    let before = made.call("run edited --seed 1 --runs 5000 --json").exits(1).json();
+    let id_of = |message: &str| {
+        list(&before["findings"]).iter().find(|it| it["evidence"]["message"] == message).unwrap()["id"].clone()
+    };
+
+    // The input of the fixed panic now reaches the other one, which has moved.
+    library("\n\n", "n | 1");
+    let after =
+        made.call("run edited --seed 1 --runs 5000 --json").exits(1).says("no longer fails").json();
+    let [left] = list(&after["findings"]) else { panic!("{after:#}") };
+    assert_eq!(left["id"], id_of("large"));
+    assert!(text(&left["location"]).ends_with("src/lib.rs:5"), "{left}");
+    let all = made.call("findings edited --json").exits(0).json();
+    assert_eq!(list(&all["findings"]).iter().filter(|it| it["fixed"] == true).count(), 2);
+
+    library("let n = n / 2;", "n | 1");
+    made.call("run edited --seed 1 --runs 5000").exits(0);
+    library("let n = n / 2;", "n");
+    let back = made
+        .call("run edited --seed 1 --runs 5000 --json")
+        .exits(1)
+        .says("\"is odd\" failed")
+        .json();
+    assert_eq!(
+        each(&back["findings"], "id"),
+        [text(&find(&before["findings"], "oracle", "is odd")["id"])]
+    );
+}
