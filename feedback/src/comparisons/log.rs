@@ -79,6 +79,11 @@ pub extern "C" fn on_integers<const WIDTH: usize, const CONSTANT: bool>(
     if LOGGING.load(Relaxed) {
         // A register's bits above a narrow argument may hold anything.
         let [left, right] = [left, right].map(|value| value & (u64::MAX >> (64 - 8 * WIDTH)));
+        // Addresses are no use, and differ between runs, which would make a seed give another campaign.
+        let is_address = |value: u64| (1 << 46..1 << 48).contains(&value);
+        if is_address(right) && (left < 0x1_0000 || !CONSTANT) || is_address(left) && !CONSTANT {
+            return;
+        }
         let quota = if left.max(right) < 0x1_0000 { SMALL_NUMBERS_A_PLACE } else { OTHERS_A_PLACE };
         let comparison =
             Comparison::Integers { width: WIDTH, left, right, left_is_constant: CONSTANT };

@@ -51,7 +51,7 @@ where
         while runs_left > 0 {
             self.mutant.as_mut().clone_from(&self.entry);
             // Now and then two mutations go into each run, to reach further from the entry.
-            let stride = 1 + usize::from(state.rand_mut().next() % 8 == 0);
+            let stride = 1 + usize::from(state.rand_mut().below_or_zero(8) == 0);
             for _ in 0..DEPTH {
                 let mut mutated = false;
                 for _ in 0..stride {

@@ -93,6 +93,7 @@ fn insert_byte(bytes: &mut Vec<u8>, room: usize, rand: &mut StdRand) -> bool {
     room > 0
 }
 
+#[expect(clippy::ptr_arg, reason = "every edit has one signature")]
 fn replace_byte(bytes: &mut Vec<u8>, _: usize, rand: &mut StdRand) -> bool {
     let (at, byte) = (rand.below_or_zero(bytes.len()), likely_byte(bytes, rand));
     bytes.get_mut(at).is_some_and(|old| std::mem::replace(old, byte) != byte)

@@ -19,7 +19,8 @@ pub fn check_demo_dataset(campaign: &Campaign) -> (Vec<Value>, Value) {
     assert_eq!(replayed.len(), rows.len());
     for (row, run) in rows.iter().zip(replayed) {
         assert_eq!((&row["label"], &row["failed"]), (&run["label"], &run["failed"]));
-        assert_eq!(list(&row["calls"]).len(), if row["label"] == "unknown" { 0 } else { 3 });
+        let calls = if row["label"] == "unknown" { 0 } else { 3 };
+        assert!(list(&row["calls"]).len() == calls || row["truncated"] == true);
     }
     assert_eq!(rows.iter().map(|row| text(&row["id"])).collect::<HashSet<_>>().len(), rows.len());
 

@@ -80,10 +80,12 @@ macro_rules! scalars {
 
 scalars! {
     bool => |it| Value::Bool(*it);
-    i8, i16, i32, i64, i128, u8, u16, u32, u64 => |it| Value::Int(i128::from(*it));
+    i128 => |it| Value::Int(*it);
+    i8, i16, i32, i64, u8, u16, u32, u64 => |it| Value::Int(i128::from(*it));
     isize, usize => |it| Value::Int(*it as i128);
     u128 => |it| i128::try_from(*it).map_or(Value::Uint(*it), Value::Int);
-    f32, f64 => |it| Value::Float(f64::from(*it));
+    f32 => |it| Value::Float(f64::from(*it));
+    f64 => |it| Value::Float(*it);
     char, str, String => |it| Value::Text(it.to_string());
 }
 

@@ -12,7 +12,9 @@ fn run(word: &[u8]) {
     match word {
         b"abort" => std::process::abort(), // aborts
         // SAFETY: none. This is the planted bug.
-        b"segv" => unsafe { std::ptr::without_provenance_mut::<u8>(black_box(8)).write_volatile(1) },
+        b"segv" => unsafe {
+            std::ptr::without_provenance_mut::<u8>(black_box(8)).write_volatile(1)
+        },
         b"exit" => std::process::exit(0),
         b"recurse" => _ = black_box(recurse(0)),
         b"hang" => while black_box(true) {},

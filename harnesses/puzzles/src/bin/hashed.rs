@@ -5,7 +5,9 @@ use oraclefuzz::{check, target};
 const fn hash(bytes: &[u8]) -> u64 {
     match bytes {
         [] => 0,
-        [first, rest @ ..] => (hash(rest) ^ *first as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29),
+        [first, rest @ ..] => {
+            (hash(rest) ^ *first as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29)
+        }
     }
 }
 

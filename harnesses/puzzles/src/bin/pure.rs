@@ -12,7 +12,8 @@ target!(|(usage, number): (u8, u8)| match usage {
         }
     }
     b't' => {
-        let (first, second) = (subject(|| collatz_steps(number)), subject(|| collatz_steps(number)));
+        let (first, second) =
+            (subject(|| collatz_steps(number)), subject(|| collatz_steps(number)));
         check!("computed twice", first == second);
     }
     b'c' => _ = subject(|| collatz_steps(27)),

@@ -7,9 +7,9 @@ pub fn evaluate(program: &[u8]) -> u64 {
     let mut value = 1_u64;
     for &operation in program {
         value = match operation {
-            b'a' => black_box(value).wrapping_add(3), // arm a
-            b'b' => black_box(value).wrapping_mul(5), // arm b
-            b'c' => black_box(value).rotate_left(7),  // arm c
+            b'a' => black_box(value).wrapping_add(3),     // arm a
+            b'b' => black_box(value).wrapping_mul(5),     // arm b
+            b'c' => black_box(value).rotate_left(7),      // arm c
             _ => black_box(value) ^ u64::from(operation), // any other arm
         };
     }
