@@ -17,7 +17,7 @@ struct Options {
     /// Only these of the four subjects, or `failing`
     only: Vec<String>,
     /// The seconds of each trial
-    #[arg(long, default_value_t = 20)]
+    #[arg(long, default_value_t = 10)]
     seconds: u32,
     /// The trials of each engine on each subject. Tables show medians
     #[arg(long, default_value_t = 3)]

@@ -79,7 +79,8 @@ fn manifest() -> Result<String> {
     let (_, original) =
         FILES.iter().find(|(path, _)| *path == "Cargo.toml").context("no manifest is embedded")?;
     let mut manifest: DocumentMut = original.parse()?;
-    manifest.retain(|key, _| ["package", "features", "dependencies", "lints"].contains(&key));
+    manifest
+        .retain(|key, _| ["package", "lib", "features", "dependencies", "lints"].contains(&key));
     let package =
         manifest["package"].as_table_mut().context("the embedded manifest has no package")?;
     package.decor_mut().set_prefix(NOTICE);

@@ -29,6 +29,11 @@ mod worker;
 use std::env;
 use std::process::ExitCode;
 
+/// Leaves `malloc`'s heap to the subject alone. Its addresses, which its comparisons and even its
+/// paths depend on, are then the same for the same seed.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     if env::args_os().nth(1).is_some_and(|role| role == worker::ROLE) {
         worker::main()

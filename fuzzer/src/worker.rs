@@ -106,7 +106,7 @@ fn serve(link: &'static Link) -> Result<()> {
             Order::Fuzz(job) => return Ok(fuzz::run(harness, link, job)?),
             Order::Import(_) => bail!("an import came before its job"),
             Order::Describe(input) => {
-                Report::Described(shared.watched(&input, || harness.describe(&input)))
+                Report::Described(shared.watched(&input, |input| harness.describe(input)))
             }
             Order::Replay { input, traced } => {
                 Report::Replayed(replay(harness, shared, &input, traced))
@@ -118,7 +118,7 @@ fn serve(link: &'static Link) -> Result<()> {
 fn replay(harness: Harness, shared: &'static Shared, input: &[u8], traced: bool) -> Replayed {
     harness.set_explaining(true);
     harness.set_tracing(traced.then_some(&shared.tape));
-    shared.watched(input, || harness.run(input));
+    shared.watched(input, |input| harness.run(input));
     harness.set_tracing(None);
     let mut outcome = Outcome::default();
     harness.outcome(&mut outcome);

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use ahash::{AHashMap, AHashSet};
 use oraclefuzz_trace::Image;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 /// The most comparisons logged of one run.
 const CAPACITY: usize = 4096;
@@ -21,6 +22,18 @@ const MAX_STRING: usize = 128;
 pub enum Comparison {
     Integers { width: usize, left: u64, right: u64, left_is_constant: bool },
     Strings { left: Vec<u8>, right: Vec<u8>, left_is_constant: bool },
+}
+
+impl Comparison {
+    /// A hash that is the same on every machine.
+    pub fn seed(&self, salt: u64) -> u64 {
+        let hash =
+            |left: &[u8], right: &[u8]| xxh3_64_with_seed(left, xxh3_64_with_seed(right, salt));
+        match self {
+            Self::Integers { left, right, .. } => hash(&left.to_le_bytes(), &right.to_le_bytes()),
+            Self::Strings { left, right, .. } => hash(left, right),
+        }
+    }
 }
 
 struct Log {
@@ -79,8 +92,9 @@ pub extern "C" fn on_integers<const WIDTH: usize, const CONSTANT: bool>(
     if LOGGING.load(Relaxed) {
         // A register's bits above a narrow argument may hold anything.
         let [left, right] = [left, right].map(|value| value & (u64::MAX >> (64 - 8 * WIDTH)));
-        // Addresses are no use, and differ between runs, which would make a seed give another campaign.
-        let is_address = |value: u64| (1 << 46..1 << 48).contains(&value);
+        // Addresses and the distances between them are no use, and differ between processes, which
+        // would make a seed give another campaign.
+        let is_address = |value: u64| (1 << 34..1 << 48).contains(&(value as i64).unsigned_abs());
         if is_address(right) && (left < 0x1_0000 || !CONSTANT) || is_address(left) && !CONSTANT {
             return;
         }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use ahash::AHashSet;
-use libafl_bolts::rands::Rand;
+use libafl_bolts::rands::{Rand, StdRand};
 
 use super::log::Comparison;
 
@@ -29,12 +29,12 @@ impl Edit {
 }
 
 /// Collects the distinct edits of one input.
-struct Solver<'a, R> {
+struct Solver<'a> {
     input: &'a [u8],
     /// The input, and the zeros that a short one is read as ending in.
     padded: Vec<u8>,
     max_len: usize,
-    rand: &'a mut R,
+    rand: StdRand,
     edits: Vec<Edit>,
     seen: AHashSet<Edit>,
 }
@@ -47,14 +47,19 @@ pub fn edits(
     max_len: usize,
     rand: &mut impl Rand,
 ) -> Vec<Edit> {
+    // Each comparison has a seed of its own. One that depends on where memory lies, and so differs
+    // between processes, then changes nothing for the others.
+    let salt = rand.next();
+    let rand = StdRand::with_seed(0);
     // What chance is least likely to hit comes first. Equals come in a new order each time.
     let mut order: Vec<_> =
-        comparisons.iter().map(|it| (difficulty(it), rand.next(), it)).collect();
-    order.sort_unstable_by_key(|&(difficulty, tie, _)| (std::cmp::Reverse(difficulty), tie));
+        comparisons.iter().map(|it| (difficulty(it), it.seed(salt), it)).collect();
+    order.sort_unstable_by_key(|&(difficulty, seed, _)| (std::cmp::Reverse(difficulty), seed));
     let padded = [input, &[0; 8]].concat();
     let mut solver =
         Solver { input, padded, max_len, rand, edits: Vec::new(), seen: AHashSet::new() };
-    for (.., comparison) in order {
+    for (_, seed, comparison) in order {
+        solver.rand.set_seed(seed);
         if solver.edits.len() >= tries {
             break;
         }
@@ -104,7 +109,7 @@ fn places<'a>(bytes: &'a [u8], pattern: &'a [u8]) -> impl Iterator<Item = usize>
     starts.filter(move |(_, it)| it[0] == pattern[0] && *it == pattern).map(|(start, _)| start)
 }
 
-impl<R: Rand> Solver<'_, R> {
+impl Solver<'_> {
     fn add(&mut self, range: Range<usize>, with: &[u8]) {
         let edit = Edit { range, with: with.to_vec() };
         let len = edit.range.start + with.len() + edit.rest(self.input).len();
@@ -215,8 +220,6 @@ pub fn tokens(input: &[u8], comparisons: &[Comparison]) -> Vec<Vec<u8>> {
 
 #[cfg(test)]
 mod tests {
-    use libafl_bolts::rands::StdRand;
-
     use super::*;
 
     fn solved(input: &[u8], width: usize, found: u64, wanted: u64) -> Vec<Vec<u8>> {

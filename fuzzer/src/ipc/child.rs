@@ -103,6 +103,8 @@ impl Child {
         unsafe {
             command.pre_exec(move || {
                 libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
+                // So that a seed repeats even where the subject depends on addresses. Containers may refuse.
+                libc::personality(libc::ADDR_NO_RANDOMIZE as libc::c_ulong);
                 inherited
                     .iter()
                     .for_each(|&descriptor| _ = libc::fcntl(descriptor, libc::F_SETFD, 0));

@@ -42,22 +42,27 @@ pub struct Shared {
     pub counts: Counts,
     pub tape: Tape,
     input_len: AtomicUsize,
-    input: UnsafeCell<[u8; MAX_INPUT]>,
+    input: UnsafeCell<Aligned>,
 }
+
+#[repr(C, align(64))]
+struct Aligned([u8; MAX_INPUT]);
 
 // SAFETY: `input` is only copied to and from, and a reader checks `beat` or waits for the death.
 unsafe impl Sync for Shared {}
 
 impl Shared {
     /// Calls `run` under the supervisor's deadline, with `input` left where a death cannot take it.
+    /// `run` gets that copy, so an input has one alignment in a campaign and in its replay.
     #[inline]
-    pub fn watched<T>(&self, input: &[u8], run: impl FnOnce() -> T) -> T {
+    pub fn watched<T>(&self, input: &[u8], run: impl FnOnce(&[u8]) -> T) -> T {
         let len = input.len().min(MAX_INPUT);
         // SAFETY: `len` fits both, and only the worker's main thread writes here.
         unsafe { ptr::copy_nonoverlapping(input.as_ptr(), self.input.get().cast(), len) };
         self.input_len.store(len, Relaxed);
         self.beat.store(self.beat.load(Relaxed) + 1, Release);
-        let result = run();
+        // SAFETY: those bytes were just written, and stay as they are until the next call.
+        let result = run(unsafe { std::slice::from_raw_parts(self.input.get().cast(), len) });
         bump(&self.beat, 1);
         result
     }

@@ -7,7 +7,7 @@ fn is_wrong(data: &[u8]) -> bool {
     if data.starts_with(b"rare cause") {
         return std::hint::black_box(true);
     }
-    subjects::evaluate(data) % 2 == 0
+    subjects::evaluate(data).is_multiple_of(2)
 }
 
 target!(|data: &[u8]| check!("is right", !subject(|| is_wrong(data))));
