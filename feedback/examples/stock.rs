@@ -39,6 +39,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let edges = HitcountsMapObserver::new(StdMapObserver::from_mut_slice("edges", counters));
     let mut feedback = feedback_or!(
         MaxMapFeedback::new(&edges),
+        plugin::SteeringFeedback::new(&oracles), // +
         plugin::SampleFeedback::new(&oracles) // +
     );
     let mut objective = feedback_or!(

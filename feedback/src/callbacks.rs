@@ -10,7 +10,7 @@
 /// | `counters` | nothing, but the library calls it once | `sancov_8bit` |
 /// | `edges` | traces | `sancov_pcguard_*` |
 /// | `comparisons` | [`ComparisonStage`](crate::ComparisonStage), for numbers | `sancov_cmplog`, `sancov_value_profile` |
-/// | `memory` | [`ComparisonStage`](crate::ComparisonStage), for keywords | nothing |
+/// | `memory` | [`ComparisonStage`](crate::ComparisonStage), for keywords; byte budgets | nothing |
 #[macro_export]
 macro_rules! export_callbacks {
     ($($group:ident),+ $(,)?) => {
@@ -41,6 +41,14 @@ macro_rules! export_callbacks {
     (@memory) => {
         $crate::__with_caller!(__wrap_memcmp, $crate::__private::on_bytes, "rcx" "x3" "a3");
         $crate::__with_caller!(__wrap_bcmp, $crate::__private::on_bytes, "rcx" "x3" "a3");
+        $crate::export_callbacks!(@jump __wrap_malloc malloc);
+        $crate::export_callbacks!(@jump __wrap_calloc calloc);
+        $crate::export_callbacks!(@jump __wrap_realloc realloc);
+        $crate::export_callbacks!(@jump __wrap_posix_memalign posix_memalign);
+    };
+    (@jump $name:ident $body:ident) => {
+        // The body takes three arguments at most, and ignores the fourth.
+        $crate::__with_caller!($name, $crate::__private::$body, "rcx" "x3" "a3");
     };
 }
 

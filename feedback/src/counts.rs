@@ -1,6 +1,6 @@
 //! Everything that a harness's runs count.
 
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use oraclefuzz::abi::Tally;
 use oraclefuzz_trace::PerLabel;
@@ -20,6 +20,10 @@ pub struct Counts {
     pub runs: PerLabel<AtomicU64>,
     /// Runs whose bytes did not decode.
     pub undecodable: AtomicU64,
+    /// Runs that a sanitizer saw.
+    pub sanitized: AtomicU64,
+    /// Set while the other version runs, so that a fault there is not blamed on this one.
+    pub in_other_version: AtomicBool,
     /// By index in [`Harness::sites`](crate::Harness::sites).
     pub sites: [Tally; MAX_SITES],
     /// The runs that met each failure, by [`FailureId`](crate::FailureId).
@@ -28,7 +32,7 @@ pub struct Counts {
 
 impl Counts {
     pub(crate) fn leak() -> &'static Self {
-        // SAFETY: every field is a number, for which zero is valid.
+        // SAFETY: every field is a number or a flag, for which zero is valid.
         Box::leak(unsafe { Box::new_zeroed().assume_init() })
     }
 }

@@ -38,28 +38,47 @@ impl Feature {
 /// them. Feedbacks then read those few lines instead of the map.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct CountersObserver {
+    /// The harness's, and the other version's if there is one.
     #[serde(skip)]
-    scanner: Option<Scanner>,
-    #[serde(skip)]
+    maps: Vec<Map>,
+}
+
+#[derive(Debug)]
+struct Map {
+    scanner: Scanner,
     pattern: Pattern,
+    /// The lines of the maps before it.
+    offset: usize,
 }
 
 impl CountersObserver {
     /// Observes `harness`, with the fastest pass that this processor has.
     pub fn new(harness: Harness) -> Self {
-        // SAFETY: the counters are writable, and the library stays loaded.
-        let scanner = unsafe { Scanner::new(harness.image().counters()) };
-        let mut pattern = Pattern::default();
-        // Loading the library ran some of its code.
-        scanner.take(&mut pattern);
-        Self { scanner: Some(scanner), pattern }
+        let mut observer = Self { maps: Vec::new() };
+        for harness in [harness].into_iter().chain(harness.other_version()) {
+            // SAFETY: the counters are writable, and the library stays loaded.
+            let scanner = unsafe { Scanner::new(harness.image().counters()) };
+            observer.maps.push(Map { scanner, pattern: Pattern::default(), offset: observer.lines() });
+        }
+        // Loading a library ran some of its code.
+        observer.take();
+        observer
+    }
+
+    fn lines(&self) -> usize {
+        self.maps.last().map_or(0, |last| last.offset + last.scanner.lines())
+    }
+
+    #[inline]
+    fn take(&mut self) {
+        self.maps.iter_mut().for_each(|map| map.scanner.take(&mut map.pattern));
     }
 
     /// Whether the last run had every one of `features`.
     pub fn covers(&self, features: &[Feature]) -> bool {
         features.iter().all(|feature| {
             let edge = feature.edge() as usize;
-            let line = self.pattern.line(edge / LINE);
+            let line = self.maps.iter().find_map(|map| map.pattern.line((edge / LINE).checked_sub(map.offset)?));
             line.is_some_and(|line| line[edge % LINE] == 1 << (feature.0 & 7))
         })
     }
@@ -70,9 +89,7 @@ crate::named!(CountersObserver, "counters");
 impl<I, S> Observer<I, S> for CountersObserver {
     #[inline]
     fn post_exec(&mut self, _: &mut S, _: &I, _: &ExitKind) -> Result<(), Error> {
-        if let Some(scanner) = &self.scanner {
-            scanner.take(&mut self.pattern);
-        }
+        self.take();
         Ok(())
     }
 }
@@ -84,17 +101,17 @@ pub struct SeenCounters(Vec<Line>);
 impl SeenCounters {
     #[inline]
     fn lacks_any(&mut self, observer: &CountersObserver) -> bool {
-        let Some(scanner) = &observer.scanner else { return false };
         if self.0.is_empty() {
-            self.0 = vec![[0; LINE]; scanner.lines()];
+            self.0 = vec![[0; LINE]; observer.lines()];
         }
-        scanner.any_new(&observer.pattern, &self.0)
+        observer.maps.iter().any(|map| map.scanner.any_new(&map.pattern, &self.0[map.offset..]))
     }
 
     #[cold]
-    fn add(&mut self, pattern: &Pattern) -> CoverageMetadata {
+    fn add(&mut self, observer: &CountersObserver) -> CoverageMetadata {
         let mut added = CoverageMetadata::default();
-        for (index, line) in pattern.lines() {
+        let maps = observer.maps.iter();
+        for (index, line) in maps.flat_map(|map| map.pattern.lines().map(|(at, line)| (map.offset + at, line))) {
             for (offset, (&bucket, seen)) in line.iter().zip(&mut self.0[index]).enumerate() {
                 if bucket & !*seen != 0 {
                     added.features.push(Feature::of_bucket((index * LINE + offset) as u32, bucket));
@@ -112,7 +129,7 @@ impl Footprint for CountersObserver {
 
     #[inline]
     fn mark(&self, seen: &mut Self::Seen) -> bool {
-        seen.lacks_any(self) && !seen.add(&self.pattern).features.is_empty()
+        seen.lacks_any(self) && !seen.add(self).features.is_empty()
     }
 }
 
@@ -161,7 +178,7 @@ impl<EM, I, OT: MatchName, S> Feedback<EM, I, OT, S> for CoverageFeedback {
         let counters = crate::observer(observers, &self.counters)?;
         let is_new = self.seen.lacks_any(counters);
         if is_new {
-            self.added = Some(self.seen.add(&counters.pattern));
+            self.added = Some(self.seen.add(counters));
         }
         Ok(is_new)
     }

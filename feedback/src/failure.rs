@@ -23,6 +23,10 @@ pub enum Kind {
     Memory,
     /// The subject ended the process.
     Exit,
+    /// A sanitizer made a report.
+    Sanitizer,
+    /// Another version of the subject gave another output.
+    Difference,
 }
 
 impl Kind {
@@ -35,6 +39,8 @@ impl Kind {
             Self::Timeout => "timeout",
             Self::Memory => "memory",
             Self::Exit => "exit",
+            Self::Sanitizer => "sanitizer",
+            Self::Difference => "difference",
         }
     }
 
@@ -46,7 +52,7 @@ impl Kind {
     /// Whether the place tells one failure of this kind from another. A limit is passed wherever
     /// the run happens to be, and an oracle has its name.
     pub fn is_known_by_place(self) -> bool {
-        matches!(self, Self::Panic | Self::Crash | Self::Exit)
+        matches!(self, Self::Panic | Self::Crash | Self::Exit | Self::Sanitizer)
     }
 }
 
@@ -109,6 +115,12 @@ pub struct Failure {
 }
 
 impl Failure {
+    /// The most keys told apart under one oracle, so that a key made from the input cannot turn
+    /// every failure into a finding.
+    pub const MAX_KEYS: usize = 100;
+    /// The key of all failures past that.
+    pub const FURTHER_KEYS: &str = "(further keys)";
+
     /// A failure that no named oracle reported.
     pub fn unnamed(kind: Kind, key: impl Into<String>, place: Option<Place>) -> Self {
         Self { kind, oracle: kind.name().to_owned(), key: key.into(), place, evidence: Vec::new() }
@@ -130,6 +142,21 @@ impl Failure {
             }
         }
         names
+    }
+
+    /// Whether `other` is this failure again, wherever either stands.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let same_key = self.key == other.key || self.key == Self::FURTHER_KEYS;
+        let home = |failure: &Self| {
+            let place = failure.place.as_ref().filter(|_| failure.kind.is_known_by_place());
+            place.map(|at| (at.file.rsplit('/').next().map(str::to_owned), at.function.clone()))
+        };
+        (self.kind, &self.oracle) == (other.kind, &other.oracle) && same_key && home(self) == home(other)
+    }
+
+    /// Whether `other`, from the same build, is this failure again.
+    pub fn is(&self, other: &Self) -> bool {
+        self.is_like(other) && (self.place == other.place || !self.kind.is_known_by_place())
     }
 
     /// Equal for two failures of one build exactly when they are the same finding.

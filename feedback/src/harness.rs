@@ -1,7 +1,13 @@
 //! A loaded harness library.
 
+mod book;
+mod hints;
 mod ledger;
 mod panics;
+mod sanitizer;
+mod sanitizer_report;
+mod second_opinions;
+mod versions;
 
 use std::ffi::c_void;
 use std::path::{Path, PathBuf};
@@ -14,7 +20,10 @@ use oraclefuzz::abi::{self, Bytes, Descriptor, Site, SiteKind, bump, mode, statu
 use oraclefuzz_trace::{Image, Label, Locator, Scope, Symbols, Tape, recorder};
 use serde::{Deserialize, Serialize};
 
-use self::ledger::Ledger;
+pub(crate) use self::hints::Hinted;
+use self::ledger::{COMPARING, Ledger};
+pub use self::sanitizer::Sanitizer;
+use self::second_opinions::SecondOpinions;
 use crate::counts::{Counts, MAX_SITES};
 use crate::failure::{Failure, FailureId, Place};
 
@@ -40,8 +49,8 @@ pub enum LoadError {
         ours = abi::VERSION
     )]
     TooNew(u32),
-    /// It has more than [`MAX_SITES`].
-    #[error("the harness has {0} checks and assumptions, and the limit is {MAX_SITES}")]
+    /// It has [`MAX_SITES`] or more.
+    #[error("the harness has {0} checks and assumptions, and it must have under {MAX_SITES}")]
     TooManySites(usize),
     /// Its file cannot be read, or has no coverage.
     #[error(transparent)]
@@ -55,6 +64,23 @@ pub enum SiteRole {
     Oracle,
     /// It rejects inputs.
     Assumption,
+    /// It should be true for some input.
+    Sometimes,
+    /// It should never be reached.
+    Unreachable,
+    /// It stands for the comparison with another version, and has no place.
+    Comparison,
+}
+
+/// What a harness tells its [witness](Harness::set_witness) at once.
+#[derive(Clone, Copy, Debug)]
+pub enum Notice<'a> {
+    /// An oracle's evidence is complete. The rest of the run may yet crash.
+    Failed(FailureId, &'a Failure),
+    /// Something that is no finding. Each is told once.
+    Warning(&'a str),
+    /// The name of an output that differs between two runs of one version. Each is told once.
+    Unstable(&'a str),
 }
 
 /// A check or an assumption in a harness.
@@ -77,10 +103,9 @@ pub struct Outcome {
     pub failed: Vec<FailureId>,
     /// Whether a panic ended the run.
     pub cut_short: bool,
+    pub(crate) hints: Vec<Hinted>,
 }
 
-/// Set in `Loaded::mode` while comparisons are logged. The harness ignores it.
-const COMPARING: u32 = 1 << 30;
 
 #[derive(Debug)]
 struct Loaded {
@@ -90,6 +115,7 @@ struct Loaded {
     ledger: &'static Ledger,
     mode: AtomicU32,
     status: AtomicU32,
+    second_opinions: SecondOpinions,
 }
 
 /// A harness library, as `cargo oraclefuzz build` makes it. It stays loaded until the process ends.
@@ -131,7 +157,7 @@ impl Harness {
         }
         let mut sites: Vec<&'static Site> = Vec::new();
         (descriptor.attach)(ledger.engine(), collect, (&raw mut sites).cast());
-        if sites.len() > MAX_SITES {
+        if sites.len() >= MAX_SITES {
             return Err(LoadError::TooManySites(sites.len()));
         }
         sites.sort_by_key(|site| (site.place.file.get(), site.place.line, site.place.column));
@@ -140,12 +166,15 @@ impl Harness {
             role: match site.kind {
                 SiteKind::Check => SiteRole::Oracle,
                 SiteKind::Assume => SiteRole::Assumption,
+                SiteKind::Sometimes => SiteRole::Sometimes,
+                SiteKind::Unreachable => SiteRole::Unreachable,
             },
             name: site.name.to_str().into_owned(),
             place: ledger.place(site.place),
         });
         let (mode, status) = (AtomicU32::new(mode::COUNT), AtomicU32::new(0));
-        let loaded = Loaded { path, descriptor, sites: sites.collect(), ledger, mode, status };
+        let second_opinions = SecondOpinions::default();
+        let loaded = Loaded { path, descriptor, sites: sites.collect(), ledger, mode, status, second_opinions };
         Ok(Self(Box::leak(Box::new(loaded))))
     }
 
@@ -153,32 +182,60 @@ impl Harness {
     /// an [`OracleObserver`](crate::OracleObserver) or [`outcome`](Self::outcome) has the verdict.
     #[inline]
     pub fn run(self, input: &[u8]) -> ExitKind {
-        let mode = self.0.mode.load(Relaxed);
-        self.0.ledger.begin_run(mode);
-        self.0.status.store((self.0.descriptor.run)(Bytes::new(input), mode), Relaxed);
+        self.run_alone(input, self.0.mode.load(Relaxed));
+        self.0.second_opinions.after_run(self, input);
         ExitKind::Ok
+    }
+
+    /// Runs this library and no other, and returns its status.
+    #[inline]
+    fn run_alone(self, input: &[u8], mode: u32) -> u32 {
+        self.0.ledger.begin_run(mode);
+        let status = (self.0.descriptor.run)(Bytes::new(input), mode);
+        self.0.status.store(status, Relaxed);
+        status
     }
 
     /// Concludes the last run and counts it. Call it once after each.
     ///
     /// This is apart from [`run`](Self::run) so that no run's deadline covers it: placing a new
-    /// panic reads the debug information.
+    /// panic reads the debug information, and a second opinion may run the input many times.
     #[inline]
     pub fn outcome(self, outcome: &mut Outcome) {
-        let (ledger, status) = (self.0.ledger, self.0.status.load(Relaxed));
+        let (ledger, mut status) = (self.0.ledger, self.0.status.load(Relaxed));
+        let (counts, by) = (ledger.counts(), ledger.increment());
         outcome.cut_short = status & status::PANICKED != 0;
         if outcome.cut_short {
             ledger.settle_panic();
         }
-        ledger.read_failed(&mut outcome.failed);
+        ledger.read(outcome);
+        status |= self.0.second_opinions.judge(self, status, &mut outcome.failed);
         outcome.label = match status {
             _ if !outcome.failed.is_empty() => Label::Fail,
             status::JUDGED => Label::Pass,
             _ => Label::Unknown,
         };
-        let (counts, by) = (ledger.counts(), ledger.increment());
         bump(&counts.runs[outcome.label], by);
         bump(&counts.undecodable, by & u64::from(status == status::UNDECODABLE));
+    }
+
+    /// From now on, also runs each input on `other`, the same harness built on another version of
+    /// the subject. An `output!` that differs is a failure. Call it before making observers.
+    pub fn compare_with(self, other: Self, name: &str) {
+        self.set_mode(mode::OUTPUTS, true);
+        other.set_mode(mode::OUTPUTS, true);
+        other.set_counting(false);
+        self.0.second_opinions.add_version(other, name);
+    }
+
+    /// From now on, also has `sanitizer` run some inputs, or all when [explaining](Self::set_explaining).
+    pub fn sanitize_with(self, sanitizer: Sanitizer) {
+        self.0.second_opinions.add_sanitizer(sanitizer);
+    }
+
+    /// The harness that this one is [compared with](Self::compare_with).
+    pub fn other_version(self) -> Option<Self> {
+        self.0.second_opinions.other_version().map(|(other, _)| other)
     }
 
     /// A failure that an [`Outcome`] lists. Its evidence is from its first run, or from its last
@@ -192,10 +249,16 @@ impl Harness {
         Failure::names(&failed.iter().map(|&id| self.failure(id)).collect::<Vec<_>>())
     }
 
-    /// Calls `witness` the moment that an oracle's evidence is complete, before the rest of the
-    /// run can crash. Only the first witness is kept.
-    pub fn set_witness(self, witness: impl Fn(FailureId, &Failure) + Send + Sync + 'static) {
+    /// Calls `witness` with each [`Notice`], on the thread that gives rise to it. Only the first
+    /// witness is kept. Without one, warnings go to stderr.
+    pub fn set_witness(self, witness: impl Fn(Notice<'_>) + Send + Sync + 'static) {
         self.0.ledger.set_witness(Box::new(witness));
+    }
+
+    /// Whether oracles give hints for a [`SteeringFeedback`](crate::SteeringFeedback), which turns
+    /// this on.
+    pub fn set_steering(self, on: bool) {
+        self.set_mode(mode::STEER, on);
     }
 
     /// Whether runs add to [`counts`](Self::counts). At first they do.
@@ -206,6 +269,7 @@ impl Harness {
     /// Whether every run formats its evidence, keeps its outputs and prints its panics.
     pub fn set_explaining(self, on: bool) {
         self.set_mode(mode::EXPLAIN, on);
+        self.set_mode(mode::OUTPUTS, on || self.other_version().is_some());
     }
 
     /// Records the coming run to `tape`, or with `None` stops recording.
@@ -218,18 +282,18 @@ impl Harness {
     }
 
     pub(crate) fn set_comparing(self, on: bool) {
-        self.set_mode(COMPARING, on);
+        [self].into_iter().chain(self.other_version()).for_each(|it| it.set_mode(COMPARING, on));
     }
 
     fn set_mode(self, bit: u32, on: bool) {
         let mode = self.0.mode.load(Relaxed) & !bit | if on { bit } else { 0 };
         self.0.mode.store(mode, Relaxed);
-        self.image().set_gate(mode & (mode::WINDOW | COMPARING) != 0);
+        self.0.ledger.set_gate(mode);
     }
 
-    /// Takes the `output!` values of the last run, if it was [explained](Self::set_explaining).
-    pub fn take_outputs(self) -> Vec<(String, Value)> {
-        self.0.ledger.take_outputs()
+    /// The `output!` values of the last run, if it was [explained](Self::set_explaining).
+    pub fn outputs(self) -> Vec<(String, Value)> {
+        self.0.ledger.book().outputs.decode()
     }
 
     /// The input as the harness decodes it, in its `Debug` form.
@@ -259,8 +323,13 @@ impl Harness {
     }
 
     /// Every check and assumption, reached or not, in the order of the source.
-    pub fn sites(self) -> &'static [SiteInfo] {
-        &self.0.sites
+    pub fn sites(self) -> Vec<SiteInfo> {
+        let comparison = self.0.second_opinions.other_version().map(|(_, name)| SiteInfo {
+            role: SiteRole::Comparison,
+            name: format!("same as {name}"),
+            place: Place::default(),
+        });
+        self.0.sites.iter().cloned().chain(comparison).collect()
     }
 
     /// What its runs have counted so far.

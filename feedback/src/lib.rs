@@ -8,9 +8,11 @@
 //! | [`OracleObserver`], [`TraceObserver`], [`CountersObserver`] | Record a run's verdicts, ordered edges and coverage |
 //! | [`OracleObjective`] | Keeps a few varied samples of each failure, and lets the rest go by |
 //! | [`CoverageFeedback`], [`SampleFeedback`] | Keep new coverage, and a fair sample of ordinary runs |
+//! | [`SteeringFeedback`] | Keeps inputs that come nearer to breaking an oracle, or have a new outcome |
 //! | [`RevisitStage`], [`ComparisonStage`] | Explore from failing inputs, and solve comparisons |
 //! | [`write_dataset`] | Exports a fuzzer's state as labelled traces |
 
+mod allocations;
 mod callbacks;
 mod comparisons;
 mod counts;
@@ -22,6 +24,7 @@ mod objective;
 mod oracle;
 mod revisit;
 mod sample;
+mod steering;
 mod trace;
 
 pub use crate::comparisons::{ComparisonStage, CostMetadata};
@@ -29,11 +32,12 @@ pub use crate::counts::{Counts, MAX_FAILURES, MAX_SITES};
 pub use crate::coverage::{CountersObserver, CoverageFeedback, CoverageMetadata, Feature};
 pub use crate::export::write_dataset;
 pub use crate::failure::{Failure, FailureId, Kind, Place};
-pub use crate::harness::{Harness, LoadError, Outcome, SiteInfo, SiteRole};
+pub use crate::harness::{Harness, LoadError, Notice, Outcome, Sanitizer, SiteInfo, SiteRole};
 pub use crate::objective::{FindingMetadata, Footprint, Hit, OracleObjective};
 pub use crate::oracle::OracleObserver;
 pub use crate::revisit::{RevisitStage, TraceMetadata};
 pub use crate::sample::{FairSample, InState, Reservoir, SampleFeedback, SampleSink, sampling};
+pub use crate::steering::{Goal, SteeringFeedback, SteeringMetadata};
 pub use crate::trace::TraceObserver;
 
 /// What [`export_callbacks!`] expands to. It may change in any release.
@@ -41,6 +45,7 @@ pub use crate::trace::TraceObserver;
 pub mod __private {
     pub use oraclefuzz_trace::recorder::on_edge;
 
+    pub use crate::allocations::{calloc, malloc, posix_memalign, realloc};
     pub use crate::comparisons::log::{on_bytes, on_integers, on_switch};
 }
 

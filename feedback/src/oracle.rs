@@ -9,7 +9,8 @@ use crate::harness::{Harness, Outcome};
 
 /// Records each run's label, and what failed in it.
 ///
-/// Verdicts belong to the process that ran the input: a copy that LibAFL sends elsewhere is empty.
+/// Put it before a [`CountersObserver`](crate::CountersObserver), since a sanitizer picks its runs
+/// by the counters that that clears. Verdicts belong to the process that ran the input: a copy that LibAFL sends elsewhere is empty.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct OracleObserver {
     #[serde(skip)]

@@ -1,5 +1,6 @@
 //! Builds a harness as an instrumented library.
 
+mod other_version;
 pub mod wrapper;
 
 use std::env;
@@ -15,7 +16,8 @@ use cargo_metadata::Message;
 use oraclefuzz_trace::BuildId;
 
 use crate::project::{Target, cargo};
-use crate::terminal::warn;
+use crate::setup::{Sanitizer, Setup};
+use crate::terminal::{note, warn};
 
 /// For every crate of the harness but the `oraclefuzz` library. They follow cargo's own flags and
 /// the user's, and so override them.
@@ -33,6 +35,10 @@ const INSTRUMENTATION: &[&str] = &[
     "-Cdebug-assertions=on",
     "-Coverflow-checks=on",
 ];
+
+/// For a sanitizer build. Debug assertions would stop some faults before the sanitizer saw them,
+/// and the fuzzing build has those already.
+const SANITIZING: &[&str] = &["-Cforce-frame-pointers=yes", "-Coverflow-checks=on"];
 
 /// Makes the edge and comparison callbacks fire only while the engine asks for them.
 const GATE: &str = "-Cllvm-args=-sanitizer-coverage-gated-trace-callbacks";
@@ -67,28 +73,59 @@ fn descriptor_path(file: &File) -> PathBuf {
     PathBuf::from(format!("/proc/{}/fd/{}", process::id(), file.as_raw_fd()))
 }
 
-/// Builds `target`, with cargo's messages on stderr.
-pub fn build(target: &Target) -> Result<Library> {
-    let project = &target.project;
-    let compiler = Compiler::find(&project.folder)?;
+/// All that a worker loads, and how it is to judge.
+#[derive(Clone, Debug)]
+pub struct Built {
+    pub library: Library,
+    /// The same harness on the version that `setup` names.
+    pub other: Option<Library>,
+    /// The harness as a program with the sanitizer that `setup` names.
+    pub sanitized: Option<Library>,
+    pub setup: Setup,
+}
+
+/// Builds `target` in every way that `setup` needs, with cargo's messages on stderr.
+pub fn build(target: &Target, setup: Setup) -> Result<Built> {
+    let folder = &target.project.folder;
+    let compiler = Compiler::find(folder)?;
     let mut flags = INSTRUMENTATION.to_vec();
     if compiler.llvm >= FIRST_LLVM_WITH_GATE {
         flags.push(GATE);
     } else {
         warn("this rustc cannot gate its coverage callbacks, so runs are slower; Rust 1.87 can");
     }
-    let flags = flags.join(" ");
+    let library = compile(target, folder, &compiler, &flags.join(" "))?;
+    let other = setup.against.as_ref().map(|against| {
+        note(format_args!("Building against {}.", crate::terminal::escape(against)));
+        let package = other_version::lay_out(&target.project, against);
+        (package.and_then(|package| compile(target, &package, &compiler, &flags.join(" "))))
+            .with_context(|| format!("cannot build against {against}"))
+    });
+    let other = other.transpose()?;
+    let sanitized = (setup.sanitizer != Sanitizer::None).then(|| {
+        note(format_args!("Building with the {} sanitizer.", setup.sanitizer.name()));
+        let leaks = if setup.sanitizer == Sanitizer::Leak { " --cfg=oraclefuzz_leaks" } else { "" };
+        let flags = format!("{}{} {}{leaks}", wrapper::SANITIZER, setup.sanitizer.name(), SANITIZING.join(" "));
+        compile(target, folder, &compiler, &flags)
+    });
+    Ok(Built { library, other, sanitized: sanitized.transpose()?, setup })
+}
+
+/// Compiles the package in `package`, which is the target's own or stands in for it.
+fn compile(target: &Target, package: &Path, compiler: &Compiler, flags: &str) -> Result<Library> {
     // Cargo cannot see what the wrapper adds, so each set of additions has a folder of its own.
     let additions = format!("{} {flags} {}", env!("CARGO_PKG_VERSION"), wrapper::fixed_flags());
-    let folder =
-        format!("oraclefuzz-{:08x}", xxhash_rust::xxh3::xxh3_64(additions.as_bytes()) as u32);
+    let hash = xxhash_rust::xxh3::xxh3_64(additions.as_bytes()) as u32;
+    let role = if package == target.project.folder { "" } else { "against/" };
+    let folder = target.project.target_folder.join(format!("oraclefuzz-{role}{hash:08x}"));
 
-    let mut command = cargo(&project.folder);
+    let mut command = cargo(&target.project.folder);
     command.args(["build", "--release", "--message-format=json-render-diagnostics"]);
+    command.arg("--manifest-path").arg(package.join("Cargo.toml"));
     command.arg(format!("--bin={}", target.name)).args(["--target", &compiler.host]);
-    command.arg("--target-dir").arg(project.target_folder.join(folder));
+    command.arg("--target-dir").arg(folder);
     command.args(PROFILE.iter().map(|setting| format!("--config=profile.release.{setting}")));
-    wrapper::install(&mut command, &flags)?;
+    wrapper::install(&mut command, flags)?;
     let mut cargo =
         command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn().context("cannot run cargo")?;
 

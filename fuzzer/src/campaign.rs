@@ -15,6 +15,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use oraclefuzz_feedback::{Failure, Feature};
 use oraclefuzz_trace::{Label, PerLabel};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
@@ -24,17 +25,21 @@ use self::crew::Worker;
 use self::fair_sample::FairSample;
 use self::findings::Findings;
 pub use self::tally::{OracleCounts, Tally};
-use crate::build::Library;
-use crate::ipc::child::{self, Death, Event};
+use crate::build::Built;
+use crate::ipc::child::{self, Child, Death, Event};
 use crate::ipc::protocol::{Job, Order, Report, input_hash};
-use crate::limits::Limits;
 use crate::project::Target;
+use crate::replayer::unstable;
 use crate::store::{Finding, Store, Summary};
 
 /// How often counts and samples are saved. A new finding or corpus entry is saved at once.
 const SAVE_EVERY: Duration = Duration::from_secs(2);
 /// The time that a run in progress has to finish when the campaign stops.
 const GRACE: Duration = Duration::from_millis(300);
+/// The time after which a worker is killed at the stop, whatever it is doing.
+const LONGEST_GRACE: Duration = Duration::from_secs(2);
+/// The most warnings kept from a harness, in case one holds the input.
+const MAX_WARNINGS: usize = 20;
 /// The most inputs remembered as fatal.
 const MAX_FATAL: usize = 10_000;
 
@@ -49,7 +54,8 @@ pub struct Settings {
     pub max_len: Option<usize>,
     pub tokens: Vec<Vec<u8>>,
     pub seed_files: Vec<PathBuf>,
-    pub limits: Limits,
+    pub steering: bool,
+    pub sanitize_all: bool,
 }
 
 /// The campaign at one moment.
@@ -70,6 +76,8 @@ pub trait View {
     fn found(&mut self, finding: &Finding, store: &Store);
     /// Called once for each finding that no longer fails.
     fn fixed(&mut self, finding: &Finding);
+    /// Called once for each warning from the harness.
+    fn warned(&mut self, warning: &str);
 }
 
 /// How this call of `run` went.
@@ -84,10 +92,14 @@ pub struct Ending {
     pub failing: bool,
     /// The inputs that were still running at the end, and for how long. They are in the corpus.
     pub unfinished: Vec<(PathBuf, Duration)>,
+    /// From the harness.
+    pub warnings: Vec<String>,
+    /// The names of the outputs that differ between two runs of one version.
+    pub unstable: Vec<String>,
 }
 
 struct Campaign<'a> {
-    library: &'a Library,
+    built: &'a Built,
     settings: &'a Settings,
     store: &'a Store,
     /// As it was before this call.
@@ -103,26 +115,28 @@ struct Campaign<'a> {
     stopping: Option<Instant>,
     spawned: u64,
     unfinished: Vec<(PathBuf, Duration)>,
+    warnings: Vec<String>,
+    unstable: Vec<String>,
 }
 
 /// Fuzzes until a limit in `settings` is reached, or a signal asks for a stop.
 pub fn run(
     target: &Target,
-    library: &Library,
+    built: &Built,
     store: &Store,
     settings: &Settings,
     view: &mut impl View,
 ) -> Result<Ending> {
-    let earlier = recheck::bring_up_to_date(store, library, settings.limits, view)?;
-    let findings = Findings::load(store)?;
+    let earlier = recheck::bring_up_to_date(target, store, built, view)?;
+    let findings = Findings::load(store, &built.setup)?;
     let (failing_samples, fatal_samples) = findings.stored_inputs();
     let mut campaign = Campaign {
-        library,
+        built,
         settings,
         store,
         corpus: Corpus::load(target.corpus_folder(), settings, failing_samples)?,
         sample: FairSample::load(store, earlier.sample_limits)?,
-        confirmer: Confirmer::start(library, settings.limits),
+        confirmer: Confirmer::start(built),
         tally: Tally::default(),
         fatal: fatal_samples.iter().map(|input| input_hash(input)).collect(),
         findings,
@@ -131,6 +145,8 @@ pub fn run(
         stopping: None,
         spawned: 0,
         unfinished: Vec::new(),
+        warnings: Vec::new(),
+        unstable: Vec::new(),
     };
     for request in campaign.findings.unconfirmed() {
         campaign.confirmer.request(request);
@@ -150,6 +166,8 @@ pub fn run(
         max_len: campaign.corpus.max_len,
         tally: campaign.tally,
         unfinished: campaign.unfinished,
+        warnings: campaign.warnings,
+        unstable: campaign.unstable,
     })
 }
 
@@ -189,7 +207,9 @@ impl Campaign<'_> {
             // Each leaves the list while it is served, so that the list is "the others".
             for _ in 0..workers.len() {
                 let worker = workers.remove(0);
+                let known = self.warnings.len();
                 let successor = self.serve(worker, &mut workers)?;
+                self.warnings[known..].iter().for_each(|warning| view.warned(warning));
                 workers.extend(successor);
             }
             let out_of_time =
@@ -220,6 +240,7 @@ impl Campaign<'_> {
             seed: self.settings.seed.wrapping_add(self.spawned.wrapping_mul(0x9e37_79b9_7f4a_7c15)),
             runs,
             max_len: self.corpus.max_len,
+            steering: self.settings.steering,
             tokens: self.settings.tokens.clone(),
             known: self.corpus.entries(),
             seeds: if runs_seeds { self.corpus.seeds.clone() } else { Vec::new() },
@@ -227,7 +248,7 @@ impl Campaign<'_> {
             sample_limits: self.sample.limits(),
         };
         self.spawned += 1;
-        Worker::spawn(self.library, self.settings.limits, job, runs_seeds)
+        Worker::new(Child::spawn(self.built, self.settings.sanitize_all)?, job, runs_seeds)
     }
 
     /// Handles what a worker has done. Returns it, or the one that replaces it, unless its job is over.
@@ -247,18 +268,23 @@ impl Campaign<'_> {
         if let Some(death) = death.as_ref() {
             self.take_death(death, &mut worker)?;
         }
-        worker.count(&mut self.tally, &mut self.findings);
-        let overdue = self.stopping.is_some_and(|since| since.elapsed() > GRACE);
-        if !over && overdue && (worker.child.run_time() > GRACE / 2 || self.started.is_none()) {
+        let overdue = self.stopping.map_or(Duration::ZERO, |since| since.elapsed());
+        let is_stuck = worker.child.run_time() > GRACE / 2 || self.started.is_none();
+        if !over && (overdue > GRACE && is_stuck || overdue > LONGEST_GRACE) {
+            over = true;
             if worker.child.shared().run_in_progress().is_some() {
-                let path = self.corpus.save(&worker.child.shared().input())?;
-                self.unfinished.push((path, worker.child.run_time()));
+                let input = worker.child.shared().input();
+                self.unfinished.push((self.corpus.save(&input)?, worker.child.run_time()));
+                for (id, failure) in worker.child.take_witnessed() {
+                    worker.met(id, self.meet(failure, &input)?);
+                }
             }
-            return Ok(None);
         }
+        worker.count(&mut self.tally, &mut self.findings);
         if !over {
             return Ok(Some(worker));
         }
+        self.rescue(&mut worker)?;
         if death.is_none() || self.stopping.is_some() {
             return Ok(None);
         }
@@ -281,14 +307,17 @@ impl Campaign<'_> {
                 self.started.get_or_insert_with(Instant::now);
             }
             Report::Solution { input, hits } => {
+                let failed = hits.iter().map(|hit| hit.id).collect();
                 for hit in hits.into_iter().filter(|hit| hit.first) {
                     worker.met(hit.id, self.meet(hit.failure, &input)?);
                 }
+                worker.untraced.push((input, failed));
             }
             Report::Traced { input, failed, features } => {
                 for finding in failed.into_iter().filter_map(|id| worker.finding(id)) {
-                    self.findings.offer(finding, &input, features.clone());
+                    self.offer(finding, &input, features.clone());
                 }
+                worker.untraced.retain(|(untraced, _)| *untraced != input);
             }
             Report::Entry(input) => {
                 self.corpus.add(&input)?;
@@ -296,6 +325,12 @@ impl Campaign<'_> {
                 others.iter_mut().try_for_each(|other| other.import(&import))?;
             }
             Report::Trimmed { from, to } => self.corpus.replace(&from, &to)?,
+            Report::Retired(input) => self.corpus.remove(&input),
+            Report::Warning(text) => self.warn(text),
+            Report::Unstable(name) => {
+                self.warn(unstable(&name));
+                self.unstable.extend((!self.unstable.contains(&name)).then_some(name));
+            }
             Report::Fuzzed(input) => self.corpus.mark_fuzzed(&input),
             Report::Sample(label, input) => self.sample.offer(label, &input),
             other => anyhow::bail!("a worker sent {other:?} in the middle of its job"),
@@ -309,7 +344,7 @@ impl Campaign<'_> {
         }
         let finding = self.meet(death.fault.clone(), &death.input)?;
         self.findings.add_hits(finding, 1);
-        self.findings.offer(finding, &death.input, Vec::new());
+        self.offer(finding, &death.input, variety::of_fault(&death.fault));
         self.tally.runs[Label::Fail] += 1;
         self.tally.restarts += 1;
         if self.fatal.len() < MAX_FATAL {
@@ -320,7 +355,7 @@ impl Campaign<'_> {
 
     fn meet(
         &mut self,
-        failure: oraclefuzz_feedback::Failure,
+        failure: Failure,
         input: &[u8],
     ) -> Result<findings::Index> {
         let (index, request) =
@@ -329,6 +364,30 @@ impl Campaign<'_> {
             self.confirmer.request(request);
         }
         Ok(index)
+    }
+
+    fn offer(&mut self, finding: findings::Index, input: &[u8], features: Vec<Feature>) {
+        self.findings.offer(finding, input, features);
+        if let Some(request) = self.findings.second_chance(finding, input) {
+            self.confirmer.request(request);
+        }
+    }
+
+    /// Keeps the failing inputs that a worker had no time to run again and to put in its corpus.
+    fn rescue(&mut self, worker: &mut Worker) -> Result<()> {
+        for (input, failed) in std::mem::take(&mut worker.untraced) {
+            self.corpus.add(&input)?;
+            for finding in failed.into_iter().filter_map(|id| worker.finding(id)) {
+                self.offer(finding, &input, Vec::new());
+            }
+        }
+        Ok(())
+    }
+
+    fn warn(&mut self, warning: String) {
+        if self.warnings.len() < MAX_WARNINGS && !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
+        }
     }
 
     fn seconds(&self) -> f64 {
@@ -354,7 +413,7 @@ impl Campaign<'_> {
         };
         self.store.write(|store| {
             store.put_summary(&summary)?;
-            self.sample.save(store, &self.library.id)?;
+            self.sample.save(store)?;
             self.findings.save()
         })?;
         self.findings.remove_evicted();

@@ -10,12 +10,13 @@ use oraclefuzz_trace::{DEFAULT_MAX_EDGES, Label, Tape};
 use serde::Serialize;
 
 use crate::limits::{parse_duration, parse_max_len, parse_memory};
+use crate::setup::Sanitizer;
 
 /// A fuzzer for bugs that do not crash.
 #[derive(Debug, Parser)]
 #[command(name = "cargo-oraclefuzz", bin_name = "cargo oraclefuzz", version)]
 #[command(
-    after_help = "Exit status: 0 nothing found, 1 `run` or `replay` met a failure, 2 an error."
+    after_help = "Exit status: 0 nothing found, 1 a failure or a changed snapshot, 2 an error."
 )]
 pub struct Cli {
     #[command(subcommand)]
@@ -52,6 +53,8 @@ pub enum Command {
     Trace(Trace),
     /// Write a campaign's inputs as a dataset of labelled traces
     Export(Export),
+    /// Record the corpus's `output!` values in a file, or report how they have changed
+    Snapshot(Snapshot),
 }
 
 #[derive(Debug, Args)]
@@ -64,14 +67,33 @@ pub struct Target {
     pub work_dir: Option<PathBuf>,
 }
 
-#[derive(Clone, Copy, Debug, Args)]
-pub struct LimitFlags {
-    /// The time after which one run is a finding [default: 5s; outside `run`, the campaign's]
+#[derive(Debug, Args)]
+#[command(next_help_heading = "What fails (outside `run`, the default is what the last `run` used)")]
+pub struct SetupFlags {
+    /// A run that takes longer than this [default: 5s]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration, allow_hyphen_values = true)]
     pub timeout: Option<Duration>,
-    /// The memory past which a run is a finding [default: 2GiB; outside `run`, the campaign's]
+    /// A run that takes more memory than this [default: 2GiB]
     #[arg(long, value_name = "SIZE", value_parser = parse_memory, allow_hyphen_values = true)]
     pub memory: Option<u64>,
+    /// An `output!` that differs in this other version of the subject, or `none`
+    #[arg(long, value_name = "GIT_REV|CRATE@VERSION")]
+    pub against: Option<String>,
+    /// A report from a second build with this sanitizer: address, leak or none
+    #[arg(long, value_name = "NAME", value_parser = Sanitizer::parse)]
+    pub sanitizer: Option<Sanitizer>,
+}
+
+#[derive(Debug, Args)]
+pub struct Snapshot {
+    #[command(flatten)]
+    pub target: Target,
+    /// Take the changes, and the corpus's new inputs, into the snapshot
+    #[arg(long)]
+    pub accept: bool,
+    /// The snapshot [default: snapshots/TARGET.toml in the fuzz package]
+    #[arg(long, value_name = "FILE")]
+    pub file: Option<PathBuf>,
 }
 
 #[derive(Debug, Args)]
@@ -103,8 +125,14 @@ pub struct Run {
     /// A folder of inputs to start from, which is only read. May be repeated
     #[arg(long, value_name = "DIR")]
     pub seeds: Vec<PathBuf>,
+    /// Do not let oracles steer the search: go by coverage alone
+    #[arg(long)]
+    pub no_steering: bool,
+    /// Send every run to the sanitizer, and not only those with a new execution pattern
+    #[arg(long, requires = "sanitizer")]
+    pub sanitize_all: bool,
     #[command(flatten)]
-    pub limits: LimitFlags,
+    pub setup: SetupFlags,
 }
 
 #[derive(Debug, Args)]
@@ -115,17 +143,17 @@ pub struct Replay {
     #[arg(value_name = "FILE", required = true)]
     pub files: Vec<PathBuf>,
     #[command(flatten)]
-    pub limits: LimitFlags,
+    pub setup: SetupFlags,
 }
 
-#[derive(Clone, Copy, Debug, Args)]
+#[derive(Debug, Args)]
 pub struct TraceFlags {
     /// Cut a trace at this many edges, and mark it as truncated
     #[arg(long, value_name = "N", default_value_t = DEFAULT_MAX_EDGES)]
     #[arg(value_parser = clap::builder::RangedU64ValueParser::<usize>::from(1..=Tape::CAPACITY as u64))]
     pub max_edges: usize,
     #[command(flatten)]
-    pub limits: LimitFlags,
+    pub setup: SetupFlags,
 }
 
 #[derive(Debug, Args)]

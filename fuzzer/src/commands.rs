@@ -6,14 +6,15 @@ mod findings;
 mod package;
 mod replay;
 mod run;
+mod snapshot;
 mod trace;
 
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use crate::cli::{self, Cli, Command, LimitFlags};
+use crate::build::{Built, build};
+use crate::cli::{self, Cli, Command, SetupFlags};
 use crate::exit::Exit;
-use crate::limits::Limits;
 use crate::project::{Project, Target};
 use crate::store::Store;
 use crate::terminal::{self, BAD, escape_lines};
@@ -46,13 +47,14 @@ fn dispatch(cli: &Cli) -> Result<Answer> {
         Command::Findings(listed) => findings::findings(&target(listed)?),
         Command::Replay(options) => replay::replay(&target(&options.target)?, options),
         Command::Trace(options) => trace::trace(&target(&options.target)?, options),
+        Command::Snapshot(options) => snapshot::snapshot(&target(&options.target)?, options),
         Command::Export(options) => export::export(&target(&options.target)?, options),
     }
 }
 
-/// The limits for replaying: the campaign's, so that its findings fail again, unless flags say otherwise.
-fn replay_limits(target: &Target, flags: LimitFlags) -> Result<Limits> {
-    let summary =
-        Store::open_to_read(&target.store_folder())?.map(|store| store.summary()).transpose()?;
-    Ok(summary.unwrap_or_default().limits.with(flags))
+/// Builds for replaying: with the campaign's setup, so that its findings fail again, unless flags
+/// say otherwise.
+fn build_as_last_run(target: &Target, flags: &SetupFlags) -> Result<Built> {
+    let summary = Store::open_to_read(&target.store_folder())?.map(|store| store.summary()).transpose()?;
+    build(target, summary.unwrap_or_default().setup.with(flags))
 }

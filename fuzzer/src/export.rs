@@ -8,10 +8,9 @@ use oraclefuzz_feedback::{Failure, SiteRole, sampling};
 use oraclefuzz_trace::Label;
 use oraclefuzz_trace::dataset::{LabelSource, Manifest, Origin, Provenance, Row, Writer, input_id};
 
-use crate::build::Library;
+use crate::build::Built;
 use crate::cli::Selection;
 use crate::inputs::{files_in, read_file};
-use crate::limits::Limits;
 use crate::project::Target;
 use crate::replayer::{Replayer, Traced};
 use crate::store::{Finding, Store};
@@ -23,7 +22,6 @@ pub struct Request<'a> {
     pub folder: &'a Path,
     pub selection: &'a Selection,
     pub max_edges: usize,
-    pub limits: Limits,
 }
 
 enum Input {
@@ -41,7 +39,7 @@ struct Candidate {
 /// Writes the dataset. `progress` is told how many of how many inputs are done.
 pub fn export(
     target: &Target,
-    library: &Library,
+    built: &Built,
     store: Option<&Store>,
     request: &Request<'_>,
     mut progress: impl FnMut(usize, usize),
@@ -49,15 +47,14 @@ pub fn export(
     let Request { selection, max_edges, .. } = *request;
     let findings = store.map(Store::findings).transpose()?.unwrap_or_default();
     let summary = store.map(Store::summary).transpose()?.unwrap_or_default();
-    let mut replayer = Replayer::start(library, request.limits)?;
+    let mut replayer = Replayer::start(built)?;
     check_selection(selection, &findings, &replayer)?;
-    let signatures = |wanted: &dyn Fn(&Finding) -> bool| -> AHashSet<String> {
-        findings.iter().filter(|it| wanted(it)).map(|it| it.failure.signature()).collect()
-    };
-    let flaky = signatures(&Finding::is_flaky);
-    let chosen = signatures(&|finding| selection.finding.contains(&finding.id.to_string()));
+    // Until `run` has seen this build, findings stand on the lines of the last one.
+    let is = if summary.build.as_ref() == Some(&built.library.id) { Failure::is } else { Failure::is_like };
+    let meets = |failure: &Failure, wanted: &dyn Fn(&Finding) -> bool| findings.iter().any(|it| wanted(it) && is(&it.failure, failure));
+    let is_chosen = |finding: &Finding| selection.finding.contains(&finding.id.to_string());
 
-    let mut candidates = candidates(target, library, store, request.limits)?;
+    let mut candidates = candidates(target, store, summary.is_for(built))?;
     ensure!(
         !candidates.is_empty(),
         "there is nothing to export yet; first do `{}`",
@@ -86,15 +83,15 @@ pub fn export(
         }
         let Traced { mut run, recording } = replayer.trace(&input)?;
         let only_flaky = !run.failures.is_empty()
-            && run.failures.iter().all(|it| flaky.contains(&it.signature()));
-        if only_flaky || label.is_some_and(|label| label != run.label) {
+            && run.failures.iter().all(|it| meets(it, &Finding::is_flaky));
+        if only_flaky || label.is_some_and(|label| label != run.label && !run.is_sanitizers_alone()) {
             run.withdraw_verdict();
         }
         let failed = Failure::names(&run.failures);
         if allows(&selection.label, |label| *label == run.label)
             && allows(&selection.oracle, |oracle| failed.contains(oracle))
             && allows(&selection.finding, |_| {
-                run.failures.iter().any(|it| chosen.contains(&it.signature()))
+                run.failures.iter().any(|it| meets(it, &is_chosen))
             })
         {
             writer.write(&Row {
@@ -110,11 +107,12 @@ pub fn export(
     }
     let provenance = Provenance {
         target: target.name.clone(),
-        build_id: library.id.clone(),
+        build_id: built.library.id.clone(),
         max_edges,
         sampling: sampling(summary.runs),
         selection: serde_json::to_value(selection)?,
     };
+    replayer.warnings.iter().for_each(warn);
     Ok(writer.finish(&locator, provenance)?)
 }
 
@@ -129,7 +127,7 @@ fn check_selection(selection: &Selection, findings: &[Finding], replayer: &Repla
         .info
         .sites
         .iter()
-        .filter(|site| site.role == SiteRole::Oracle)
+        .filter(|site| site.role != SiteRole::Assumption)
         .map(|site| site.name.clone());
     let oracles: Vec<String> =
         sites.chain(findings.iter().map(|it| it.failure.oracle.clone())).collect();
@@ -147,33 +145,23 @@ fn check_selection(selection: &Selection, findings: &[Finding], replayer: &Repla
 }
 
 /// An input that was kept for several reasons is exported for the first: finding, corpus, sample.
-fn candidates(
-    target: &Target,
-    library: &Library,
-    store: Option<&Store>,
-    limits: Limits,
-) -> Result<Vec<Candidate>> {
+fn candidates(target: &Target, store: Option<&Store>, is_current: bool) -> Result<Vec<Candidate>> {
     let (mut samples, mut drawn) = (Vec::new(), Vec::new());
     if let Some(store) = store {
-        let summary = store.summary()?;
-        let is_current = summary.build.as_ref() == Some(&library.id) && summary.limits == limits;
+        let setup = store.summary()?.setup;
         for finding in store.findings()? {
-            samples.extend(store.finding_samples(&finding.id)?.into_iter().map(|sample| {
-                // The other samples may be from before an edit that fixed one cause.
-                let known_to_fail =
-                    finding.is_flaky() || !finding.fixed && sample.input_id == finding.input_id;
-                Candidate {
-                    origin: Origin::Finding,
-                    input: Input::File(store.sample_path(&finding.id, &sample.input_id)),
-                    label: (is_current && known_to_fail).then_some(Label::Fail),
-                }
+            let should_fail = is_current && !finding.fixed && finding.is_checked_by(&setup);
+            samples.extend(store.finding_samples(&finding.id)?.into_iter().map(|sample| Candidate {
+                origin: Origin::Finding,
+                input: Input::File(store.sample_path(&finding.id, &sample.input_id)),
+                label: should_fail.then_some(Label::Fail),
             }));
         }
         for label in Label::ALL {
-            drawn.extend(store.drawn(label)?.into_iter().map(|it| Candidate {
+            drawn.extend(store.drawn(label)?.into_iter().map(|input| Candidate {
                 origin: Origin::Sample,
-                label: (it.build == library.id.to_string()).then_some(label),
-                input: Input::Bytes(it.input),
+                label: is_current.then_some(label),
+                input: Input::Bytes(input),
             }));
         }
     }

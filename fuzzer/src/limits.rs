@@ -5,7 +5,6 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 
-use crate::cli::LimitFlags;
 
 /// The longest input. The current one lies in shared memory, in a buffer of this size.
 pub const MAX_INPUT: usize = 16 << 20;
@@ -24,15 +23,6 @@ pub struct Limits {
 impl Default for Limits {
     fn default() -> Self {
         Self { timeout: Duration::from_secs(5), memory: 2 << 30 }
-    }
-}
-
-impl Limits {
-    pub fn with(self, flags: LimitFlags) -> Self {
-        Self {
-            timeout: flags.timeout.unwrap_or(self.timeout),
-            memory: flags.memory.unwrap_or(self.memory),
-        }
     }
 }
 

@@ -4,9 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anyhow::{Result, bail};
+use oraclefuzz_feedback::Kind;
 use oraclefuzz_trace::{Label, Locator, Recording, Symbols};
 
-use crate::build::Library;
+use crate::build::Built;
 use crate::ipc::child::{self, Child, Event};
 use crate::ipc::protocol::{HarnessInfo, Order, Replayed, Report};
 use crate::limits::Limits;
@@ -35,37 +36,38 @@ pub struct Traced {
 
 #[derive(Debug)]
 pub struct Replayer {
-    library: Library,
-    limits: Limits,
+    built: Built,
     cancel: Arc<AtomicBool>,
     /// The last worker, and whether it lives.
     child: Child,
     alive: bool,
     pub info: HarnessInfo,
+    /// What the harness has warned of, each once.
+    pub warnings: Vec<String>,
 }
 
 impl Replayer {
     /// Starts a worker, and waits until it has loaded the harness.
-    pub fn start(library: &Library, limits: Limits) -> Result<Self> {
-        Self::cancellable(library, limits, Arc::default())
+    pub fn start(built: &Built) -> Result<Self> {
+        Self::cancellable(built, Arc::default())
     }
 
     /// As `start`, but every call fails with [`Cancelled`] soon after `cancel` is set.
-    pub fn cancellable(library: &Library, limits: Limits, cancel: Arc<AtomicBool>) -> Result<Self> {
-        let mut child = Child::spawn(library, limits)?;
+    pub fn cancellable(built: &Built, cancel: Arc<AtomicBool>) -> Result<Self> {
+        let mut child = Child::spawn(built, true)?;
         let Event::Report(Report::Ready(info)) = next_event(&mut child, &cancel)? else {
             bail!("a worker did not introduce itself");
         };
-        Ok(Self { library: library.clone(), limits, cancel, child, alive: true, info })
+        Ok(Self { built: built.clone(), cancel, child, alive: true, info, warnings: Vec::new() })
     }
 
     pub fn locator(&self) -> Result<Locator> {
-        Ok(Locator::new(Symbols::load(&self.library.held_path())?, self.info.scope.clone()))
+        Ok(Locator::new(Symbols::load(&self.built.library.held_path())?, self.info.scope.clone()))
     }
 
     /// Runs `input` once.
     pub fn run(&mut self, input: &[u8]) -> Result<Replayed> {
-        self.replay(input, false, self.limits)
+        self.replay(input, false, self.built.setup.limits)
     }
 
     /// Runs `input` twice, and traces the second run, which first-time initialisation stays out of.
@@ -73,8 +75,8 @@ impl Replayer {
     pub fn trace(&mut self, input: &[u8]) -> Result<Traced> {
         let first = self.run(input)?;
         let allowance = if self.alive { TRACING_ALLOWANCE } else { 1 };
-        let timeout = self.limits.timeout.saturating_mul(allowance);
-        let mut run = self.replay(input, true, Limits { timeout, ..self.limits })?;
+        let timeout = self.built.setup.limits.timeout.saturating_mul(allowance);
+        let mut run = self.replay(input, true, Limits { timeout, ..self.built.setup.limits })?;
         if run.label != first.label {
             run.withdraw_verdict();
         }
@@ -83,7 +85,7 @@ impl Replayer {
 
     /// The input as the harness decodes it.
     pub fn describe(&mut self, input: &[u8]) -> Result<String> {
-        Ok(match self.ask(&Order::Describe(input.to_vec()), self.limits)? {
+        Ok(match self.ask(&Order::Describe(input.to_vec()), self.built.setup.limits)? {
             Event::Report(Report::Described(text)) => text,
             _ => "(decoding or printing it kills the process)".to_owned(),
         })
@@ -113,18 +115,38 @@ impl Replayer {
 
     fn ask(&mut self, order: &Order, limits: Limits) -> Result<Event> {
         if !self.alive {
-            *self = Self::cancellable(&self.library, self.limits, self.cancel.clone())?;
+            self.child = Self::cancellable(&self.built, self.cancel.clone())?.child;
         }
         self.child.take_printed();
         self.child.limits = limits;
         self.child.send(order)?;
-        let event = next_event(&mut self.child, &self.cancel)?;
-        self.alive = !matches!(event, Event::Died(_));
-        Ok(event)
+        loop {
+            let warning = match next_event(&mut self.child, &self.cancel)? {
+                Event::Report(Report::Warning(text)) => text,
+                Event::Report(Report::Unstable(name)) => unstable(&name),
+                event => {
+                    self.alive = !matches!(event, Event::Died(_));
+                    return Ok(event);
+                }
+            };
+            if !self.warnings.contains(&warning) {
+                self.warnings.push(warning);
+            }
+        }
     }
 }
 
+/// The warning for an output that is not compared.
+pub fn unstable(name: &str) -> String {
+    format!("the output {name:?} is unstable: it differs between two runs of one version, and is then not compared")
+}
+
 impl Replayed {
+    /// Whether it fails only by a sanitizer's report, which a campaign need not have asked for.
+    pub fn is_sanitizers_alone(&self) -> bool {
+        !self.failures.is_empty() && self.failures.iter().all(|failure| failure.kind == Kind::Sanitizer)
+    }
+
     /// Makes the run `unknown`, because its verdict cannot be relied on.
     pub fn withdraw_verdict(&mut self) {
         self.label = Label::Unknown;
@@ -134,10 +156,10 @@ impl Replayed {
 
 fn next_event(child: &mut Child, cancel: &AtomicBool) -> Result<Event> {
     loop {
-        child::wait([&*child], true);
         if let Some(event) = child.next()? {
             return Ok(event);
         }
+        child::wait([&*child], true);
         if cancel.load(Relaxed) {
             bail!(Cancelled);
         }

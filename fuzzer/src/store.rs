@@ -16,7 +16,8 @@ use rusqlite::{Connection, OptionalExtension, params};
 use serde::{Deserialize, Serialize};
 
 pub use self::finding::{Finding, FindingId};
-use crate::limits::Limits;
+use crate::build::Built;
+use crate::setup::Setup;
 
 const DATABASE: &str = "campaign.db";
 /// SQLite's `application_id`: "OrFz".
@@ -31,15 +32,17 @@ const SCHEMA: &str = "
     CREATE TABLE finding_samples (
         finding TEXT NOT NULL, input TEXT NOT NULL, features BLOB NOT NULL, PRIMARY KEY (finding, input));
     CREATE TABLE sample (
-        label TEXT NOT NULL, key INTEGER NOT NULL, build TEXT NOT NULL, input BLOB NOT NULL,
+        label TEXT NOT NULL, key INTEGER NOT NULL, input BLOB NOT NULL,
         PRIMARY KEY (label, key));";
 
 /// The whole campaign, over all its calls of `run`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Summary {
-    /// The build and the limits under which the findings were last checked.
+    /// The builds and the setup under which the findings were last checked.
     pub build: Option<BuildId>,
-    pub limits: Limits,
+    pub other_build: Option<BuildId>,
+    #[serde(flatten)]
+    pub setup: Setup,
     pub seconds: f64,
     pub runs: PerLabel<u64>,
     /// The [`Reservoir::limit`] of each label's sample.
@@ -51,11 +54,19 @@ impl Default for Summary {
         let sample_limits = PerLabel::from_fn(|_| Reservoir::<()>::OPEN);
         Self {
             build: None,
-            limits: Limits::default(),
+            other_build: None, setup: Setup::default(),
             seconds: 0.0,
             runs: PerLabel::default(),
             sample_limits,
         }
+    }
+}
+
+impl Summary {
+    /// Whether the store's verdicts are `built`'s.
+    pub fn is_for(&self, built: &Built) -> bool {
+        let other = built.other.as_ref().map(|other| &other.id);
+        self.build.as_ref() == Some(&built.library.id) && self.other_build.as_ref() == other && self.setup == built.setup
     }
 }
 
@@ -65,15 +76,6 @@ pub struct FindingSample {
     pub input_id: String,
     /// What the subject did for it, in the build that last ran it. Only for choosing among samples.
     pub features: Vec<Feature>,
-}
-
-/// One input of the fair sample.
-#[derive(Debug)]
-pub struct Drawn {
-    pub key: u64,
-    /// The build in which it had its label.
-    pub build: String,
-    pub input: Vec<u8>,
 }
 
 #[derive(Debug)]
@@ -227,32 +229,26 @@ impl Store {
     }
 
     /// The fair sample of one label, by key.
-    pub fn drawn(&self, label: Label) -> Result<Vec<Drawn>> {
+    pub fn drawn(&self, label: Label) -> Result<Vec<Vec<u8>>> {
         self.rows(
-            "SELECT key, build, input FROM sample WHERE label = ? ORDER BY key",
+            "SELECT input FROM sample WHERE label = ? ORDER BY key",
             [label.name()],
             |row| {
-                Ok(Drawn {
-                    key: row.get::<_, i64>(0)? as u64,
-                    build: row.get(1)?,
-                    input: row.get(2)?,
-                })
+                Ok(row.get(0)?)
             },
         )
     }
 
-    pub fn put_drawn(&self, label: Label, key: u64, build: &BuildId, input: &[u8]) -> Result<()> {
-        let mut insert = self.database.prepare_cached("REPLACE INTO sample VALUES (?, ?, ?, ?)")?;
-        insert.execute(params![label.name(), key as i64, build.to_string(), input])?;
+    pub fn put_drawn(&self, label: Label, key: u64, input: &[u8]) -> Result<()> {
+        let mut insert = self.database.prepare_cached("REPLACE INTO sample VALUES (?, ?, ?)")?;
+        insert.execute(params![label.name(), key as i64, input])?;
         Ok(())
     }
 
-    /// Takes the inputs with keys from `first` to `last` out of the fair sample.
-    pub fn remove_drawn(&self, label: Label, first: u64, last: u64) -> Result<()> {
-        let mut delete = self
-            .database
-            .prepare_cached("DELETE FROM sample WHERE label = ? AND key BETWEEN ? AND ?")?;
-        delete.execute(params![label.name(), first as i64, last as i64])?;
+    /// Takes the inputs with keys from `limit` up out of the fair sample.
+    pub fn remove_drawn(&self, label: Label, limit: u64) -> Result<()> {
+        let delete = "DELETE FROM sample WHERE label = ? AND key >= ?";
+        self.database.execute(delete, params![label.name(), limit as i64])?;
         Ok(())
     }
 

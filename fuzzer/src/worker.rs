@@ -13,19 +13,19 @@ mod uplink;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::FromRawFd;
-use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 use std::{env, panic};
 
 use anyhow::{Context, Result, bail};
-use oraclefuzz_feedback::{Harness, Outcome};
+use oraclefuzz_feedback::{Harness, Notice, Outcome, Sanitizer};
 
 pub use self::last_words::LIMIT_SIGNAL;
 use crate::exit::Exit;
 use crate::ipc::protocol::{self, HarnessInfo, Order, Replayed, Report};
 use crate::ipc::shared::{Mapping, Shared};
+use crate::output::Output;
 
-/// The first argument of a worker. The library's path and three descriptors follow.
+/// The first argument of a worker. Three descriptors follow.
 pub const ROLE: &str = "__worker";
 
 oraclefuzz_feedback::export_callbacks!(counters, edges, comparisons, memory);
@@ -50,11 +50,11 @@ impl Link {
             // SAFETY: it is open, and the supervisor passed it for this one use.
             Ok(unsafe { File::from_raw_fd(descriptor) })
         };
-        let shared: &Mapping = Box::leak(Box::new(Mapping::open(&inherited(3)?)?));
+        let shared: &Mapping = Box::leak(Box::new(Mapping::open(&inherited(2)?)?));
         Ok(Box::leak(Box::new(Self {
             shared,
-            orders: inherited(4)?,
-            reports: Mutex::new(inherited(5)?),
+            orders: inherited(3)?,
+            reports: Mutex::new(inherited(4)?),
         })))
     }
 
@@ -94,17 +94,31 @@ pub fn main() -> std::process::ExitCode {
 
 fn serve(link: &'static Link) -> Result<()> {
     let shared = link.shared;
-    let path = PathBuf::from(env::args_os().nth(2).context("no library was named")?);
+    let Order::Load(load) = link.receive()? else { bail!("no library was named") };
     // SAFETY: the supervisor built this library from the user's harness, and it is loaded once.
-    let harness = unsafe { Harness::load_counting(&path, &shared.counts) }?;
+    let harness = unsafe { Harness::load_counting(&load.library, &shared.counts) }?;
+    if let Some((library, name)) = load.other {
+        // SAFETY: as above.
+        harness.compare_with(unsafe { Harness::load(&library) }?, &name);
+    }
+    if let Some((program, timeout)) = load.sanitized {
+        let sanitizer = Sanitizer::start(&program, timeout, load.sanitize_all);
+        harness.sanitize_with(sanitizer.context("cannot start the sanitizer build")?);
+    }
     last_words::install(shared, harness.image());
-    harness.set_witness(|id, failure| _ = link.send(&Report::Witness(id, failure.clone())));
-    let (sites, scope, min_len) = (harness.sites().to_vec(), harness.scope(), harness.min_len());
+    harness.set_witness(|notice| {
+        let _ = link.send(&match notice {
+            Notice::Failed(id, failure) => Report::Witness(id, failure.clone()),
+            Notice::Warning(text) => Report::Warning(text.to_owned()),
+            Notice::Unstable(name) => Report::Unstable(name.to_owned()),
+        });
+    });
+    let (sites, scope, min_len) = (harness.sites(), harness.scope(), harness.min_len());
     link.send(&Report::Ready(HarnessInfo { sites, scope, min_len }))?;
     loop {
         link.send(&match link.receive()? {
             Order::Fuzz(job) => return Ok(fuzz::run(harness, link, job)?),
-            Order::Import(_) => bail!("an import came before its job"),
+            Order::Load(_) | Order::Import(_) => bail!("an order came out of turn"),
             Order::Describe(input) => {
                 Report::Described(shared.watched(&input, |input| harness.describe(input)))
             }
@@ -122,7 +136,7 @@ fn replay(harness: Harness, shared: &'static Shared, input: &[u8], traced: bool)
     harness.set_tracing(None);
     let mut outcome = Outcome::default();
     harness.outcome(&mut outcome);
-    let outputs = harness.take_outputs().into_iter().map(|(name, value)| (name, value.to_string()));
+    let outputs = harness.outputs().into_iter().map(|(name, value)| Output::new(name, &value));
     Replayed {
         label: outcome.label,
         failures: outcome.failed.iter().map(|&id| harness.failure(id)).collect(),

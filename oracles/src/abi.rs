@@ -23,8 +23,12 @@ pub mod mode {
     pub const COUNT: u32 = 1;
     /// Report when the subject's window opens and closes.
     pub const WINDOW: u32 = 1 << 1;
-    /// Report `output!` values, and print panics to stderr.
+    /// Print panics to stderr. The engine will want all evidence.
     pub const EXPLAIN: u32 = 1 << 2;
+    /// Report `output!` values.
+    pub const OUTPUTS: u32 = 1 << 3;
+    /// Report hints for the search.
+    pub const STEER: u32 = 1 << 4;
 }
 
 /// Bits of the status that [`Descriptor::run`] returns.
@@ -117,6 +121,10 @@ pub enum SiteKind {
     Check,
     /// An `assume!`, named by its condition.
     Assume,
+    /// A `sometimes!`. It counts as passed when true, and as unknown when false.
+    Sometimes,
+    /// A `check_unreachable!`, for which never being reached is success.
+    Unreachable,
 }
 
 /// One use of a macro in the source.
@@ -131,6 +139,8 @@ pub struct Site {
     pub place: Place<'static>,
     /// The engine's number for the site.
     pub index: AtomicU32,
+    /// The engine's number for its oracle.
+    pub oracle: AtomicU32,
     /// Where the site counts. It always points to a tally that lives for ever.
     pub tally: AtomicPtr<Tally>,
 }
@@ -155,21 +165,59 @@ pub struct Engine {
     pub window: unsafe extern "C" fn(*const c_void, change: u32) -> u32,
     /// An `output!`, as an encoded [`Value`](crate::Value).
     pub output: unsafe extern "C" fn(*const c_void, name: Bytes, value: Bytes),
+    /// A hint for the search.
+    pub steer: unsafe extern "C" fn(*const c_void, site: &Site, hint: Hint, value: u64),
+    /// Something that the user should know, which is no finding.
+    pub warn: unsafe extern "C" fn(*const c_void, message: Bytes),
+    /// Reads a meter, or gives [`NO_READING`]. Each call with `start` is followed by one without.
+    pub meter: unsafe extern "C" fn(*const c_void, meter: Meter, start: bool) -> u64,
 }
+
+/// What the value of a hint is.
+#[repr(u32)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hint {
+    /// How far the oracle was from failing. Smaller is nearer.
+    Distance,
+    /// A hash of the kind of thing that happened.
+    Outcome,
+}
+
+/// A count that only rises, and that the engine keeps.
+#[repr(u32)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Meter {
+    /// Edges taken.
+    Edges,
+    /// Bytes asked of `malloc`.
+    Bytes,
+}
+
+/// What an engine without a meter reads from it.
+pub const NO_READING: u64 = u64::MAX;
+
+/// The first argument that makes a harness's `main` serve inputs. Two paths follow. From the first
+/// it reads each input behind its length, a little-endian `u64`. To the second it writes one byte
+/// when it is ready, and one after each run.
+pub const SERVE: &str = "--serve";
 
 // SAFETY: the engine promises that `context` may be used from any thread.
 unsafe impl Sync for Engine {}
 
-/// The changes that [`Engine::window`] takes.
+/// The changes that [`Engine::window`] takes. The first three are the states that it returns.
 pub mod window {
-    /// Stop recording.
-    pub const CLOSE: u32 = 0;
-    /// Go on recording.
+    /// Nothing is recorded.
+    pub const CLOSED: u32 = 0;
+    /// Edges are recorded.
     pub const OPEN: u32 = 1;
+    /// Nothing is recorded, not even a `subject` call: this code runs only because a check failed.
+    pub const MUTED: u32 = 2;
+    /// A check starts.
+    pub const PAUSE: u32 = 3;
     /// A `subject` call starts.
-    pub const CALL: u32 = 2;
+    pub const CALL: u32 = 4;
     /// The input is decoded, and the harness's body starts.
-    pub const BODY: u32 = 3;
+    pub const BODY: u32 = 5;
 }
 
 /// What a harness offers the engine.

@@ -6,7 +6,7 @@
 use std::ptr;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, Ordering::*};
 
-use crate::abi::{Bytes, Engine, mode, status};
+use crate::abi::{Bytes, Engine, Meter, NO_READING, mode, status};
 use crate::value::Value;
 
 /// Set in `MODE` for as long as a run lasts.
@@ -17,6 +17,7 @@ static MODE: AtomicU32 = AtomicU32::new(0);
 // One flag each, so that setting one is a plain store.
 static JUDGED: AtomicBool = AtomicBool::new(false);
 static REJECTED: AtomicBool = AtomicBool::new(false);
+static VOID: AtomicBool = AtomicBool::new(false);
 
 pub(crate) fn attach(engine: &'static Engine) {
     ENGINE.store(ptr::from_ref(engine).cast_mut(), Release);
@@ -47,6 +48,7 @@ pub(crate) fn increment() -> u64 {
 pub(crate) fn begin_run(mode: u32) {
     JUDGED.store(false, Relaxed);
     REJECTED.store(false, Relaxed);
+    VOID.store(false, Relaxed);
     MODE.store(mode | RUNNING, Relaxed);
 }
 
@@ -72,10 +74,40 @@ pub(crate) fn rejected() -> bool {
     REJECTED.load(Relaxed)
 }
 
+/// Notes that a precondition has failed, so that this run's postconditions promise nothing.
+#[inline(never)]
+pub fn void_contracts() {
+    VOID.store(running().is_some(), Relaxed);
+}
+
+/// Whether no precondition has failed in this run.
+#[inline(never)]
+pub fn contracts_bind() -> bool {
+    !VOID.load(Relaxed)
+}
+
+/// Tells the user of something that is no finding, such as a reference that has stopped answering.
+///
+/// A campaign shows each distinct message once, so keep the input's values out of it.
+pub fn warn(message: &str) {
+    match running() {
+        // SAFETY: the engine's function gets the engine's context.
+        Some(engine) => unsafe { (engine.warn)(engine.context, Bytes::text(message)) },
+        None => eprintln!("warning: {message}"),
+    }
+}
+
+#[inline(never)]
+pub(crate) fn read_meter(meter: Meter, start: bool) -> Option<u64> {
+    // SAFETY: the engine's function gets the engine's context.
+    let reading = running().map(|engine| unsafe { (engine.meter)(engine.context, meter, start) });
+    reading.filter(|&reading| reading != NO_READING)
+}
+
 /// Whether this run keeps its `output!` values.
 #[inline(never)]
 pub fn wants_outputs() -> bool {
-    in_mode(mode::EXPLAIN)
+    in_mode(mode::OUTPUTS)
 }
 
 /// Hands an `output!` value to the engine.

@@ -2,7 +2,11 @@
 
 use std::fmt::{self, Debug, Display, Write};
 
+use crate::changes;
 use crate::value::Value;
+
+/// The longest value that is read more easily whole than as a diff.
+const LINE: usize = 100;
 
 /// The most bytes kept of one value's text: enough to read, and too few to flood a store.
 const TEXT_LIMIT: usize = 16 * 1024;
@@ -23,6 +27,20 @@ impl Evidence {
     /// Adds a value in its `Debug` form.
     pub fn value(&mut self, label: impl Into<String>, value: impl Debug) -> &mut Self {
         self.note(label, format_args!("{value:?}"))
+    }
+
+    /// Adds two values that should have been equal, each under its label. Large ones are shown by
+    /// the place where they differ.
+    pub fn compare(&mut self, one: (&str, &dyn Debug), other: (&str, &dyn Debug)) -> &mut Self {
+        let [first, second] = [one.1, other.1].map(|value| bounded(format_args!("{value:?}")));
+        if first.len().max(second.len()) <= LINE {
+            return self.note(one.0, first).note(other.0, second);
+        }
+        let [first_lines, second_lines] = [one.1, other.1].map(|value| format!("{value:#?}"));
+        let changes = changes::between(&first_lines, &second_lines);
+        let start = |text: &str| changes::excerpt(text, 0);
+        self.note(one.0, start(&first)).note(other.0, start(&second));
+        self.note("diff", format_args!("- {}, + {}\n{changes}", one.0, other.0))
     }
 
     /// The labels and their texts, in the order in which they were added.

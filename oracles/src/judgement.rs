@@ -1,9 +1,10 @@
 //! The one model that every oracle follows: a verdict, evidence, and an optional key.
 
 use std::borrow::Cow;
-use std::fmt::Debug;
+use std::fmt::{Debug, Display};
 
 use crate::evidence::Evidence;
+use crate::steering::Steering;
 
 /// What an oracle says of one result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -23,7 +24,25 @@ impl From<bool> for Verdict {
     }
 }
 
-/// Anything that [`check!`](crate::check) accepts.
+/// Anything that [`check!`](crate::check) accepts. Implement it to write a kind of oracle.
+///
+/// ```
+/// use oraclefuzz::{Evidence, Judgement, Verdict, check};
+///
+/// struct Sorted<'a>(&'a [u8]);
+///
+/// impl Judgement for Sorted<'_> {
+///     fn verdict(&self) -> Verdict {
+///         self.0.is_sorted().into()
+///     }
+///
+///     fn explain(&self, evidence: &mut Evidence) {
+///         evidence.value("out of order", self.0.windows(2).find(|pair| pair[0] > pair[1]));
+///     }
+/// }
+///
+/// check!("sorts", Sorted(&[1, 2, 2]));
+/// ```
 #[diagnostic::on_unimplemented(
     message = "`check!` needs a `bool` or another `Judgement`, not `{Self}`",
     note = "the first argument of `check!` is the oracle's name, and the second is its condition"
@@ -40,6 +59,26 @@ pub trait Judgement {
 
     /// Says what went wrong. Called only for the few failures whose evidence is kept.
     fn explain(&self, _evidence: &mut Evidence) {}
+
+    /// Tells the search which inputs are worth keeping. Called once for each check.
+    #[inline]
+    fn steer(&self, _steering: Steering<'_>) {}
+
+    /// Gives the judgement a key, which is formatted only when it fails.
+    fn keyed<K: Display>(self, key: K) -> Keyed<Self, K>
+    where
+        Self: Sized,
+    {
+        Keyed { inner: self, key }
+    }
+
+    /// Adds a value to the judgement's evidence.
+    fn with<V: Debug>(self, label: &'static str, value: V) -> With<Self, V>
+    where
+        Self: Sized,
+    {
+        With { inner: self, label, value }
+    }
 }
 
 impl Judgement for bool {
@@ -69,6 +108,93 @@ impl<J: Judgement + ?Sized> Judgement for &J {
     fn explain(&self, evidence: &mut Evidence) {
         J::explain(self, evidence);
     }
+
+    #[inline]
+    fn steer(&self, steering: Steering<'_>) {
+        J::steer(self, steering);
+    }
+}
+
+/// `None` is unknown: there was nothing to judge, or no reference to judge by.
+impl<J: Judgement> Judgement for Option<J> {
+    #[inline]
+    fn verdict(&self) -> Verdict {
+        self.as_ref().map_or(Verdict::Unknown, J::verdict)
+    }
+
+    fn key(&self) -> Cow<'_, str> {
+        self.as_ref().map_or(Cow::Borrowed(""), J::key)
+    }
+
+    fn explain(&self, evidence: &mut Evidence) {
+        self.iter().for_each(|inner| inner.explain(evidence));
+    }
+
+    #[inline]
+    fn steer(&self, steering: Steering<'_>) {
+        self.iter().for_each(|inner| inner.steer(steering));
+    }
+}
+
+/// What [`Judgement::keyed`] returns.
+#[derive(Debug)]
+pub struct Keyed<J, K> {
+    inner: J,
+    key: K,
+}
+
+impl<J: Judgement, K: Display> Judgement for Keyed<J, K> {
+    fn verdict(&self) -> Verdict {
+        self.inner.verdict()
+    }
+
+    fn key(&self) -> Cow<'_, str> {
+        self.key.to_string().into()
+    }
+
+    fn explain(&self, evidence: &mut Evidence) {
+        self.inner.explain(evidence);
+    }
+
+    fn steer(&self, steering: Steering<'_>) {
+        self.inner.steer(steering);
+    }
+}
+
+/// What [`Judgement::with`] returns.
+#[derive(Debug)]
+pub struct With<J, V> {
+    inner: J,
+    label: &'static str,
+    value: V,
+}
+
+impl<J: Judgement, V: Debug> Judgement for With<J, V> {
+    fn verdict(&self) -> Verdict {
+        self.inner.verdict()
+    }
+
+    fn key(&self) -> Cow<'_, str> {
+        self.inner.key()
+    }
+
+    fn explain(&self, evidence: &mut Evidence) {
+        self.inner.explain(evidence.value(self.label, &self.value));
+    }
+
+    fn steer(&self, steering: Steering<'_>) {
+        self.inner.steer(steering);
+    }
+}
+
+/// The evidence of a judgement, on one line, for this crate's tests.
+#[cfg(test)]
+pub(crate) fn told(judgement: impl Judgement) -> String {
+    let mut evidence = Evidence::default();
+    assert_eq!(judgement.verdict(), Verdict::Fail);
+    judgement.explain(&mut evidence);
+    let fields = evidence.fields().iter().map(|(label, text)| format!("{label}: {text}"));
+    fields.collect::<Vec<_>>().join("; ")
 }
 
 /// The judgement of `check_eq!`.
@@ -86,6 +212,6 @@ where
     }
 
     fn explain(&self, evidence: &mut Evidence) {
-        evidence.value("left", self.0).value("right", self.1);
+        evidence.compare(("left", &self.0), ("right", &self.1));
     }
 }

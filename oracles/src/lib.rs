@@ -17,32 +17,67 @@
 //!
 //! Under plain cargo the same file is a program that replays the inputs named on its command line.
 //! Outside any harness, in a unit test for instance, a failed check panics as an assertion does.
+//!
+//! [`check!`] takes a `bool` or any other [`Judgement`]. These modules make the usual ones:
+//!
+//! | Module | Judges by |
+//! |---|---|
+//! | [`diff`](mod@diff), [`vote`](mod@vote), [`program`] | another implementation |
+//! | [`relation`] | another run of the subject |
+//! | [`model`](mod@model), [`log`] | a simple model of its state or its events |
+//! | [`bound`], [`budget`] | limits on its results and its costs |
+//! | [`contract`] | promises in its own code |
+//! | [`heuristic`] | weighted signs of a good result |
 
 pub mod abi;
+mod changes;
 mod engine;
 mod evidence;
 mod judgement;
 mod macros;
+mod server;
 mod site;
 #[cfg(feature = "source")]
 pub mod source;
 mod standalone;
+mod steering;
 mod target;
 mod value;
 mod window;
 
+mod kinds {
+    pub mod bound;
+    pub mod budget;
+    pub mod contract;
+    pub mod diff;
+    pub mod heuristic;
+    pub mod log;
+    pub mod model;
+    pub mod program;
+    pub mod relation;
+    pub mod tolerance;
+    pub mod vote;
+}
+
 pub use arbitrary;
 
+pub use crate::engine::warn;
 pub use crate::evidence::Evidence;
-pub use crate::judgement::{Judgement, Verdict};
+pub use crate::judgement::{Judgement, Keyed, Verdict, With};
+pub use crate::kinds::diff::diff;
+pub use crate::kinds::model::model;
+pub use crate::kinds::vote::vote;
+pub use crate::kinds::*;
+pub use crate::steering::Steering;
 pub use crate::value::Value;
 pub use crate::window::subject;
 
 /// What the macros expand to. It may change in any release.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::engine::{record_output, wants_outputs};
+    pub use crate::engine::{contracts_bind, record_output, void_contracts, wants_outputs};
     pub use crate::judgement::Equal;
+    pub use crate::kinds::contract::Precondition;
     pub use crate::site::Failure;
     pub use crate::standalone::main;
     pub use crate::target::{Request, Target, descriptor, serve};

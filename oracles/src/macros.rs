@@ -55,6 +55,7 @@ macro_rules! target {
 
 /// A named oracle: records a failure if the condition is false, and lets the run go on.
 ///
+/// The condition is a `bool` or any other [`Judgement`](crate::Judgement).
 /// The name is a constant string, and checks that share one are one oracle. A message in the style
 /// of `format!` may follow; it is formatted only when the evidence is kept.
 ///
@@ -65,7 +66,7 @@ macro_rules! target {
 #[macro_export]
 macro_rules! check {
     ($name:expr, $condition:expr $(, $($message:tt)*)?) => {
-        $crate::__judge!($name, $condition, ::core::stringify!($condition) $(, $($message)*)?)
+        $crate::__judge!(Check, $name, $condition, ::core::stringify!($condition) $(, $($message)*)?)
     };
     ($condition:expr $(,)?) => {
         ::core::compile_error!("an oracle needs a name: check!(\"name\", condition)")
@@ -81,6 +82,7 @@ macro_rules! check {
 macro_rules! check_eq {
     ($name:expr, $left:expr, $right:expr $(, $($message:tt)*)?) => {
         $crate::__judge!(
+            Check,
             $name,
             $crate::__private::Equal(&$left, &$right),
             ::core::concat!(::core::stringify!($left), " == ", ::core::stringify!($right))
@@ -161,16 +163,18 @@ macro_rules! __site {
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __judge {
-    ($name:expr, $judgement:expr, $source:expr $(,)?) => {
-        $crate::__judge!(@ $name, $judgement, $source,)
+    ($kind:ident, $name:expr, $judgement:expr, $source:expr $(,)?) => {
+        $crate::__judge!(@$kind, $name, $judgement, $source,)
     };
-    ($name:expr, $judgement:expr, $source:expr, $($message:tt)+) => {
-        $crate::__judge!(@ $name, $judgement, $source, .message(::core::format_args!($($message)+)))
+    ($kind:ident, $name:expr, $judgement:expr, $source:expr, $($message:tt)+) => {
+        $crate::__judge!(
+            @$kind, $name, $judgement, $source, .message(::core::format_args!($($message)+))
+        )
     };
-    (@ $name:expr, $judgement:expr, $source:expr, $($finish:tt)*) => {{
+    (@$kind:ident, $name:expr, $judgement:expr, $source:expr, $($finish:tt)*) => {{
         let _pause = $crate::__private::Pause::begin();
         // A statement of its own, so that a lock taken by the condition is free for the message.
-        let failure = $crate::__site!(Check, $name).judge(&$judgement, $source);
+        let failure = $crate::__site!($kind, $name).judge(&$judgement, $source);
         if let ::core::option::Option::Some(failure) = failure {
             failure $($finish)* .report();
         }

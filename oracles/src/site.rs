@@ -5,10 +5,12 @@ use std::hint::black_box;
 use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use crate::abi::{Bytes, Place, Site, SiteKind, Tally, bump};
+use crate::abi::{Bytes, Place, Site, SiteKind, Tally, bump, window};
 use crate::engine;
 use crate::evidence::Evidence;
 use crate::judgement::{Judgement, Verdict};
+use crate::steering::Steering;
+use crate::window::Window;
 
 /// Every site, listed as the program loads, so that the engine knows of those that no input reaches.
 ///
@@ -38,6 +40,7 @@ impl Site {
             name: Bytes::text(name),
             place: Place { file: Bytes::text(file), line, column },
             index: AtomicU32::new(u32::MAX),
+            oracle: AtomicU32::new(u32::MAX),
             tally: AtomicPtr::new((&raw const UNREAD).cast_mut()),
         }
     }
@@ -60,12 +63,26 @@ impl Site {
     pub fn judge<J: Judgement>(&'static self, judgement: &J, source: &str) -> Option<Failure> {
         // Each arm is an edge, so the first time that an oracle gives a verdict is new coverage.
         // `black_box` keeps the condition's code from sinking out of the paused window.
-        match black_box(judgement.verdict()) {
+        let verdict = black_box(judgement.verdict());
+        judgement.steer(Steering::of(self, verdict));
+        match verdict {
             Verdict::Pass => self.pass(),
             Verdict::Unknown => self.abstain(),
             Verdict::Fail => return self.fail(judgement, source),
         }
         None
+    }
+
+    /// Records whether a `sometimes!` is true this time. That judges no run.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn sometimes(&self, holds: bool) {
+        if black_box(holds) { self.witness() } else { self.abstain() }
+    }
+
+    #[inline(never)]
+    fn witness(&self) {
+        bump(&self.tally().passed, engine::increment());
     }
 
     #[inline(never)]
@@ -81,6 +98,7 @@ impl Site {
 
     #[inline(never)]
     fn fail(&'static self, judgement: &dyn Judgement, source: &str) -> Option<Failure> {
+        let _mute = Window::change(window::MUTED);
         let key = judgement.key();
         if let Some(engine) = engine::running() {
             // An `assume!` in a helper or a closure returns only from that. The input is rejected
@@ -96,7 +114,7 @@ impl Site {
         }
         let mut evidence = Evidence::default();
         judgement.explain(evidence.note("check", source));
-        Some(Failure { site: self, key: key.into_owned(), evidence })
+        Some(Failure { site: self, key: key.into_owned(), evidence, _mute })
     }
 
     /// Records an assumption, and returns whether it holds.
@@ -121,6 +139,7 @@ pub struct Failure {
     site: &'static Site,
     key: String,
     evidence: Evidence,
+    _mute: Window,
 }
 
 impl Failure {

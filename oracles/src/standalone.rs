@@ -4,40 +4,46 @@ use std::ffi::c_void;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::{env, fs, io, ptr};
+use std::{env, fs, io};
 
-use crate::abi::{Bytes, Descriptor, Engine, Place, Site, mode, status, window};
+use crate::abi::{Bytes, Descriptor, Engine, SERVE, Site, mode, status};
 use crate::evidence::Evidence;
+use crate::server;
 use crate::value::Value;
 
 static FAILED: AtomicBool = AtomicBool::new(false);
 
-static PRINTER: Engine = {
-    extern "C" fn failed(_: *const c_void, _: &Site, _: Bytes) -> bool {
-        FAILED.store(true, Relaxed);
-        true
+extern "C" fn failed(_: *const c_void, _: &Site, _: Bytes) -> bool {
+    FAILED.store(true, Relaxed);
+    true
+}
+
+extern "C" fn evidence(_: *const c_void, site: &Site, _: Bytes, evidence: Bytes) {
+    let evidence = Evidence::decode(evidence.get()).unwrap_or_default();
+    let (name, file) = (site.name.to_str(), site.place.file.to_str());
+    eprintln!("oracle {name:?} failed at {file}:{}{evidence}", site.place.line);
+}
+
+extern "C" fn output(_: *const c_void, name: Bytes, value: Bytes) {
+    if let Some(value) = Value::decode(value.get()) {
+        eprintln!("output {}: {value}", name.to_str());
     }
-    extern "C" fn evidence(_: *const c_void, site: &Site, _: Bytes, evidence: Bytes) {
-        let evidence = Evidence::decode(evidence.get()).unwrap_or_default();
-        let (name, file) = (site.name.to_str(), site.place.file.to_str());
-        eprintln!("oracle {name:?} failed at {file}:{}{evidence}", site.place.line);
-    }
-    extern "C" fn output(_: *const c_void, name: Bytes, value: Bytes) {
-        if let Some(value) = Value::decode(value.get()) {
-            eprintln!("output {}: {value}", name.to_str());
-        }
-    }
-    extern "C" fn panicking(_: *const c_void, _: Place, _: Bytes) {}
-    extern "C" fn escaped(_: *const c_void, _: Bytes) {}
-    extern "C" fn window(_: *const c_void, _: u32) -> u32 {
-        window::CLOSE
-    }
-    Engine { context: ptr::null(), failed, evidence, panicking, escaped, window, output }
-};
+}
+
+extern "C" fn warn(_: *const c_void, message: Bytes) {
+    eprintln!("warning: {}", message.to_str());
+}
+
+static PRINTER: Engine = Engine { failed, evidence, output, warn, ..server::SILENT };
 
 /// Replays the files and folders named on the command line. Exits as `replay` does.
 pub fn main(harness: &Descriptor) -> ExitCode {
     let paths: Vec<PathBuf> = env::args_os().skip(1).map(PathBuf::from).collect();
+    if let [flag, requests, replies] = &paths[..] {
+        if flag.as_os_str() == SERVE {
+            return server::main(harness, requests, replies);
+        }
+    }
     if paths.is_empty() {
         let name = harness.name.to_str();
         eprintln!("usage: {name} FILE_OR_FOLDER...\nTo fuzz it: cargo oraclefuzz run {name}");
@@ -67,7 +73,7 @@ fn replay(harness: &Descriptor, path: &Path) -> io::Result<bool> {
         return paths.iter().try_fold(false, |failed, path| Ok(replay(harness, path)? | failed));
     }
     let input = fs::read(path)?;
-    let status = (harness.run)(Bytes::new(&input), mode::EXPLAIN);
+    let status = (harness.run)(Bytes::new(&input), mode::OUTPUTS);
     let failed = FAILED.swap(false, Relaxed) || status & status::PANICKED != 0;
     let label = match status {
         _ if failed => "fail",

@@ -161,7 +161,7 @@ fn hook_panics() {
         let (Some(engine), Some(at)) = (engine::running(), info.location()) else {
             return default_hook(info);
         };
-        let _pause = Window::change(window::CLOSE);
+        let _pause = Window::change(window::MUTED);
         let place = Place { file: Bytes::text(at.file()), line: at.line(), column: at.column() };
         // SAFETY: the engine's function gets the engine's context.
         unsafe { (engine.panicking)(engine.context, place, Bytes::text(message(info.payload()))) }

@@ -42,6 +42,8 @@ impl Value {
             Self::Bool(value) => put(b'b', &[u8::from(*value)], ""),
             Self::Int(value) => put(b'i', &value.to_le_bytes(), ""),
             Self::Uint(value) => put(b'u', &value.to_le_bytes(), ""),
+            // Every NaN is encoded alike, so that equal bytes mean equal values.
+            Self::Float(value) if value.is_nan() => put(b'f', &f64::NAN.to_le_bytes(), ""),
             Self::Float(value) => put(b'f', &value.to_le_bytes(), ""),
             Self::Text(text) => put(b't', &text.len().to_le_bytes(), text),
             Self::Debug(text) => put(b'd', &text.len().to_le_bytes(), text),

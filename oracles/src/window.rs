@@ -57,10 +57,10 @@ impl Drop for Window {
 #[inline(never)]
 fn report(change: u32) -> u32 {
     if !engine::in_mode(mode::WINDOW) {
-        return window::CLOSE;
+        return window::CLOSED;
     }
     // SAFETY: the engine's function gets the engine's context.
-    engine::running().map_or(window::CLOSE, |e| unsafe { (e.window)(e.context, change) })
+    engine::running().map_or(window::CLOSED, |e| unsafe { (e.window)(e.context, change) })
 }
 
 /// Keeps a check's own edges out of the trace for as long as it lives.
@@ -71,6 +71,6 @@ impl Pause {
     /// Closes the window.
     #[inline(always)]
     pub fn begin() -> Self {
-        Self(Window::change(window::CLOSE))
+        Self(Window::change(window::PAUSE))
     }
 }

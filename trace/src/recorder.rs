@@ -48,6 +48,11 @@ pub fn set_window(open: bool) -> bool {
     was_open
 }
 
+/// Whether the calling thread's window is open.
+pub fn is_open() -> bool {
+    OPEN.get()
+}
+
 /// Marks the start of a `subject` call, if the calling thread's window is open.
 pub fn mark_call() {
     push(|| Step::Call);

@@ -1,29 +1,31 @@
 //! The engine's side of the C interface: what a harness reports during a run, from any thread.
 
+use std::cell::Cell;
 use std::ffi::c_void;
 use std::path::{Path, PathBuf};
 use std::ptr;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
-use ahash::AHashMap;
-use oraclefuzz::abi::{self, Bytes, Engine, Site, bump, mode, window};
-use oraclefuzz::{Evidence, Value};
+use oraclefuzz::Evidence;
+use oraclefuzz::abi::{self, Bytes, Engine, Hint, Meter, Site, bump, mode, window};
 use oraclefuzz_trace::{Image, SUBJECT_SECTION, Scope, Symbols, recorder};
 
-use super::panics::Panics;
+use super::book::Book;
+use super::hints::Hints;
+use super::{Notice, Outcome};
+use crate::allocations;
 use crate::counts::{Counts, MAX_FAILURES};
 use crate::failure::{Failure, FailureId, Kind, Place};
 
-/// The most keys told apart under one oracle, so that a key made from the input cannot turn every
-/// failure into a finding.
-const MAX_KEYS: usize = 100;
-const OTHER_KEYS: &str = "(further keys)";
+/// Set in a mode while comparisons are logged. The harness ignores it.
+pub(super) const COMPARING: u32 = 1 << 30;
 
-/// The most outputs kept of one run.
-const MAX_OUTPUTS: usize = 1024;
+type Witness = Box<dyn Fn(Notice<'_>) + Send + Sync>;
 
-type Witness = Box<dyn Fn(FailureId, &Failure) + Send + Sync>;
+thread_local! {
+    static MUTED: Cell<bool> = const { Cell::new(false) };
+}
 
 /// What is known of one failure without taking a lock.
 #[derive(Default)]
@@ -31,44 +33,6 @@ struct Slot {
     /// The last run that met it.
     run: AtomicU64,
     explained: AtomicBool,
-}
-
-/// What only the rare paths need.
-struct Book {
-    failures: Vec<Failure>,
-    by_signature: AHashMap<String, FailureId>,
-    /// For each oracle's plain failure, its keyed ones.
-    by_key: AHashMap<FailureId, AHashMap<Box<[u8]>, FailureId>>,
-    outputs: Vec<(String, Value)>,
-    panics: Panics,
-}
-
-impl Book {
-    fn number(&mut self, failure: Failure) -> FailureId {
-        let next = FailureId(self.failures.len().min(MAX_FAILURES - 1) as u32);
-        let signature = failure.signature();
-        if let Some(&id) = self.by_signature.get(&signature) {
-            return id;
-        }
-        if self.failures.len() < MAX_FAILURES {
-            self.by_signature.insert(signature, next);
-            self.failures.push(failure);
-        }
-        next
-    }
-
-    fn keyed(&mut self, plain: FailureId, key: Bytes) -> FailureId {
-        let keys = self.by_key.entry(plain).or_default();
-        let known = |key: &[u8]| keys.get(key).copied();
-        let is_new = known(key.get()).is_none();
-        let key = if is_new && keys.len() >= MAX_KEYS { Bytes::text(OTHER_KEYS) } else { key };
-        known(key.get()).unwrap_or_else(|| {
-            let plain_failure = self.failures[plain.0 as usize].clone();
-            let id = self.number(Failure { key: key.to_str().into_owned(), ..plain_failure });
-            self.by_key.entry(plain).or_default().insert(key.get().into(), id);
-            id
-        })
-    }
 }
 
 pub(super) struct Ledger {
@@ -82,6 +46,9 @@ pub(super) struct Ledger {
     /// This run's failures are the first `failed_len`.
     failed: Box<[AtomicU32]>,
     failed_len: AtomicUsize,
+    hints: Hints,
+    /// The edge budgets being measured, which need the gate open.
+    edge_meters: AtomicU32,
     book: Mutex<Book>,
     witness: OnceLock<Witness>,
 }
@@ -93,13 +60,6 @@ impl Ledger {
         package: PathBuf,
         counts: &'static Counts,
     ) -> Result<&'static Self, oraclefuzz_trace::Error> {
-        let book = Book {
-            failures: Vec::new(),
-            by_signature: AHashMap::new(),
-            by_key: AHashMap::new(),
-            outputs: Vec::new(),
-            panics: Panics::new(Symbols::load(path)?),
-        };
         Ok(Box::leak(Box::new(Self {
             scoped: image.section(SUBJECT_SECTION).is_some(),
             image,
@@ -110,7 +70,9 @@ impl Ledger {
             slots: (0..MAX_FAILURES).map(|_| Slot::default()).collect(),
             failed: (0..MAX_FAILURES).map(|_| AtomicU32::new(0)).collect(),
             failed_len: AtomicUsize::new(0),
-            book: Mutex::new(book),
+            hints: Hints::default(),
+            edge_meters: AtomicU32::new(0),
+            book: Mutex::new(Book::new(Symbols::load(path)?)),
             witness: OnceLock::new(),
         })))
     }
@@ -118,10 +80,11 @@ impl Ledger {
     /// Gives each site its tally, and the number of its oracle's plain failure.
     pub fn enrol(&self, sites: &[&'static Site]) {
         let mut book = self.book();
-        for (site, tally) in sites.iter().zip(&self.counts.sites) {
+        for (index, (site, tally)) in (0..).zip(sites.iter().zip(&self.counts.sites)) {
             let oracle = site.name.to_str().into_owned();
             let id = book.number(Failure { oracle, ..Failure::unnamed(Kind::Oracle, "", None) });
-            site.index.store(id.0, Relaxed);
+            site.index.store(index, Relaxed);
+            site.oracle.store(id.0, Relaxed);
             site.tally.store(ptr::from_ref(tally).cast_mut(), Relaxed);
         }
     }
@@ -151,8 +114,21 @@ impl Ledger {
         self.book().failures[id.0 as usize].clone()
     }
 
-    pub fn take_outputs(&self) -> Vec<(String, Value)> {
-        std::mem::take(&mut self.book().outputs)
+    /// Passes on a warning or an unstable output, the first time.
+    #[cold]
+    pub fn notify(&self, notice: Notice<'_>) {
+        let (Notice::Warning(text) | Notice::Unstable(text)) = notice else { return };
+        if self.book().is_news(text) {
+            match self.witness.get() {
+                Some(witness) => witness(notice),
+                None => eprintln!("warning: {notice:?}"),
+            }
+        }
+    }
+
+    /// Opens the gate if `mode` or a budget needs it, and otherwise shuts it.
+    pub fn set_gate(&self, mode: u32) {
+        self.image.set_gate(mode & (mode::WINDOW | COMPARING) != 0 || self.edge_meters.load(Relaxed) > 0);
     }
 
     pub fn place(&self, at: abi::Place<'_>) -> Place {
@@ -171,8 +147,14 @@ impl Ledger {
         self.mode.store(mode, Relaxed);
         self.failed_len.store(0, Relaxed);
         bump(&self.run, 1);
-        if mode & mode::EXPLAIN != 0 {
-            self.take_outputs();
+        self.hints.clear();
+        if mode & mode::OUTPUTS != 0 {
+            self.book().outputs.clear();
+        }
+        // A panic left them running.
+        if self.edge_meters.load(Relaxed) > 0 {
+            self.edge_meters.store(0, Relaxed);
+            self.set_gate(mode);
         }
     }
 
@@ -183,7 +165,8 @@ impl Ledger {
     }
 
     #[inline]
-    pub fn read_failed(&self, failed: &mut Vec<FailureId>) {
+    pub fn read(&self, Outcome { failed, hints, .. }: &mut Outcome) {
+        self.hints.read(hints);
         failed.clear();
         for id in self.failed.iter().take(self.failed_len.load(Relaxed)) {
             let id = FailureId(id.load(Relaxed));
@@ -213,22 +196,34 @@ impl Ledger {
 
     #[inline]
     fn identify(&self, site: &Site, key: Bytes) -> FailureId {
-        let plain = FailureId(site.index.load(Relaxed));
+        let plain = FailureId(site.oracle.load(Relaxed));
         if key.get().is_empty() { plain } else { self.book().keyed(plain, key) }
     }
 
     /// Turns the panic that ended the last run into a failure.
     #[cold]
     pub fn settle_panic(&self) {
-        let mut book = self.book();
-        let failure = book.panics.take_escaped(|file| self.full_path(file));
-        let id = book.number(failure.clone());
-        if self.meet(id) {
-            book.failures[id.0 as usize] = failure;
-        }
+        let failure = self.book().panics.take_escaped(|file| self.full_path(file));
+        self.raise(failure, |_| {});
     }
 
-    fn book(&self) -> MutexGuard<'_, Book> {
+    /// Notes that the last run met a failure that no site reported. If its evidence is wanted,
+    /// `explain` may add to it.
+    pub fn raise(&self, mut failure: Failure, explain: impl FnOnce(&mut Failure)) -> FailureId {
+        let id = self.book().number(failure.clone());
+        if self.meet(id) {
+            explain(&mut failure);
+            self.book().failures[id.0 as usize] = failure;
+        }
+        id
+    }
+
+    /// Sets the mode as if a run had been in it, after further runs of the same input in another.
+    pub fn restore_mode(&self, mode: u32) {
+        self.mode.store(mode, Relaxed);
+    }
+
+    pub fn book(&self) -> MutexGuard<'_, Book> {
         self.book.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -241,9 +236,7 @@ impl Ledger {
             evidence,
             panicking,
             escaped,
-            window,
-            output,
-        }))
+            window, output, steer, warn, meter }))
     }
 }
 
@@ -276,7 +269,7 @@ engine_functions! {
         failure.place = Some(ledger.place(site.place));
         failure.evidence = Evidence::decode(evidence.get()).unwrap_or_default().fields().to_vec();
         if let Some(witness) = ledger.witness.get() {
-            witness(id, failure);
+            witness(Notice::Failed(id, failure));
         }
     }
 
@@ -290,18 +283,41 @@ engine_functions! {
     }
 
     fn window(ledger, change: u32) -> u32 {
-        let open = if change == window::BODY { !ledger.scoped } else { change != window::CLOSE };
-        let was_open = recorder::set_window(open);
+        let was_muted = MUTED.get();
+        if was_muted && change > window::MUTED {
+            return window::MUTED;
+        }
+        MUTED.set(change == window::MUTED);
+        let was_open = match change {
+            // With no `subject` calls, the subject may well be called inside the checks.
+            window::PAUSE if !ledger.scoped => recorder::is_open(),
+            window::BODY => recorder::set_window(!ledger.scoped),
+            _ => recorder::set_window(change == window::OPEN || change == window::CALL),
+        };
         if change == window::CALL {
             recorder::mark_call();
         }
-        if was_open { window::OPEN } else { window::CLOSE }
+        if was_muted { window::MUTED } else if was_open { window::OPEN } else { window::CLOSED }
     }
 
     fn output(ledger, name: Bytes, value: Bytes) {
-        let outputs = &mut ledger.book().outputs;
-        if outputs.len() < MAX_OUTPUTS {
-            outputs.extend(Value::decode(value.get()).map(|value| (name.to_str().into(), value)));
+        ledger.book().outputs.push(name.get(), value.get());
+    }
+
+    fn steer(ledger, site: &Site, hint: Hint, value: u64) {
+        ledger.hints.push(site.index.load(Relaxed), hint, value);
+    }
+
+    fn warn(ledger, message: Bytes) {
+        ledger.notify(Notice::Warning(&message.to_str()));
+    }
+
+    fn meter(ledger, meter: Meter, start: bool) -> u64 {
+        if meter == Meter::Bytes {
+            return allocations::bytes();
         }
+        ledger.edge_meters.fetch_add(if start { 1 } else { u32::MAX }, Relaxed);
+        ledger.set_gate(ledger.mode.load(Relaxed));
+        recorder::edges_taken()
     }
 }

@@ -20,8 +20,13 @@ const INNER_VARIABLE: &str = "ORACLEFUZZ_WRAPPER_INNER";
 /// For every crate. Line tables alone would not give an inlined function its full name.
 const EVERY_CRATE: &[&str] =
     &["-Ccodegen-units=1", "-Cdebuginfo=1", "-Csplit-debuginfo=off", "-Cstrip=none"];
-/// For the harness, so that the engine sees what strings are compared with.
-const HARNESS: &[&str] = &["-Clink-arg=-Wl,--wrap=memcmp,--wrap=bcmp"];
+/// For the harness, so that the engine sees what strings are compared with, and what is allocated.
+const HARNESS: &[&str] = &[
+    "-Clink-arg=-Wl,--wrap=memcmp,--wrap=bcmp",
+    "-Clink-arg=-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=posix_memalign",
+];
+/// Flags that start with this are for a sanitizer build, in which the harness stays a program.
+pub const SANITIZER: &str = "-Zsanitizer=";
 
 /// The flags that the wrapper adds of its own accord.
 pub fn fixed_flags() -> String {
@@ -51,16 +56,18 @@ fn wrap(mut arguments: Vec<OsString>) -> Result<ExitCode> {
     let for_target = value_of(&arguments, "--target").is_some();
     // Cargo's probe for cfgs, and a build script's probes, are compiled without this variable.
     let name = env::var("CARGO_CRATE_NAME").ok().filter(|_| for_target);
+    let flags = env::var(FLAGS_VARIABLE)?;
+    let is_sanitizing = name.is_some() && flags.starts_with(SANITIZER);
     let mut is_harness = false;
     if for_target {
         arguments.push("--cfg=fuzzing".into());
     }
     if let Some(name) = &name {
         arguments.extend(EVERY_CRATE.iter().map(Into::into));
-        if name != "oraclefuzz" {
-            arguments.extend(env::var(FLAGS_VARIABLE)?.split(' ').map(Into::into));
+        if name != "oraclefuzz" || is_sanitizing {
+            arguments.extend(flags.split(' ').map(Into::into));
         }
-        if let Some(at) = arguments.windows(2).position(|pair| pair == ["--crate-type", "bin"]) {
+        if !is_sanitizing && let Some(at) = arguments.windows(2).position(|pair| pair == ["--crate-type", "bin"]) {
             arguments[at + 1] = "cdylib".into();
             arguments.extend(HARNESS.iter().map(Into::into));
             is_harness = true;
@@ -70,6 +77,8 @@ fn wrap(mut arguments: Vec<OsString>) -> Result<ExitCode> {
     let mut words = env::var_os(INNER_VARIABLE).into_iter().chain(arguments.iter().cloned());
     let mut rustc = Command::new(words.next().context("a wrapper needs rustc's path")?);
     rustc.args(words);
+    // Only here, so that no build script takes the compiler for a nightly one.
+    rustc.envs(is_sanitizing.then_some(("RUSTC_BOOTSTRAP", "1")));
     let (Some(name), true) = (name, is_harness) else {
         return Err(rustc.exec()).context("cannot run rustc");
     };

@@ -10,8 +10,8 @@ use anyhow::Result;
 use oraclefuzz_feedback::{Failure, Kind};
 
 use super::findings::Index;
-use crate::build::Library;
-use crate::limits::Limits;
+use crate::build::Built;
+use crate::output::Output;
 use crate::replayer::{Cancelled, Replayer};
 use crate::store::Finding;
 use crate::terminal::warn;
@@ -21,7 +21,7 @@ const REPLAYS: u32 = 5;
 /// How long the end of a campaign waits for one finding's replays. The next `run` makes them up.
 const PATIENCE: Duration = Duration::from_millis(700);
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Request {
     pub finding: Index,
     pub failure: Failure,
@@ -30,15 +30,22 @@ pub struct Request {
 
 #[derive(Debug)]
 pub struct Confirmation {
-    pub finding: Index,
+    pub request: Request,
+    /// As the last replay that failed met it.
+    failure: Option<Failure>,
     decoded: Option<String>,
-    outputs: Vec<(String, String)>,
+    outputs: Vec<Output>,
     printed: String,
     replays: u32,
     reproduced: u32,
 }
 
 impl Confirmation {
+    /// The failure, if every replay met it.
+    pub fn reliable(&self) -> Option<&Failure> {
+        self.failure.as_ref().filter(|_| self.reproduced == self.replays)
+    }
+
     pub fn apply(self, finding: &mut Finding) {
         (finding.decoded, finding.outputs, finding.printed) =
             (self.decoded, self.outputs, self.printed);
@@ -54,14 +61,14 @@ pub struct Confirmer {
 }
 
 impl Confirmer {
-    pub fn start(library: &Library, limits: Limits) -> Self {
+    pub fn start(built: &Built) -> Self {
         let ((requests, queue), (done, confirmations)) =
             (mpsc::channel::<Request>(), mpsc::channel());
         let cancel = Arc::new(AtomicBool::new(false));
-        let (library, cancelled) = (library.clone(), cancel.clone());
+        let (built, cancelled) = (built.clone(), cancel.clone());
         thread::spawn(move || {
-            let start = || Replayer::cancellable(&library, limits, cancelled.clone());
-            queue.iter().try_for_each(|request| done.send(confirm(&request, start)))
+            let start = || Replayer::cancellable(&built, cancelled.clone());
+            queue.iter().try_for_each(|request| done.send(confirm(request, start)))
         });
         Self { requests, confirmations, pending: 0, cancel }
     }
@@ -87,10 +94,11 @@ impl Confirmer {
     }
 }
 
-fn confirm(request: &Request, start: impl Fn() -> Result<Replayer>) -> Confirmation {
-    let Request { finding, failure, input } = request;
+fn confirm(request: Request, start: impl Fn() -> Result<Replayer>) -> Confirmation {
+    let Request { failure, input, .. } = &request.clone();
     let mut result = Confirmation {
-        finding: *finding,
+        request,
+        failure: None,
         decoded: None,
         outputs: Vec::new(),
         printed: String::new(),
@@ -105,7 +113,8 @@ fn confirm(request: &Request, start: impl Fn() -> Result<Replayer>) -> Confirmat
             let run = replayer.run(input)?;
             result.replays += 1;
             // Outputs from a run that passed would contradict the evidence.
-            if run.failures.iter().any(|again| again.signature() == failure.signature()) {
+            if let Some(again) = run.failures.into_iter().find(|again| failure.is(again)) {
+                result.failure = Some(again);
                 result.reproduced += 1;
                 (result.outputs, result.printed) = (run.outputs, replayer.printed());
             }

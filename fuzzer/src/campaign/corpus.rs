@@ -98,12 +98,15 @@ impl Corpus {
 
     /// Puts a trimmed input in place of the one that it came from.
     pub fn replace(&mut self, from: &[u8], to: &[u8]) -> Result<()> {
-        self.add(to)?;
-        let id = input_id(from);
+        self.add(to).map(|()| self.remove(from))
+    }
+
+    /// Removes an entry, and its file if this call wrote that.
+    pub fn remove(&mut self, input: &[u8]) {
+        let id = input_id(input);
         if self.entries.remove(&id).is_some() && !self.found_on_disk.contains(&id) {
             // If it stays, the corpus is only larger.
             let _ = fs::remove_file(self.folder.join(id));
         }
-        Ok(())
     }
 }

@@ -9,14 +9,14 @@ use oraclefuzz_trace::{Label, PerLabel};
 
 use super::findings::{Findings, Index};
 use super::tally::{Tally, Verdicts};
-use crate::build::Library;
 use crate::ipc::child::Child;
 use crate::ipc::protocol::{Job, Order};
-use crate::limits::Limits;
 
 pub struct Worker {
     pub child: Child,
     pub runs_seeds: bool,
+    /// The solutions that it has not yet run again, with their failures.
+    pub untraced: Vec<(Vec<u8>, Vec<FailureId>)>,
     runs: u64,
     /// The worker's own counts, as last added.
     counted: Tally,
@@ -25,10 +25,10 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn spawn(library: &Library, limits: Limits, job: Job, runs_seeds: bool) -> Result<Self> {
-        let (mut child, runs) = (Child::spawn(library, limits)?, job.runs);
+    pub fn new(mut child: Child, job: Job, runs_seeds: bool) -> Result<Self> {
+        let runs = job.runs;
         child.send(&Order::Fuzz(job))?;
-        Ok(Self { child, runs_seeds, runs, counted: Tally::default(), failures: Vec::new() })
+        Ok(Self { child, runs_seeds, runs, counted: Tally::default(), failures: Vec::new(), untraced: Vec::new() })
     }
 
     pub fn import(&mut self, import: &Order) -> Result<()> {
@@ -58,6 +58,7 @@ impl Worker {
         total.executions += since(&shared.executions, &mut counted.executions);
         total.input_bytes += since(&shared.input_bytes, &mut counted.input_bytes);
         total.undecodable += since(&shared.counts.undecodable, &mut counted.undecodable);
+        total.sanitized += since(&shared.counts.sanitized, &mut counted.sanitized);
         total.edges = total.edges.max(shared.edges.load(Relaxed));
         let runs: &PerLabel<AtomicU64> = &shared.counts.runs;
         for label in Label::ALL {

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use oraclefuzz_feedback::Reservoir;
-use oraclefuzz_trace::{BuildId, Label, PerLabel};
+use oraclefuzz_trace::{Label, PerLabel};
 
 use crate::store::Store;
 
@@ -13,8 +13,8 @@ impl FairSample {
     pub fn load(store: &Store, limits: PerLabel<u64>) -> Result<Self> {
         let mut reservoirs = PerLabel::from_fn(|label| Reservoir::below(limits[label]));
         for label in Label::ALL {
-            for drawn in store.drawn(label)? {
-                reservoirs[label].offer(&drawn.input, |_| None);
+            for input in store.drawn(label)? {
+                reservoirs[label].offer(&input, |_| None);
             }
         }
         Ok(Self(reservoirs))
@@ -28,12 +28,12 @@ impl FairSample {
         self.0[label].offer(input, |input| Some(input.to_vec()));
     }
 
-    pub fn save(&mut self, store: &Store, build: &BuildId) -> Result<()> {
+    pub fn save(&mut self, store: &Store) -> Result<()> {
         for label in Label::ALL {
-            store.remove_drawn(label, self.0[label].limit(), Reservoir::<()>::OPEN)?;
+            store.remove_drawn(label, self.0[label].limit())?;
             for (key, unsaved) in self.0[label].iter_mut() {
                 if let Some(input) = unsaved.take() {
-                    store.put_drawn(label, key, build, &input)?;
+                    store.put_drawn(label, key, &input)?;
                 }
             }
         }

@@ -11,6 +11,7 @@ use oraclefuzz_trace::dataset::input_id;
 use super::View;
 use super::confirm::{Confirmation, Request};
 use super::variety::most_redundant;
+use crate::setup::Setup;
 use crate::store::{Finding, FindingId, FindingSample, Store, write_input};
 
 /// The most samples of one finding. Those of a fault are fewer: each costs a process to replay, or
@@ -23,6 +24,9 @@ fn sample_cap(kind: Kind) -> usize {
     }
 }
 
+/// The other inputs of a flaky finding that one call tries.
+const SECOND_CHANCES: u32 = 8;
+
 /// A finding's place in [`Findings`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Index(usize);
@@ -33,6 +37,8 @@ struct Tracked {
     /// The bytes of the samples that have no file yet.
     unwritten: AHashMap<String, Vec<u8>>,
     met: bool,
+    /// The further inputs that may yet be replayed, in the hope of one that is not flaky.
+    second_chances: u32,
     /// New, and not yet shown.
     unannounced: bool,
     changed: bool,
@@ -41,6 +47,7 @@ struct Tracked {
 
 pub struct Findings<'a> {
     store: &'a Store,
+    setup: &'a Setup,
     tracked: Vec<Tracked>,
     by_signature: AHashMap<String, Index>,
     /// Files to remove once the store no longer lists them.
@@ -48,9 +55,9 @@ pub struct Findings<'a> {
 }
 
 impl<'a> Findings<'a> {
-    pub fn load(store: &'a Store) -> Result<Self> {
+    pub fn load(store: &'a Store, setup: &'a Setup) -> Result<Self> {
         let mut findings =
-            Self { store, tracked: Vec::new(), by_signature: AHashMap::new(), evicted: Vec::new() };
+            Self { store, setup, tracked: Vec::new(), by_signature: AHashMap::new(), evicted: Vec::new() };
         for finding in store.findings()? {
             let samples = store.finding_samples(&finding.id)?;
             findings.track(finding, samples);
@@ -70,6 +77,7 @@ impl<'a> Findings<'a> {
             samples,
             unwritten,
             met: false,
+            second_chances: SECOND_CHANCES,
             unannounced: false,
             changed: false,
             samples_changed: false,
@@ -81,7 +89,8 @@ impl<'a> Findings<'a> {
     pub fn stored_inputs(&self) -> (Vec<Vec<u8>>, Vec<Vec<u8>>) {
         let (mut safe, mut fatal) = (Vec::new(), Vec::new());
         for Tracked { finding, samples, .. } in &self.tracked {
-            let kills = finding.failure.kind.is_fault() && !finding.fixed && !finding.is_flaky();
+            let is_fault = finding.failure.kind.is_fault() || finding.failure.key.parse().is_ok_and(Kind::is_fault);
+            let kills = is_fault && self.is_live(finding) && !finding.is_flaky();
             let inputs = samples
                 .iter()
                 .filter_map(|it| fs::read(self.store.sample_path(&finding.id, &it.input_id)).ok());
@@ -96,7 +105,7 @@ impl<'a> Findings<'a> {
             .tracked
             .iter()
             .enumerate()
-            .filter(|(_, it)| !it.finding.fixed && it.finding.replays == 0);
+            .filter(|(_, it)| self.is_live(&it.finding) && it.finding.replays == 0);
         let request = |(index, Tracked { finding, .. }): (usize, &Tracked)| {
             let input = fs::read(self.store.sample_path(&finding.id, &finding.input_id)).ok()?;
             Some(Request { finding: Index(index), failure: finding.failure.clone(), input })
@@ -112,8 +121,14 @@ impl<'a> Findings<'a> {
         input: &[u8],
         seconds: f64,
     ) -> Result<(Index, Option<Request>)> {
+        let mut failure = failure;
+        // Each worker caps the keys that it has seen, and this caps those of all.
+        let siblings = self.tracked.iter().filter(|it| it.finding.failure.oracle == failure.oracle && !it.finding.failure.key.is_empty());
+        if !failure.key.is_empty() && !self.by_signature.contains_key(&failure.signature()) && siblings.count() >= Failure::MAX_KEYS {
+            Failure::FURTHER_KEYS.clone_into(&mut failure.key);
+        }
         let known = self.by_signature.get(&failure.signature()).copied();
-        if let Some(index) = known.filter(|index| !self.tracked[index.0].finding.fixed) {
+        if let Some(index) = known.filter(|index| self.is_live(&self.tracked[index.0].finding)) {
             self.tracked[index.0].met = true;
             return Ok((index, None));
         }
@@ -125,6 +140,7 @@ impl<'a> Findings<'a> {
             hits: earlier.map_or(0, |it| it.hits),
             found_after_seconds: earlier.map_or(seconds, |it| it.found_after_seconds),
             fixed: false,
+            needs: self.setup.flag_for(failure.kind),
             decoded: None,
             outputs: Vec::new(),
             printed: String::new(),
@@ -143,6 +159,21 @@ impl<'a> Findings<'a> {
         Ok((index, Some(Request { finding: index, failure, input: input.to_vec() })))
     }
 
+    /// Whether a finding is open, and this run's setup can show it.
+    fn is_live(&self, finding: &Finding) -> bool {
+        !finding.fixed && finding.is_checked_by(self.setup)
+    }
+
+    /// If a finding is flaky, a request to see whether `input` fails more reliably.
+    pub fn second_chance(&mut self, index: Index, input: &[u8]) -> Option<Request> {
+        let Tracked { finding, second_chances, .. } = &mut self.tracked[index.0];
+        if !finding.is_flaky() || finding.input_id == input_id(input) {
+            return None;
+        }
+        *second_chances = second_chances.checked_sub(1)?;
+        Some(Request { finding: index, failure: finding.failure.clone(), input: input.to_vec() })
+    }
+
     fn unused_id(&self, failure: &Failure) -> FindingId {
         let mut nth = 0;
         loop {
@@ -158,8 +189,9 @@ impl<'a> Findings<'a> {
     pub fn offer(&mut self, index: Index, input: &[u8], features: Vec<Feature>) {
         let (tracked, id) = (&mut self.tracked[index.0], input_id(input));
         if let Some(sample) = tracked.samples.iter_mut().find(|sample| sample.input_id == id) {
-            tracked.samples_changed |= sample.features != features;
-            sample.features = features;
+            if !features.is_empty() && sample.features != features {
+                (sample.features, tracked.samples_changed) = (features, true);
+            }
             return;
         }
         let path = self.store.sample_path(&tracked.finding.id, &id);
@@ -184,7 +216,20 @@ impl<'a> Findings<'a> {
 
     /// Records how a finding's replays went, and shows it if it is new.
     pub fn confirm(&mut self, confirmation: Confirmation, view: &mut impl View) {
-        let tracked = &mut self.tracked[confirmation.finding.0];
+        let (index, id) = (confirmation.request.finding, input_id(&confirmation.request.input));
+        let tracked = &mut self.tracked[index.0];
+        if id != tracked.finding.input_id {
+            let Some(failure) = confirmation.reliable().filter(|_| tracked.finding.is_flaky()) else { return };
+            // It fails every time, so it stands for the finding from now on.
+            let (input, key) = (&confirmation.request.input, tracked.finding.failure.key.clone());
+            if write_input(&self.store.sample_path(&tracked.finding.id, &id), input, true).is_err() {
+                return;
+            }
+            tracked.finding.failure = Failure { key, ..failure.clone() };
+            (tracked.finding.input_id, tracked.unannounced) = (id, true);
+            self.offer(index, input, Vec::new());
+        }
+        let tracked = &mut self.tracked[index.0];
         confirmation.apply(&mut tracked.finding);
         tracked.changed = true;
         if std::mem::take(&mut tracked.unannounced) {
@@ -198,7 +243,7 @@ impl<'a> Findings<'a> {
 
     /// Whether a finding was met in this call, or fails whenever its input is run.
     pub fn any_failing(&self) -> bool {
-        self.tracked.iter().any(|it| it.met || !(it.finding.fixed || it.finding.is_flaky()))
+        self.tracked.iter().any(|it| it.met || self.is_live(&it.finding) && !it.finding.is_flaky())
     }
 
     /// Writes what has changed. Call it inside [`Store::write`].

@@ -1,114 +1,135 @@
-//! Matches a store's findings with a new build, by replaying their samples.
+//! Brings a store in line with a new build, by replaying what it holds.
 
 use std::fs;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use ahash::AHashSet;
 use anyhow::Result;
-use oraclefuzz_feedback::{Failure, Reservoir};
+use oraclefuzz_feedback::{Failure, Kind};
 use oraclefuzz_trace::Label;
 
 use super::View;
-use crate::build::Library;
-use crate::limits::Limits;
+use crate::build::Built;
+use crate::project::Target;
 use crate::replayer::Replayer;
-use crate::store::{Finding, Store, Summary};
+use crate::store::{Finding, FindingSample, Store, Summary, write_input};
 use crate::terminal::{counted, note};
 
-/// How sure it is that a failure in the new build is a finding of the old one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Likeness {
-    SameEvidence,
-    SameFunction,
+/// The inputs of each label's sample that are replayed to see whether it still holds, and the most
+/// time spent on that.
+const SPOT_CHECKS: usize = 256;
+const SPOT_CHECK_TIME: Duration = Duration::from_secs(1);
+
+/// What has become of one finding's samples.
+#[derive(Debug, Default)]
+struct Fate {
+    /// Those that still meet it, the one that stands for it first.
+    failing: Vec<(String, Failure)>,
+    /// The others that could be read.
+    others: Vec<(String, Vec<u8>)>,
+    /// Whether one of those is known to have got as far as the failure's place.
+    cleared: bool,
 }
 
-/// Marks the findings that no longer fail as fixed, and moves the others to their present lines.
-/// Returns the store's summary, which then names this build.
-pub fn bring_up_to_date(
-    store: &Store,
-    library: &Library,
-    limits: Limits,
-    view: &mut impl View,
-) -> Result<Summary> {
+/// Marks the findings that no longer fail as fixed, moves the others to their present lines, and
+/// starts a new fair sample if verdicts have changed. Returns the summary, which then names `built`.
+pub fn bring_up_to_date(target: &Target, store: &Store, built: &Built, view: &mut impl View) -> Result<Summary> {
     let mut summary = store.summary()?;
-    if summary.build.as_ref() == Some(&library.id) && summary.limits == limits {
+    if summary.is_for(built) {
         return Ok(summary);
     }
-    (summary.build, summary.limits) = (Some(library.id.clone()), limits);
-    let mut findings = store.findings()?;
-    let (mut newly_fixed, mut stale_keys) = (Vec::new(), Vec::new());
-    if !findings.is_empty() {
-        note(format_args!(
-            "The build or the limits have changed: checking {}.",
-            counted(findings.len() as u64, "finding")
-        ));
-        let replayer = &mut Replayer::start(library, limits)?;
-        newly_fixed = rematch(store, &mut findings, replayer)?;
-        // A sample that is full of a fixed bug's inputs would have no room for the next bug's.
-        for drawn in if newly_fixed.is_empty() { Vec::new() } else { store.drawn(Label::Fail)? } {
-            if replayer.run(&drawn.input)?.label != Label::Fail {
-                stale_keys.push(drawn.key);
-                summary.sample_limits.fail = Reservoir::<()>::OPEN;
-            }
+    let (mut findings, mut fates, mut is_sample_stale) = (store.findings()?, Vec::new(), false);
+    if summary.build.is_some() {
+        let replayer = &mut Replayer::start(built)?;
+        // One that is fixed stays so until the campaign, which runs its samples, meets it again.
+        let open: Vec<usize> = (0..findings.len()).filter(|&at| !findings[at].fixed && findings[at].is_checked_by(&built.setup)).collect();
+        if !open.is_empty() {
+            note(format_args!("The build or its flags have changed: checking {}.", counted(open.len() as u64, "finding")));
         }
+        fates = open.into_iter().map(|at| Ok((at, fate(store, &findings[at], replayer)?))).collect::<Result<_>>()?;
+        is_sample_stale = labels_have_changed(store, replayer)?;
     }
+    if is_sample_stale {
+        note("Some inputs have another verdict now, so the fair sample starts afresh.");
+        summary = Summary { seconds: summary.seconds, ..Summary::default() };
+    }
+    summary.build = Some(built.library.id.clone());
+    summary.other_build = built.other.as_ref().map(|other| other.id.clone());
+    summary.setup = built.setup.clone();
+
+    // The sample of a fixed panic may go on to the next in its function, whose own finding has the
+    // better claim: the same evidence, or else the nearer line.
+    fates.sort_by_key(|(at, fate)| {
+        let before = &findings[*at].failure;
+        let line = |failure: &Failure| failure.place.as_ref().map_or(0, |place| place.line);
+        fate.failing.first().map(|(_, now)| (now.evidence != before.evidence, line(now).abs_diff(line(before))))
+    });
+    let (mut taken, mut fixed, mut dropped) = (AHashSet::new(), Vec::new(), Vec::<PathBuf>::new());
     store.write(|store| {
-        stale_keys.iter().try_for_each(|&key| store.remove_drawn(Label::Fail, key, key))?;
-        findings.iter().try_for_each(|finding| store.put_finding(finding))?;
+        for (at, Fate { failing, others, cleared }) in fates {
+            let finding = &mut findings[at];
+            let now = failing.first().map(|(id, now)| (id, Failure { key: finding.failure.key.clone(), ..now.clone() }));
+            if let Some((input_id, failure)) = now.filter(|(_, now)| taken.insert(now.signature())) {
+                // With no replays on record, the campaign confirms it again, and renews its outputs.
+                (finding.failure, finding.input_id) = (failure, input_id.clone());
+                (finding.replays, finding.reproduced) = (0, 0);
+                // Edge ids belong to the old build.
+                let samples = failing.into_iter().map(|(input_id, _)| FindingSample { input_id, features: Vec::new() });
+                store.put_finding_samples(&finding.id, &samples.collect::<Vec<_>>())?;
+                for (input_id, input) in others {
+                    write_input(&target.corpus_folder().join(&input_id), &input, false)?;
+                    dropped.push(store.sample_path(&finding.id, &input_id));
+                }
+            } else if cleared || !failing.is_empty() {
+                finding.fixed = true;
+                fixed.push(at);
+            }
+            store.put_finding(finding)?;
+        }
+        Label::ALL.into_iter().filter(|_| is_sample_stale).try_for_each(|label| store.remove_drawn(label, 0))?;
         store.put_summary(&summary)
     })?;
-    newly_fixed.into_iter().for_each(|index| view.fixed(&findings[index]));
+    dropped.iter().for_each(|path| _ = fs::remove_file(path));
+    fixed.sort_unstable();
+    fixed.into_iter().for_each(|at| view.fixed(&findings[at]));
     Ok(summary)
 }
 
-/// Returns the indexes of the findings that are newly fixed.
-fn rematch(store: &Store, findings: &mut [Finding], replayer: &mut Replayer) -> Result<Vec<usize>> {
-    let mut matches = Vec::new();
-    // One that is fixed already stays so until the campaign, which runs its samples, meets it again.
-    for (index, finding) in findings.iter().enumerate().filter(|(_, finding)| !finding.fixed) {
-        let others = store.finding_samples(&finding.id)?.into_iter().map(|sample| sample.input_id);
-        for input_id in [finding.input_id.clone()]
-            .into_iter()
-            .chain(others.filter(|id| *id != finding.input_id))
-        {
-            let Ok(input) = fs::read(store.sample_path(&finding.id, &input_id)) else { continue };
-            let failures = replayer.run(&input)?.failures.into_iter();
-            if let Some(found) =
-                failures.filter_map(|now| Some((likeness(&finding.failure, &now)?, now))).next()
-            {
-                matches.push((found.0, index, found.1, input_id));
-                break;
+fn fate(store: &Store, finding: &Finding, replayer: &mut Replayer) -> Result<Fate> {
+    let Failure { kind, oracle, .. } = &finding.failure;
+    let is_gone = *kind == Kind::Oracle && !replayer.info.sites.iter().any(|site| site.name == *oracle);
+    let mut fate = Fate { cleared: is_gone, ..Fate::default() };
+    let mut samples = store.finding_samples(&finding.id)?;
+    samples.sort_by_key(|sample| sample.input_id != finding.input_id);
+    for FindingSample { input_id, .. } in samples {
+        let Ok(input) = fs::read(store.sample_path(&finding.id, &input_id)) else { continue };
+        let run = replayer.run(&input)?;
+        // Of several panics in one function, only those at the first sample's place are this one.
+        let is_it = |now: &Failure| finding.failure.is_like(now) && fate.failing.first().is_none_or(|(_, first)| first.place == now.place || !kind.is_known_by_place());
+        match run.failures.into_iter().find(is_it) {
+            Some(now) => fate.failing.push((input_id, now)),
+            None => {
+                // A new panic may stand before a check, and a flaky finding that does not show
+                // proves nothing.
+                fate.cleared |= !(finding.is_flaky() || run.cut_short && *kind == Kind::Oracle);
+                fate.others.push((input_id, input));
             }
         }
     }
-    // The sample of a fixed panic may go on to the next one in its function, which has a better claim.
-    matches.sort_by_key(|(likeness, index, ..)| (*likeness, *index));
-    let (mut taken, mut matched) = (AHashSet::new(), AHashSet::new());
-    for (_, index, failure, input_id) in matches {
-        if taken.insert(failure.signature()) {
-            matched.insert(index);
-            // With no replays on record, the campaign confirms it again, and renews its outputs.
-            let finding = &mut findings[index];
-            (finding.failure, finding.input_id, finding.replays, finding.reproduced) =
-                (failure, input_id, 0, 0);
-        }
-    }
-    // That a flaky finding did not show proves nothing.
-    let is_gone = |index: &usize| {
-        !(matched.contains(index) || findings[*index].fixed || findings[*index].is_flaky())
-    };
-    let newly_fixed: Vec<usize> = (0..findings.len()).filter(is_gone).collect();
-    newly_fixed.iter().for_each(|&index| findings[index].fixed = true);
-    Ok(newly_fixed)
+    Ok(fate)
 }
 
-fn likeness(before: &Failure, now: &Failure) -> Option<Likeness> {
-    let function = |failure: &Failure| failure.place.as_ref().map(|at| at.function.clone());
-    if (before.kind, &before.oracle, &before.key) != (now.kind, &now.oracle, &now.key) {
-        None
-    } else if before.evidence == now.evidence {
-        Some(Likeness::SameEvidence)
-    } else {
-        (!now.kind.is_known_by_place() || function(before) == function(now))
-            .then_some(Likeness::SameFunction)
+/// A sample with wrong labels would be neither the old build's nor a fair one of the new.
+fn labels_have_changed(store: &Store, replayer: &mut Replayer) -> Result<bool> {
+    for label in Label::ALL {
+        let start = Instant::now();
+        for input in store.drawn(label)?.iter().take(SPOT_CHECKS).take_while(|_| start.elapsed() < SPOT_CHECK_TIME) {
+            let run = replayer.run(input)?;
+            if run.label != label && !run.is_sanitizers_alone() {
+                return Ok(true);
+            }
+        }
     }
+    Ok(false)
 }

@@ -31,6 +31,8 @@ pub struct OracleCounts {
     pub name: String,
     #[serde(flatten)]
     pub verdicts: Verdicts,
+    #[serde(skip)]
+    pub role: SiteRole,
     /// Its first site.
     #[serde(skip)]
     pub place: Place,
@@ -41,6 +43,8 @@ pub struct Tally {
     pub executions: u64,
     pub input_bytes: u64,
     pub undecodable: u64,
+    /// The runs that a sanitizer saw.
+    pub sanitized: u64,
     pub edges: u64,
     pub restarts: u64,
     pub runs: PerLabel<u64>,
@@ -62,7 +66,7 @@ impl Tally {
     /// In the order of the source.
     pub fn oracles(&self) -> Vec<OracleCounts> {
         let mut oracles: Vec<OracleCounts> = Vec::new();
-        for (site, &verdicts) in self.sites(SiteRole::Oracle) {
+        for (site, &verdicts) in self.sites.iter().zip(&self.verdicts).filter(|(site, _)| site.role != SiteRole::Assumption) {
             match oracles.iter_mut().find(|oracle| oracle.name == site.name) {
                 Some(oracle) => {
                     oracle.verdicts.passed += verdicts.passed;
@@ -72,6 +76,7 @@ impl Tally {
                 None => oracles.push(OracleCounts {
                     name: site.name.clone(),
                     verdicts,
+                    role: site.role,
                     place: site.place.clone(),
                 }),
             }
@@ -88,6 +93,10 @@ impl Tally {
         self.input_bytes as f64 / self.executions.max(1) as f64
     }
 
+    pub fn sanitized_share(&self) -> f64 {
+        self.sanitized as f64 / self.executions.max(1) as f64
+    }
+
     /// Every reason why finding nothing would not mean that the oracles hold.
     pub fn doubts(&self) -> Vec<String> {
         let at = |place: &Place| format!("{}:{}", show_path(&place.file), place.line);
@@ -97,8 +106,14 @@ impl Tally {
             return vec!["no input was run".to_owned()];
         }
         let (oracles, mut doubts) = (self.oracles(), Vec::new());
-        for OracleCounts { name, verdicts, place } in &oracles {
-            if verdicts.total() == 0 {
+        for OracleCounts { name, verdicts, role, place } in &oracles {
+            if *role == SiteRole::Unreachable {
+                continue;
+            } else if *role == SiteRole::Comparison && verdicts.passed + verdicts.failed == 0 {
+                doubts.push("the two versions were never compared: no run gave a stable `output!`".to_owned());
+            } else if *role == SiteRole::Sometimes && verdicts.passed == 0 {
+                doubts.push(format!("sometimes!({name:?}) at {} was never true", at(place)));
+            } else if verdicts.total() == 0 {
                 doubts.push(format!(
                     "the oracle {name:?} at {} was never reached, so it has checked nothing",
                     at(place)
@@ -134,11 +149,10 @@ impl Tally {
             ));
         }
         let judged = self.runs.pass + self.runs.fail;
-        if oracles.is_empty() {
-            doubts.push(
-                "the harness has no `check!`, so only panics and faults can be found".to_owned(),
-            );
-        } else if doubts.is_empty() && share(judged, self.executions) < HARDLY_ANY {
+        let can_judge = oracles.iter().any(|it| matches!(it.role, SiteRole::Oracle | SiteRole::Comparison));
+        if oracles.is_empty() && self.sanitized == 0 {
+            doubts.push("the harness has no `check!`, so only panics and faults can be found".to_owned());
+        } else if can_judge && doubts.is_empty() && share(judged, self.executions) < HARDLY_ANY {
             doubts.push(format!(
                 "only {} runs reached an oracle; --seeds or --dict may help",
                 of(judged, self.executions)

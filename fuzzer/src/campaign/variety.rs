@@ -1,8 +1,19 @@
 //! Chooses which sample of a finding to give up, so that a rare cause is not crowded out.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use oraclefuzz_feedback::{Failure, Feature};
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::store::FindingSample;
+
+/// A fault leaves no trace to tell its samples apart by, so its stack stands in.
+pub fn of_fault(fault: &Failure) -> Vec<Feature> {
+    let frames = fault.evidence.iter().flat_map(|(_, text)| text.lines());
+    let edges: BTreeSet<u32> = frames.map(|frame| xxh3_64(frame.as_bytes()) as u32 % 4096).collect();
+    edges.into_iter().map(|edge| Feature(edge << 3)).collect()
+}
 
 /// The index of the sample that adds least: the one with the fewest edges that no other has, then
 /// the fewest such counts, then the longest trace. `pinned` names one that must stay.
@@ -36,8 +47,6 @@ pub fn most_redundant(samples: &[FindingSample], pinned: &str) -> Option<usize> 
 
 #[cfg(test)]
 mod tests {
-    use oraclefuzz_feedback::Feature;
-
     use super::*;
 
     fn sample(name: &str, features: &[(u32, u32)]) -> FindingSample {

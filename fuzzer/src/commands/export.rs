@@ -3,13 +3,13 @@
 use anyhow::Result;
 
 use super::trace::UNSCOPED;
-use super::{Answer, replay_limits};
+use super::{Answer, build_as_last_run};
 use crate::exit::Exit;
 use crate::export::Request;
 use crate::project::Target;
 use crate::store::Store;
 use crate::terminal::{self, count, counted, say, show_path, warn};
-use crate::{build, cli};
+use crate::cli;
 
 pub fn export(target: &Target, options: &cli::Export) -> Result<Answer> {
     let cli::Format::Jsonl = options.format;
@@ -18,7 +18,6 @@ pub fn export(target: &Target, options: &cli::Export) -> Result<Answer> {
         folder: &options.out,
         selection: &options.selection,
         max_edges: options.tracing.max_edges,
-        limits: replay_limits(target, options.tracing.limits)?,
     };
     let is_live = terminal::is_live();
     let progress = |done: usize, total: usize| {
@@ -31,7 +30,7 @@ pub fn export(target: &Target, options: &cli::Export) -> Result<Answer> {
         }
     };
     let manifest =
-        crate::export::export(target, &build::build(target)?, store.as_ref(), &request, progress)?;
+        crate::export::export(target, &build_as_last_run(target, &options.tracing.setup)?, store.as_ref(), &request, progress)?;
     let [pass, fail, unknown] =
         [manifest.counts.pass, manifest.counts.fail, manifest.counts.unknown].map(count);
     let (rows, folder) = (counted(manifest.rows, "trace"), show_path(&options.out));

@@ -3,9 +3,10 @@
 use oraclefuzz_feedback::{Failure, Kind};
 use serde_json::{Map, Value, json};
 
+use crate::output::{Output, distinct_names};
 use crate::project::Target;
 use crate::store::{Finding, Store};
-use crate::terminal::{BAD, FAINT, count, escape, escape_lines, seconds, show_path, table};
+use crate::terminal::{BAD, FAINT, count, escape, escape_lines, quote, seconds, show_path, table};
 
 /// The most that is shown of one value. `--json` has the rest.
 const SHOWN_CHARACTERS: usize = 2000;
@@ -54,8 +55,10 @@ pub fn fields(fields: &[(String, String)], indent: &str) -> String {
 }
 
 /// `output!` values as fields.
-pub fn outputs(outputs: &[(String, String)]) -> impl Iterator<Item = (String, String)> {
-    outputs.iter().map(|(name, value)| ("output".to_owned(), format!("{name} = {value}")))
+pub fn outputs(outputs: &[Output]) -> impl Iterator<Item = (String, String)> {
+    let shown = outputs.iter().take(SHOWN_LINES).map(|Output { name, text, .. }| format!("{name} = {text}"));
+    let more = (outputs.len() > SHOWN_LINES).then(|| "… (--json has more)".to_owned());
+    shown.chain(more).map(|text| ("output".to_owned(), text))
 }
 
 /// The whole story of a finding.
@@ -63,7 +66,8 @@ pub fn in_full(finding: &Finding, target: &Target, store: &Store) -> String {
     let field = |label: &str, text: String| (label.to_owned(), text);
     let mut all = Vec::from_iter(finding.decoded.clone().map(|decoded| field("input", decoded)));
     all.extend(finding.failure.evidence.iter().cloned());
-    all.extend(outputs(&finding.outputs));
+    // A difference has shown its output already.
+    all.extend(outputs(&finding.outputs).filter(|_| finding.failure.kind != Kind::Difference));
     // A panic's own words are in its evidence.
     if !finding.printed.is_empty() && finding.failure.kind != Kind::Panic {
         let last = finding.printed.trim().lines().rev().take(10).collect::<Vec<_>>();
@@ -78,10 +82,9 @@ pub fn in_full(finding: &Finding, target: &Target, store: &Store) -> String {
             ),
         ));
     }
-    all.push(field(
-        "replay",
-        target.command("replay", &[&store.sample_path(&finding.id, &finding.input_id)]),
-    ));
+    let replay = target.command("replay", &[&store.sample_path(&finding.id, &finding.input_id)]);
+    let flags: String = finding.needs.iter().flatten().map(|word| format!(" {}", quote(word))).collect();
+    all.push(field("replay", replay + &flags));
     format!(
         "{BAD}Finding {}:{BAD:#} {}{}\n",
         finding.id,
@@ -118,16 +121,14 @@ pub fn overview(findings: &[Finding]) -> String {
     )
 }
 
-/// Labelled values as an object. A label that comes again gets a number.
-pub fn json_fields(fields: &[(String, String)]) -> Map<String, Value> {
-    let mut object = Map::new();
-    for (label, text) in fields {
-        let mut labels =
-            std::iter::once(label.clone()).chain((2..).map(|nth| format!("{label} #{nth}")));
-        let free = labels.find(|label| !object.contains_key(label));
-        object.extend(free.map(|label| (label, text.as_str().into())));
-    }
-    object
+fn json_fields(fields: &[(String, String)]) -> Map<String, Value> {
+    let labels = distinct_names(fields.iter().map(|(label, _)| label.as_str()));
+    labels.into_iter().zip(fields.iter().map(|(_, text)| json!(text))).collect()
+}
+
+pub fn json_outputs(outputs: &[Output]) -> Map<String, Value> {
+    let names = distinct_names(outputs.iter().map(|output| output.name.as_str()));
+    names.into_iter().zip(outputs.iter().map(Output::json)).collect()
 }
 
 pub fn failure_json(failure: &Failure) -> Value {
@@ -153,10 +154,11 @@ pub fn json(finding: &Finding, store: &Store) -> anyhow::Result<Value> {
         ("hits", json!(finding.hits)),
         ("input", json!(path(&finding.input_id))),
         ("decoded", json!(finding.decoded)),
-        ("outputs", json!(json_fields(&finding.outputs))),
+        ("outputs", json!(json_outputs(&finding.outputs))),
         ("printed", json!(finding.printed)),
         ("samples", json!(samples)),
         ("found_after_seconds", json!(finding.found_after_seconds)),
+        ("needs", json!(finding.needs)),
         ("fixed", json!(finding.fixed)),
         ("flaky", json!(finding.is_flaky())),
         ("replays", json!(finding.replays)),

@@ -8,6 +8,7 @@ use serde_json::json;
 use super::Answer;
 use crate::exit::Exit;
 use crate::project::{Project, Target};
+use crate::setup::Setup;
 use crate::terminal::{say, show_path, wants_json};
 use crate::{build, scaffold};
 
@@ -42,7 +43,7 @@ pub fn list(project: &Project) -> Answer {
 }
 
 pub fn build(target: &Target) -> Result<Answer> {
-    let library = build::build(target)?;
+    let library = build::build(target, Setup::default())?.library;
     say(show_path(&library.path));
     Ok((
         Exit::Clean,

@@ -5,14 +5,14 @@ use oraclefuzz_feedback::Failure;
 use oraclefuzz_trace::Label;
 use serde_json::{Value, json};
 
-use super::finding_view::{failure_json, fields, headline, json_fields, outputs};
-use super::{Answer, replay_limits};
+use super::finding_view::{failure_json, fields, headline, json_outputs, outputs};
+use super::{Answer, build_as_last_run};
 use crate::exit::Exit;
 use crate::inputs::{files_in, read_file};
 use crate::project::Target;
 use crate::replayer::Replayer;
-use crate::terminal::{BAD, CAUTION, GOOD, say, show_path, wants_json};
-use crate::{build, cli};
+use crate::terminal::{BAD, CAUTION, GOOD, say, show_path, wants_json, warn};
+use crate::cli;
 
 pub fn replay(target: &Target, options: &cli::Replay) -> Result<Answer> {
     let mut files = Vec::new();
@@ -22,7 +22,7 @@ pub fn replay(target: &Target, options: &cli::Replay) -> Result<Answer> {
     }
     ensure!(!files.is_empty(), "there is no input in {}", show_path(&options.files[0]));
     let mut replayer =
-        Replayer::start(&build::build(target)?, replay_limits(target, options.limits)?)?;
+        Replayer::start(&build_as_last_run(target, &options.setup)?)?;
     let (mut runs, mut any_failed) = (Vec::new(), false);
     for path in files {
         let input = read_file(&path)?;
@@ -37,7 +37,7 @@ pub fn replay(target: &Target, options: &cli::Replay) -> Result<Answer> {
                 "failed": Failure::names(&run.failures),
                 "failures": run.failures.iter().map(failure_json).collect::<Vec<Value>>(),
                 "decoded": decoded,
-                "outputs": json_fields(&run.outputs),
+                "outputs": json_outputs(&run.outputs),
                 "printed": printed,
             }));
             continue;
@@ -56,7 +56,8 @@ pub fn replay(target: &Target, options: &cli::Replay) -> Result<Answer> {
             ));
         }
     }
-    Ok((Exit::failure_if(any_failed), json!({ "runs": runs })))
+    replayer.warnings.iter().for_each(warn);
+    Ok((Exit::failure_if(any_failed), json!({ "runs": runs, "warnings": replayer.warnings })))
 }
 
 pub fn styled(label: Label) -> String {

@@ -3,17 +3,18 @@
 use std::hash::{BuildHasher, RandomState};
 
 use anyhow::Result;
+use oraclefuzz_feedback::SiteRole;
 use serde_json::json;
 
 use super::{Answer, finding_view};
 use crate::campaign::{self, Ending, OracleCounts, Settings, Status, View};
 use crate::exit::Exit;
 use crate::inputs::files_in;
-use crate::limits::Limits;
 use crate::project::Target;
+use crate::setup::{Sanitizer, Setup};
 use crate::store::{Finding, Store};
 use crate::terminal::{
-    self, BAD, CAUTION, GOOD, count, counted, note, say, seconds, show_path, table, warn,
+    self, BAD, CAUTION, GOOD, count, counted, escape, note, say, seconds, show_path, table, warn,
 };
 use crate::{build, cli, dictionary};
 
@@ -43,9 +44,10 @@ pub fn run(target: &Target, options: &cli::Run) -> Result<Answer> {
             .map(|folder| files_in(folder))
             .collect::<Result<Vec<_>>>()?
             .concat(),
-        limits: Limits::default().with(options.limits),
+        steering: !options.no_steering,
+        sanitize_all: options.sanitize_all,
     };
-    let library = build::build(target)?;
+    let built = build::build(target, Setup::default().with(&options.setup))?;
     let store = Store::open_to_write(&target.store_folder())?;
     let until = if settings.time.is_some() || settings.runs.is_some() {
         ""
@@ -56,14 +58,18 @@ pub fn run(target: &Target, options: &cli::Run) -> Result<Answer> {
     let is_live = terminal::is_live();
     let mut view =
         Progress { target, is_live, last: (0.0, 0), due: if is_live { 0.0 } else { 1.0 } };
-    let ending = campaign::run(target, &library, &store, &settings, &mut view)?;
+    let ending = campaign::run(target, &built, &store, &settings, &mut view)?;
 
     let (tally, mut doubts) = (&ending.tally, ending.tally.doubts());
     doubts.extend(ending.unfinished.iter().map(|(path, time)| {
         let (time, replay) = (seconds(time.as_secs_f64()), target.command("replay", &[path]));
         format!("an input had been running for {time} when the campaign stopped, and may hang; to see: {replay}")
     }));
-    conclude(target, &ending, &doubts);
+    doubts.extend(ending.warnings.iter().cloned());
+    conclude(target, &built.setup, &ending, &doubts);
+    let sanitizer = (built.setup.sanitizer != Sanitizer::None).then(|| {
+ json!({ "name": built.setup.sanitizer, "runs": tally.sanitized, "share": tally.sanitized_share() })
+ });
     let findings = ending.findings.iter().map(|finding| finding_view::json(finding, &store));
     let answer = json!({
         "target": target.name,
@@ -81,6 +87,8 @@ pub fn run(target: &Target, options: &cli::Run) -> Result<Answer> {
         "oracles": tally.oracles(),
         "findings": findings.collect::<Result<Vec<_>>>()?,
         "warnings": doubts,
+        "unstable_outputs": ending.unstable,
+        "sanitizer": sanitizer,
     });
     Ok((Exit::failure_if(ending.failing), answer))
 }
@@ -114,6 +122,10 @@ impl View for Progress<'_> {
         say(format_args!("\n{}", finding_view::in_full(finding, self.target, store)));
     }
 
+    fn warned(&mut self, warning: &str) {
+        warn(warning);
+    }
+
     fn fixed(&mut self, finding: &Finding) {
         say(format_args!(
             "{GOOD}Fixed {}:{GOOD:#} {} no longer fails",
@@ -135,7 +147,7 @@ fn status_line(status: Status, rate: f64) -> String {
     )
 }
 
-fn conclude(target: &Target, ending: &Ending, doubts: &[String]) {
+fn conclude(target: &Target, setup: &Setup, ending: &Ending, doubts: &[String]) {
     let Ending { status, tally, findings, .. } = ending;
     note(status_line(*status, status.executions as f64 / status.seconds.max(1e-3)));
     if !tally.oracles().is_empty() {
@@ -145,6 +157,14 @@ fn conclude(target: &Target, ending: &Ending, doubts: &[String]) {
         say(format_args!("\n{}", finding_view::overview(findings)));
     }
     say("");
+    if setup.sanitizer != Sanitizer::None {
+        let (name, runs) = (setup.sanitizer.name(), counted(tally.sanitized, "run"));
+        say(format_args!("The {name} sanitizer saw {runs}, {:.2}% of all.", 100.0 * tally.sanitized_share()));
+    }
+    for finding in findings.iter().filter(|finding| !finding.is_checked_by(setup)) {
+        let flags = finding.needs.as_ref().map_or("the default limits".to_owned(), |words| escape(&words.join(" ")));
+        say(format_args!("Finding {} was not checked in this run: it needs {flags}.", finding.id));
+    }
     doubts.iter().for_each(warn);
     let (runs, found) =
         (counted(status.executions, "run"), counted(findings.len() as u64, "finding"));
@@ -168,9 +188,12 @@ fn conclude(target: &Target, ending: &Ending, doubts: &[String]) {
 
 fn oracle_table(oracles: &[OracleCounts]) -> String {
     let any_unknown = oracles.iter().any(|oracle| oracle.verdicts.unknown > 0);
-    let row = |OracleCounts { name, verdicts, .. }: &OracleCounts| {
+    let row = |OracleCounts { name, verdicts, role, .. }: &OracleCounts| {
         let result = match (verdicts.failed, verdicts.passed, verdicts.unknown) {
             (1.., ..) => "BROKEN",
+            (0, 0, _) if *role == SiteRole::Sometimes => "NEVER TRUE",
+            _ if *role == SiteRole::Sometimes => "sometimes true",
+            _ if *role == SiteRole::Unreachable => "held",
             (0, 1.., _) => "held",
             (0, 0, 1..) => "NO VERDICT",
             (0, 0, 0) => "NEVER REACHED",

@@ -10,13 +10,13 @@ use oraclefuzz_trace::{Locator, Scope, Trace};
 use serde_json::json;
 
 use super::replay::styled;
-use super::{Answer, replay_limits};
+use super::{Answer, build_as_last_run};
 use crate::exit::Exit;
 use crate::inputs::read_file;
 use crate::project::Target;
 use crate::replayer::{Replayer, Traced};
 use crate::terminal::{FAINT, STRONG, count, counted, escape, say, show_path, wants_json, warn};
-use crate::{build, cli};
+use crate::cli;
 
 pub const UNSCOPED: &str = "the harness never calls `subject`, so a trace holds the edges of all its dependencies, \
                             and a reference among them can give the label away";
@@ -24,7 +24,7 @@ pub const UNSCOPED: &str = "the harness never calls `subject`, so a trace holds 
 pub fn trace(target: &Target, options: &cli::Trace) -> Result<Answer> {
     let input = read_file(&options.file)?;
     let mut replayer =
-        Replayer::start(&build::build(target)?, replay_limits(target, options.tracing.limits)?)?;
+        Replayer::start(&build_as_last_run(target, &options.tracing.setup)?)?;
     let Traced { run, recording } = replayer.trace(&input)?;
     let mut locator = replayer.locator()?;
     let trace = locator.trace(&recording, options.tracing.max_edges);
@@ -47,6 +47,7 @@ pub fn trace(target: &Target, options: &cli::Trace) -> Result<Answer> {
             count(trace.edges.len() as u64)
         ));
     }
+    replayer.warnings.iter().for_each(warn);
     if !scoped {
         warn(UNSCOPED);
     }

@@ -10,13 +10,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use oraclefuzz_feedback::{Failure, FailureId};
+use oraclefuzz_feedback::{Failure, FailureId, Kind};
 use oraclefuzz_trace::Symbols;
 
 use super::fault::{Breach, Remains};
-use super::protocol::{self, Order, Report};
+use super::protocol::{self, Load, Order, Report};
 use super::shared::{Mapping, Shared};
-use crate::build::Library;
+use crate::build::{Built, Library};
 use crate::limits::Limits;
 use crate::worker;
 
@@ -27,6 +27,8 @@ const TICK: Duration = Duration::from_millis(10);
 const LONGEST_TICK: Duration = Duration::from_millis(250);
 /// The time that a worker has to record its stack before it is killed.
 const LAST_WORDS: Duration = Duration::from_millis(200);
+/// How many times the timeout a sanitizer build has.
+const SANITIZER_ALLOWANCE: u32 = 4;
 /// The time that a library has to load.
 const START_UP: Duration = Duration::from_secs(60);
 /// The bytes kept of what the subject printed last.
@@ -55,6 +57,7 @@ pub struct Death {
 pub struct Child {
     process: process::Child,
     library: Library,
+    against: Option<String>,
     pub limits: Limits,
     shared: Mapping,
     orders: PipeWriter,
@@ -76,8 +79,18 @@ pub struct Child {
 
 impl Child {
     /// The worker dies with the thread that calls this.
-    pub fn spawn(library: &Library, limits: Limits) -> Result<Self> {
-        Self::try_spawn(library, limits).context("cannot start a worker")
+    pub fn spawn(built: &Built, sanitize_all: bool) -> Result<Self> {
+        let Built { library, other, sanitized, setup } = built;
+        let mut child = Self::try_spawn(library, setup.limits).context("cannot start a worker")?;
+        let allowance = setup.limits.timeout.saturating_mul(SANITIZER_ALLOWANCE);
+        child.against = setup.against.clone();
+        child.send(&Order::Load(Load {
+            library: library.held_path(),
+            other: other.as_ref().map(Library::held_path).zip(setup.against.clone()),
+            sanitized: sanitized.as_ref().map(|program| (program.held_path(), allowance)),
+            sanitize_all,
+        }))?;
+        Ok(child)
     }
 
     fn try_spawn(library: &Library, limits: Limits) -> io::Result<Self> {
@@ -94,7 +107,7 @@ impl Child {
         let inherited = [memory.as_raw_fd(), their_orders.as_raw_fd(), their_reports.as_raw_fd()];
         // This path stays good if the tool is updated during a campaign.
         let mut command = Command::new("/proc/self/exe");
-        command.arg0("cargo-oraclefuzz").arg(worker::ROLE).arg(library.held_path());
+        command.arg0("cargo-oraclefuzz").arg(worker::ROLE);
         command.args(inherited.map(|descriptor| descriptor.to_string()));
         command.stdin(Stdio::null()).stdout(their_output.try_clone()?).stderr(their_output);
         // In a group of its own, Ctrl-C does not reach it, and its children can be killed with it.
@@ -114,6 +127,7 @@ impl Child {
         Ok(Self {
             process: command.spawn()?,
             library: library.clone(),
+            against: None,
             limits,
             shared,
             orders,
@@ -161,6 +175,11 @@ impl Child {
         // This reads what there is, and then fails with `WouldBlock`.
         let _ = (&self.output).take(PIPE_SIZE as u64).read_to_end(&mut self.printed);
         self.printed.drain(..self.printed.len().saturating_sub(PRINTED_LIMIT));
+    }
+
+    /// Takes the oracles that have failed in the run in progress.
+    pub fn take_witnessed(&mut self) -> Vec<(FailureId, Failure)> {
+        std::mem::take(&mut self.witnessed)
     }
 
     /// For how long the run in progress has been going.
@@ -297,11 +316,12 @@ impl Child {
                 .collect(),
             printed: &printed,
         };
-        Ok(Death {
-            input: input.unwrap_or_else(|| self.shared.input()),
-            fault: remains.failure(&Symbols::load(&self.library.held_path())?, self.limits),
-            witnessed: std::mem::take(&mut self.witnessed),
-        })
+        let mut fault = remains.failure(&Symbols::load(&self.library.held_path())?, self.limits);
+        if let Some(against) = self.against.as_ref().filter(|_| self.shared.counts.in_other_version.load(Relaxed)) {
+            let cause = fault.evidence.swap_remove(0).1;
+            fault = Failure::unnamed(Kind::Difference, fault.kind.name(), None).with("this build", "returns").with(against, cause);
+        }
+        Ok(Death { input: input.unwrap_or_else(|| self.shared.input()), fault, witnessed: self.take_witnessed() })
     }
 }
 

@@ -1,15 +1,21 @@
 //! The messages between a supervisor and a worker. Both are one executable, so there is no version.
 
 use std::io::{self, Read};
+use std::path::PathBuf;
+use std::time::Duration;
 
 use oraclefuzz_feedback::{Failure, FailureId, Feature, Hit, SiteInfo};
 use oraclefuzz_trace::{Label, PerLabel, Scope};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::output::Output;
+
 /// From the supervisor.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Order {
+    /// Always the first. Answered by `Ready`.
+    Load(Load),
     /// Answered by reports until the worker stops.
     Fuzz(Job),
     /// An input that another worker found. Sent only after `Fuzz`.
@@ -21,11 +27,22 @@ pub enum Order {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
+pub struct Load {
+    pub library: PathBuf,
+    /// The other version's library, and its name.
+    pub other: Option<(PathBuf, String)>,
+    /// The sanitizer build, and the time that it has for a run.
+    pub sanitized: Option<(PathBuf, Duration)>,
+    pub sanitize_all: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Job {
     pub seed: u64,
     /// The most runs, but for the seeds.
     pub runs: u64,
     pub max_len: usize,
+    pub steering: bool,
     pub tokens: Vec<Vec<u8>>,
     /// The corpus of the worker that this one replaces. Running it again does not count.
     pub known: Vec<Entry>,
@@ -65,6 +82,10 @@ pub enum Report {
     Error(String),
     /// An oracle has failed in the run in progress, which may yet kill the worker.
     Witness(FailureId, Failure),
+    /// Something that the user should know, which is no finding.
+    Warning(String),
+    /// The name of an output that differs between two runs of one version.
+    Unstable(String),
     /// A failing input that is new in some way.
     Solution {
         input: Vec<u8>,
@@ -83,6 +104,8 @@ pub enum Report {
         from: Vec<u8>,
         to: Vec<u8>,
     },
+    /// An entry that was kept for coming near to a failure, and has been outdone.
+    Retired(Vec<u8>),
     /// An entry has had its first whole turn.
     Fuzzed(Vec<u8>),
     /// An input for the fair sample.
@@ -98,8 +121,7 @@ pub enum Report {
 pub struct Replayed {
     pub label: Label,
     pub failures: Vec<Failure>,
-    /// Each `output!`, with its value as Rust prints it.
-    pub outputs: Vec<(String, String)>,
+    pub outputs: Vec<Output>,
     /// Whether a panic or a fault ended the run.
     pub cut_short: bool,
 }

@@ -6,6 +6,9 @@ use std::path::Path;
 use oraclefuzz_feedback::Failure;
 use serde::{Deserialize, Serialize};
 
+use crate::output::Output;
+use crate::setup::Setup;
+
 /// Names a finding for good. No line number or edge id goes into it, so it survives edits.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct FindingId(String);
@@ -42,10 +45,12 @@ pub struct Finding {
     pub found_after_seconds: f64,
     /// No sample fails in the build that last ran.
     pub fixed: bool,
+    /// The flag and value that it was met with, and may not be met without.
+    pub needs: Option<[String; 2]>,
     /// The input as the harness decodes it.
     pub decoded: Option<String>,
     /// Each `output!` for that input.
-    pub outputs: Vec<(String, String)>,
+    pub outputs: Vec<Output>,
     /// The end of what the subject printed for it.
     pub printed: String,
     /// The times that it was replayed in a fresh process.
@@ -55,6 +60,11 @@ pub struct Finding {
 }
 
 impl Finding {
+    /// Whether a run with `setup` can tell if this still fails.
+    pub fn is_checked_by(&self, setup: &Setup) -> bool {
+        self.needs == setup.flag_for(self.failure.kind)
+    }
+
     /// Whether it depends on chance or on earlier inputs.
     pub fn is_flaky(&self) -> bool {
         self.reproduced < self.replays

@@ -14,7 +14,7 @@ use oraclefuzz_feedback::{CountersObserver, Harness, OracleObserver, TraceObserv
 use crate::ipc::protocol::input_hash;
 use crate::ipc::shared::Shared;
 
-pub type Observers = tuple_list_type!(CountersObserver, OracleObserver, TraceObserver);
+pub type Observers = tuple_list_type!(OracleObserver, CountersObserver, TraceObserver);
 
 pub struct HarnessExecutor {
     harness: Harness,
@@ -51,7 +51,7 @@ impl HarnessExecutor {
     }
 
     pub fn counters(&self) -> &CountersObserver {
-        &self.observers.0
+        &self.observers.1.0
     }
 }
 

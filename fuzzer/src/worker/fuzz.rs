@@ -13,7 +13,7 @@ use libafl_bolts::rands::{Rand, StdRand};
 use libafl_bolts::tuples::tuple_list;
 use oraclefuzz_feedback::{
     ComparisonStage, CountersObserver, CoverageFeedback, Harness, OracleObjective, OracleObserver,
-    RevisitStage, SampleFeedback, TraceObserver,
+    RevisitStage, SampleFeedback, SteeringFeedback, TraceObserver,
 };
 use oraclefuzz_trace::Label;
 
@@ -31,7 +31,7 @@ pub type State =
 
 /// The bytes allowed at first, beyond the least that decode.
 const FIRST_LEN: usize = 8;
-/// The runs without a new entry after which inputs may be an eighth longer.
+/// The runs without new coverage after which inputs may be an eighth longer.
 const STALL: u64 = 2_000;
 /// The turns credited to an entry that an earlier worker fuzzed. Were it taken for new, a subject
 /// that often dies would get nothing but the same comparisons solved again.
@@ -52,7 +52,9 @@ fn fuzz(harness: Harness, link: &'static Link, job: Job) -> Result<(), Error> {
     let traces = TraceObserver::on_request(harness);
     let sink = |label: Label, input: &[u8]| Ok(link.send(&Report::Sample(label, input.to_vec()))?);
     let sample = SampleFeedback::with_sink(&oracles, job.sample_limits, sink);
-    let mut feedback = feedback_or!(CoverageFeedback::new(&counters), sample);
+    let steering = SteeringFeedback::new(&oracles);
+    harness.set_steering(job.steering);
+    let mut feedback = feedback_or!(CoverageFeedback::new(&counters), steering, sample);
     // The supervisor caps the samples of a finding, and chooses among them by their traces.
     let mut objective = OracleObjective::new(&oracles, &counters).with_cap(usize::MAX);
     let (corpus, solutions) = (InMemoryCorpus::new(), InMemoryCorpus::new());
@@ -83,7 +85,7 @@ fn fuzz(harness: Harness, link: &'static Link, job: Job) -> Result<(), Error> {
         HavocStage::new(mutator(), job.max_len),
     );
     let fuzzer = &mut StdFuzzer::new(PowerScheduler::default(), feedback, objective);
-    let observers = tuple_list!(counters, oracles, traces);
+    let observers = tuple_list!(oracles, counters, traces);
     let executor = &mut HarnessExecutor::new(harness, link.shared, observers, &job.fatal);
     let uplink = &mut Uplink::new(link);
 
@@ -126,14 +128,17 @@ fn fuzz(harness: Harness, link: &'static Link, job: Job) -> Result<(), Error> {
         fuzzer.scheduler_mut().on_add(state, id)?;
     }
 
-    let mut progress = (state.corpus().count(), *state.executions());
+    let mut progress = (uplink.covering, *state.executions());
     loop {
         let turn = fuzzer.fuzz_one(&mut stages, executor, state, uplink);
         let id = revisit(fuzzer, executor, state, uplink).and(turn)?;
         if state.corpus().get(id)?.borrow().scheduled_count() == 1 {
             link.send(&Report::Fuzzed(state.corpus().cloned_input_for_id(id)?.into_inner()))?;
         }
-        let now = (state.corpus().count(), *state.executions());
+        for input in fuzzer.scheduler_mut().take_retired() {
+            link.send(&Report::Retired(input.into_inner()))?;
+        }
+        let now = (uplink.covering, *state.executions());
         if now.0 > progress.0 {
             progress = now;
         } else if now.1 > progress.1 + STALL {

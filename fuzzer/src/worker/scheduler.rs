@@ -1,19 +1,20 @@
 //! The power schedule: which entry is fuzzed next, and for how many runs.
 //!
 //! Entries share time, not runs, so a slow one cannot drag the campaign down. An entry's share is
-//! larger if it took a new edge, and while its mutants keep finding more. Time is counted in edges
+//! larger if it took a new edge or is the nearest to some failure, and while its mutants keep finding more. Time is counted in edges
 //! taken and never read from a clock, so a seed gives the same campaign on every machine.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+use ahash::AHashMap;
 use libafl::corpus::{Corpus, CorpusId, Testcase};
 use libafl::inputs::BytesInput;
 use libafl::schedulers::Scheduler;
 use libafl::state::{HasCorpus, HasExecutions, HasRand};
 use libafl::{Error, HasMetadata};
 use libafl_bolts::rands::Rand;
-use oraclefuzz_feedback::{CostMetadata, CoverageMetadata};
+use oraclefuzz_feedback::{CostMetadata, CoverageMetadata, Goal, SteeringMetadata};
 
 use super::fuzz::State;
 
@@ -23,6 +24,8 @@ const OVERHEAD: u64 = 100;
 const TURN: u64 = 100_000;
 /// How many times the share of an entry with a new edge exceeds that of one with a new count.
 const NEW_EDGE_SHARE: u64 = 4;
+/// The same for an entry that is the nearest to breaking some check.
+const NEAREST_SHARE: u64 = 8;
 /// How many further shares a fruitful entry gets. They fade with each barren turn.
 const FRUITFUL_SHARES: u64 = 16;
 
@@ -57,6 +60,28 @@ struct Turn {
 pub struct PowerScheduler {
     queue: BinaryHeap<Reverse<Ticket>>,
     turn: Option<Turn>,
+    nearest: AHashMap<Goal, CorpusId>,
+    retired: Vec<BytesInput>,
+}
+
+impl PowerScheduler {
+    /// The inputs that have left the corpus since the last call.
+    pub fn take_retired(&mut self) -> Vec<BytesInput> {
+        std::mem::take(&mut self.retired)
+    }
+
+    /// 0 if the entry's only merit was to be the nearest to a failure, and it no longer is.
+    fn share(&self, id: CorpusId, entry: &Testcase<BytesInput>) -> u64 {
+        let coverage = entry.metadata_map().get::<CoverageMetadata>();
+        let steering = entry.metadata_map().get::<SteeringMetadata>();
+        match (coverage, steering) {
+            (_, Some(it)) if it.nearest.iter().any(|goal| self.nearest.get(goal) == Some(&id)) => NEAREST_SHARE,
+            (Some(it), _) if it.new_edges > 0 => NEW_EDGE_SHARE,
+            (_, Some(it)) if it.new_outcome => NEW_EDGE_SHARE,
+            (Some(it), _) if it.features.is_empty() => 0,
+            _ => 1,
+        }
+    }
 }
 
 impl Scheduler<BytesInput, State> for PowerScheduler {
@@ -69,6 +94,9 @@ impl Scheduler<BytesInput, State> for PowerScheduler {
             // Each worker starts in another order, or one deadly entry could starve all behind it.
             None => state.rand_mut().next() % OVERHEAD,
         };
+        if let Some(steering) = state.corpus().get(id)?.borrow().metadata_map().get::<SteeringMetadata>() {
+            self.nearest.extend(steering.nearest.iter().map(|&goal| (goal, id)));
+        }
         self.queue.push(Reverse(Ticket { due, id, barren_turns: 0 }));
         Ok(())
     }
@@ -76,16 +104,18 @@ impl Scheduler<BytesInput, State> for PowerScheduler {
     fn next(&mut self, state: &mut State) -> Result<CorpusId, Error> {
         if let Some(Turn { mut ticket, executions_before, fruitful }) = self.turn.take() {
             let entry = state.corpus().get(ticket.id)?.borrow();
-            let took_new_edge =
-                entry.metadata_map().get::<CoverageMetadata>().is_some_and(|it| it.new_edges > 0);
             ticket.barren_turns = if fruitful { 0 } else { ticket.barren_turns + 1 };
-            let share = if took_new_edge { NEW_EDGE_SHARE } else { 1 }
-                * (1 + FRUITFUL_SHARES / (1 + ticket.barren_turns / 4));
+            let share = self.share(ticket.id, &entry).max(1) * (1 + FRUITFUL_SHARES / (1 + ticket.barren_turns / 4));
             ticket.due += 1 + (state.executions() - executions_before) * cost(&entry) / share;
             self.queue.push(Reverse(ticket));
         }
-        let Reverse(ticket) =
-            self.queue.pop().ok_or_else(|| Error::empty("the corpus is empty"))?;
+        let ticket = loop {
+            let Reverse(ticket) = self.queue.pop().ok_or_else(|| Error::empty("the corpus is empty"))?;
+            if self.share(ticket.id, &state.corpus().get(ticket.id)?.borrow()) > 0 {
+                break ticket;
+            }
+            self.retired.extend(state.corpus_mut().remove(ticket.id)?.input_mut().take());
+        };
         self.turn = Some(Turn { ticket, executions_before: *state.executions(), fruitful: false });
         self.set_current_scheduled(state, Some(ticket.id))?;
         Ok(ticket.id)

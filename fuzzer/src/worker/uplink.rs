@@ -12,7 +12,7 @@ use libafl::inputs::BytesInput;
 use libafl::state::{HasCorpus, HasSolutions};
 use libafl::{Error, HasMetadata};
 use oraclefuzz::abi::bump;
-use oraclefuzz_feedback::{CoverageMetadata, FindingMetadata, TraceMetadata};
+use oraclefuzz_feedback::{CoverageMetadata, FindingMetadata, SteeringMetadata, TraceMetadata};
 
 use super::Link;
 use super::fuzz::State;
@@ -32,13 +32,15 @@ pub enum Source {
 pub struct Uplink {
     pub link: &'static Link,
     pub source: Source,
+    /// The entries so far that had new coverage.
+    pub covering: u64,
     imported: u64,
     solutions_at_import: Option<CorpusId>,
 }
 
 impl Uplink {
     pub fn new(link: &'static Link) -> Self {
-        Self { link, source: Source::Known, imported: 0, solutions_at_import: None }
+        Self { link, source: Source::Known, covering: 0, imported: 0, solutions_at_import: None }
     }
 
     /// Sends the traces of the solutions that have been revisited, and forgets those.
@@ -47,7 +49,7 @@ impl Uplink {
             && state.solutions().get(id)?.borrow().has_metadata::<TraceMetadata>()
         {
             let solution = state.solutions_mut().remove(id)?;
-            if let (Some(input), true) = (solution.input(), self.source != Source::Known) {
+            if let Some(input) = solution.input() {
                 self.link.send(&Report::Traced {
                     input: input.as_ref().clone(),
                     failed: solution
@@ -64,10 +66,12 @@ impl Uplink {
     }
 
     /// Counts the edges of the entry that was just added, and returns its id.
-    fn count_newest(&self, state: &State) -> Result<CorpusId, Error> {
+    fn count_newest(&mut self, state: &State) -> Result<CorpusId, Error> {
         let id = state.corpus().last().ok_or_else(|| Error::empty("no entry was added"))?;
-        let new_edges = state.corpus().get(id)?.borrow().metadata::<CoverageMetadata>()?.new_edges;
-        bump(&self.link.shared.edges, new_edges as u64);
+        let entry = state.corpus().get(id)?.borrow();
+        let coverage = entry.metadata::<CoverageMetadata>()?;
+        self.covering += u64::from(!coverage.features.is_empty());
+        bump(&self.link.shared.edges, coverage.new_edges as u64);
         Ok(id)
     }
 }
@@ -77,8 +81,10 @@ impl EventFirer<BytesInput, State> for Uplink {
         match event.into_parts().0 {
             Event::NewTestcase { input, .. } => {
                 let id = self.count_newest(state)?;
-                if self.source == Source::Search {
-                    state.corpus().get(id)?.borrow_mut().add_metadata(Untrimmed);
+                let mut entry = state.corpus().get(id)?.borrow_mut();
+                // Trimming keeps coverage, and would lose what steering values in it.
+                if self.source == Source::Search && !entry.has_metadata::<SteeringMetadata>() {
+                    entry.add_metadata(Untrimmed);
                 }
                 if self.source != Source::Known {
                     self.link.send(&Report::Entry(input.into_inner()))?;

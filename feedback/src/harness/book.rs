@@ -1,0 +1,113 @@
+//! What a harness reports that is too large for atomics: failures, outputs and warnings.
+
+use ahash::{AHashMap, AHashSet};
+use oraclefuzz::Value;
+use oraclefuzz::abi::Bytes;
+use oraclefuzz_trace::Symbols;
+
+use super::panics::Panics;
+use crate::counts::MAX_FAILURES;
+use crate::failure::{Failure, FailureId};
+
+/// The most outputs kept of one run.
+const MAX_OUTPUTS: usize = 1 << 16;
+/// The most distinct warnings, in case one holds the input.
+const MAX_WARNINGS: usize = 20;
+
+pub(super) struct Book {
+    /// By id.
+    pub failures: Vec<Failure>,
+    by_signature: AHashMap<String, FailureId>,
+    /// For each oracle's plain failure, its keyed ones.
+    by_key: AHashMap<FailureId, AHashMap<Box<[u8]>, FailureId>>,
+    warnings: AHashSet<String>,
+    pub outputs: Outputs,
+    pub panics: Panics,
+}
+
+impl Book {
+    pub fn new(symbols: Symbols) -> Self {
+        Self {
+            failures: Vec::new(),
+            by_signature: AHashMap::new(),
+            by_key: AHashMap::new(),
+            warnings: AHashSet::new(),
+            outputs: Outputs::default(),
+            panics: Panics::new(symbols),
+        }
+    }
+
+    pub fn number(&mut self, failure: Failure) -> FailureId {
+        let next = FailureId(self.failures.len().min(MAX_FAILURES - 1) as u32);
+        let signature = failure.signature();
+        if let Some(&id) = self.by_signature.get(&signature) {
+            return id;
+        }
+        if self.failures.len() < MAX_FAILURES {
+            self.by_signature.insert(signature, next);
+            self.failures.push(failure);
+        }
+        next
+    }
+
+    pub fn keyed(&mut self, plain: FailureId, key: Bytes) -> FailureId {
+        let keys = self.by_key.entry(plain).or_default();
+        let known = |key: &[u8]| keys.get(key).copied();
+        let is_one_too_many = known(key.get()).is_none() && keys.len() >= Failure::MAX_KEYS;
+        let key = if is_one_too_many { Bytes::text(Failure::FURTHER_KEYS) } else { key };
+        known(key.get()).unwrap_or_else(|| {
+            let plain_failure = self.failures[plain.0 as usize].clone();
+            let id = self.number(Failure { key: key.to_str().into_owned(), ..plain_failure });
+            self.by_key.entry(plain).or_default().insert(key.get().into(), id);
+            id
+        })
+    }
+
+    /// Whether a warning is yet to be told. After this it is not.
+    pub fn is_news(&mut self, warning: &str) -> bool {
+        self.warnings.len() < MAX_WARNINGS && !self.warnings.contains(warning) && self.warnings.insert(warning.to_owned())
+    }
+}
+
+/// One run's `output!`s, still encoded: two runs that agree are compared without decoding either.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(super) struct Outputs {
+    bytes: Vec<u8>,
+    /// Where each one starts, where its name ends, and where its value ends.
+    bounds: Vec<[usize; 3]>,
+}
+
+impl Outputs {
+    pub fn clear(&mut self) {
+        self.bytes.clear();
+        self.bounds.clear();
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.bounds.is_empty()
+    }
+
+    pub fn push(&mut self, name: &[u8], value: &[u8]) {
+        if self.bounds.len() < MAX_OUTPUTS {
+            let start = self.bytes.len();
+            self.bytes.extend_from_slice(name);
+            self.bytes.extend_from_slice(value);
+            self.bounds.push([start, start + name.len(), self.bytes.len()]);
+        }
+    }
+
+    /// Each name and encoded value, in order.
+    pub fn iter(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
+        self.bounds.iter().map(|&[start, middle, end]| (&self.bytes[start..middle], &self.bytes[middle..end]))
+    }
+
+    /// The encoded values under one name, in order.
+    pub fn named<'a>(&'a self, wanted: &'a [u8]) -> impl Iterator<Item = &'a [u8]> {
+        self.iter().filter(move |(name, _)| *name == wanted).map(|(_, value)| value)
+    }
+
+    pub fn decode(&self) -> Vec<(String, Value)> {
+        let decode = |(name, value)| Some((String::from_utf8_lossy(name).into_owned(), Value::decode(value)?));
+        self.iter().filter_map(decode).collect()
+    }
+}

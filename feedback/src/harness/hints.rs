@@ -1,0 +1,60 @@
+//! The hints that oracles give during one run.
+
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+
+use oraclefuzz::abi::Hint;
+
+/// The most kept of one run.
+const CAPACITY: usize = 64;
+
+/// One hint, from the site with this index.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Hinted {
+    pub site: u32,
+    pub hint: Hint,
+    pub value: u64,
+}
+
+/// Has each site's least distance and its distinct outcomes. Racing threads may lose a hint.
+pub(super) struct Hints {
+    len: AtomicUsize,
+    /// The site and the kind of hint; and the value.
+    entries: [[AtomicU64; 2]; CAPACITY],
+}
+
+impl Default for Hints {
+    fn default() -> Self {
+        Self { len: AtomicUsize::new(0), entries: std::array::from_fn(|_| Default::default()) }
+    }
+}
+
+impl Hints {
+    #[inline]
+    pub fn clear(&self) {
+        self.len.store(0, Relaxed);
+    }
+
+    pub fn push(&self, site: u32, hint: Hint, value: u64) {
+        let (tag, len) = (u64::from(site) << 1 | u64::from(hint == Hint::Outcome), self.len.load(Relaxed));
+        for [_, known] in self.entries.iter().take(len).filter(|[it, _]| it.load(Relaxed) == tag) {
+            if hint == Hint::Distance || known.load(Relaxed) == value {
+                return known.store(known.load(Relaxed).min(value), Relaxed);
+            }
+        }
+        if let Some([new_tag, new_value]) = self.entries.get(len) {
+            new_tag.store(tag, Relaxed);
+            new_value.store(value, Relaxed);
+            self.len.store(len + 1, Relaxed);
+        }
+    }
+
+    #[inline]
+    pub fn read(&self, hints: &mut Vec<Hinted>) {
+        hints.clear();
+        for [tag, value] in self.entries.iter().take(self.len.load(Relaxed)) {
+            let (tag, value) = (tag.load(Relaxed), value.load(Relaxed));
+            let hint = if tag & 1 == 1 { Hint::Outcome } else { Hint::Distance };
+            hints.push(Hinted { site: (tag >> 1) as u32, hint, value });
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! The oracles that run an input again elsewhere: on another version, and under a sanitizer.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+
+use oraclefuzz::abi::status;
+
+use super::Harness;
+use super::sanitizer::Sanitizer;
+use super::versions::Versions;
+use crate::failure::FailureId;
+
+#[derive(Debug, Default)]
+pub(super) struct SecondOpinions {
+    /// All that a run pays when there are none.
+    any: AtomicBool,
+    other: OnceLock<(Harness, String)>,
+    state: Mutex<State>,
+}
+
+#[derive(Debug, Default)]
+struct State {
+    input: Vec<u8>,
+    versions: Option<Versions>,
+    sanitizer: Option<Sanitizer>,
+}
+
+impl SecondOpinions {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn add_version(&self, other: Harness, name: &str) {
+        if self.other.set((other, name.to_owned())).is_ok() {
+            self.state().versions = Some(Versions::new(other, name));
+            self.any.store(true, Relaxed);
+        }
+    }
+
+    pub fn add_sanitizer(&self, sanitizer: Sanitizer) {
+        self.state().sanitizer = Some(sanitizer);
+        self.any.store(true, Relaxed);
+    }
+
+    pub fn other_version(&self) -> Option<(Harness, &str)> {
+        self.other.get().map(|(other, name)| (*other, name.as_str()))
+    }
+
+    /// The part that the run's deadline covers.
+    #[inline]
+    pub fn after_run(&self, ours: Harness, input: &[u8]) {
+        if self.any.load(Relaxed) {
+            let mut state = self.state();
+            input.clone_into(&mut state.input);
+            state.versions.iter().for_each(|versions| versions.run_other(ours, input));
+        }
+    }
+
+    /// Adds their failures to `failed`, and returns what they add to the run's `status`.
+    #[inline]
+    pub fn judge(&self, ours: Harness, status: u32, failed: &mut Vec<FailureId>) -> u32 {
+        if !self.any.load(Relaxed) {
+            return 0;
+        }
+        let State { input, versions, sanitizer } = &mut *self.state();
+        // A clean run is no pass: it shows that the memory is sound, not that the answer is right.
+        failed.extend(sanitizer.as_mut().and_then(|sanitizer| sanitizer.judge(ours, input)));
+        let agrees = versions.as_mut().is_some_and(|versions| versions.judge(ours, status, input, failed));
+        if agrees { status::JUDGED } else { 0 }
+    }
+}

@@ -1,0 +1,138 @@
+//! Compares the `output!`s of one harness built on two versions of its subject.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::sync::atomic::Ordering::Relaxed;
+
+use ahash::AHashMap;
+use oraclefuzz::abi::{bump, mode, status};
+use oraclefuzz::{Evidence, Value};
+
+use super::book::Outputs;
+use super::{Harness, Notice, Outcome};
+use crate::failure::{Failure, FailureId, Kind};
+
+/// The further runs of each version that must all repeat its output before a difference is
+/// believed. An output with two equally likely values passes that once in 2^40 tries.
+const REPEATS: usize = 20;
+/// The key of the difference that only the other version panics.
+const PANIC: &str = "panic";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Reputation {
+    /// It has shown a true difference and has never been unstable, so one further run will do.
+    Steady,
+    Unstable,
+}
+
+#[derive(Debug)]
+pub(super) struct Versions {
+    other: Harness,
+    name: String,
+    by_output: AHashMap<Vec<u8>, Reputation>,
+}
+
+impl Versions {
+    pub fn new(other: Harness, name: &str) -> Self {
+        Self { other, name: name.to_owned(), by_output: AHashMap::new() }
+    }
+
+    pub fn run_other(&self, ours: Harness, input: &[u8]) {
+        let flag = &ours.counts().in_other_version;
+        flag.store(true, Relaxed);
+        self.other.run_alone(input, self.other.0.mode.load(Relaxed));
+        flag.store(false, Relaxed);
+    }
+
+    /// Adds each difference to `failed`, and returns whether the versions were seen to agree.
+    pub fn judge(&mut self, ours: Harness, status: u32, input: &[u8], failed: &mut Vec<FailureId>) -> bool {
+        let (ledger, their_status) = (ours.0.ledger, self.other.0.status.load(Relaxed));
+        let (tally, by) = (&ours.counts().sites[ours.0.sites.len()], ledger.increment());
+        // A panic in this version is a finding of its own.
+        if status & status::PANICKED != 0 || (status | their_status) & (status::REJECTED | status::UNDECODABLE) != 0 {
+            return false;
+        }
+        if their_status & status::PANICKED != 0 {
+            failed.push(ledger.raise(Failure::unnamed(Kind::Difference, PANIC, None), |it| self.explain_panic(it)));
+            bump(&tally.failed, by);
+            return false;
+        }
+        let first = {
+            let (this, that) = (&ledger.book().outputs, &self.other.0.ledger.book().outputs);
+            if this == that {
+                bump(&tally.passed, by * u64::from(!this.is_empty()));
+                return !this.is_empty();
+            }
+            [this.clone(), that.clone()]
+        };
+        let names: BTreeSet<&[u8]> = first.iter().flat_map(Outputs::iter).map(|(name, _)| name).collect();
+        let mut differing: Vec<&[u8]> = names.into_iter().filter(|name| !first[0].named(name).eq(first[1].named(name))).collect();
+        // Otherwise they differ only in their order.
+        let agrees = differing.is_empty();
+        self.drop_unstable(ours, input, &first, &mut differing);
+        for name in &differing {
+            self.by_output.entry(name.to_vec()).or_insert(Reputation::Steady);
+            let failure = Failure::unnamed(Kind::Difference, String::from_utf8_lossy(name), None);
+            failed.push(ledger.raise(failure, |failure| {
+                let [this, that] = first.each_ref().map(|outputs| Shown(outputs.named(name).filter_map(Value::decode).collect()));
+                failure.evidence = Evidence::default().compare(("this build", &this), (&self.name, &that)).fields().to_vec();
+            }));
+        }
+        bump(if agrees { &tally.passed } else if differing.is_empty() { &tally.unknown } else { &tally.failed }, by);
+        agrees
+    }
+
+    fn explain_panic(&self, failure: &mut Failure) {
+        let mut outcome = Outcome::default();
+        self.other.outcome(&mut outcome);
+        failure.evidence.push(("this build".to_owned(), "does not panic".to_owned()));
+        for panic in outcome.failed.iter().map(|&id| self.other.failure(id)).filter(|it| it.kind == Kind::Panic) {
+            let at = panic.place.map(|place| format!(" at {place}")).unwrap_or_default();
+            let message: String = panic.evidence.into_iter().map(|(_, text)| text).collect();
+            failure.evidence.push((self.name.clone(), format!("panics{at}: {message}")));
+        }
+    }
+
+    /// Runs both versions again, and takes out of `differing` each output that does not repeat.
+    fn drop_unstable(&mut self, ours: Harness, input: &[u8], first: &[Outputs; 2], differing: &mut Vec<&[u8]>) {
+        let (both, mode) = ([ours, self.other], ours.0.mode.load(Relaxed));
+        // SAFETY: the counters can be read and written for as long as their library is loaded.
+        let counters = both.map(|harness| unsafe { (*harness.image().counters()).to_vec() });
+        for repeat in 0..REPEATS {
+            let is_settled = |name: &&[u8]| repeat > 0 && self.by_output.get(*name) == Some(&Reputation::Steady);
+            if differing.iter().all(is_settled) {
+                break;
+            }
+            ours.run_alone(input, mode::OUTPUTS);
+            self.run_other(ours, input);
+            differing.retain(|name| {
+                let repeats = |(harness, first): (&Harness, &Outputs)| harness.0.ledger.book().outputs.named(name).eq(first.named(name));
+                let is_stable = both.iter().zip(first).all(repeats);
+                if !is_stable && self.by_output.insert(name.to_vec(), Reputation::Unstable) != Some(Reputation::Unstable) {
+                    ours.0.ledger.notify(Notice::Unstable(&String::from_utf8_lossy(name)));
+                }
+                is_stable
+            });
+        }
+        // To all that looks at the run afterwards, it was the only one.
+        for (harness, counters) in both.iter().zip(counters) {
+            // SAFETY: as above.
+            unsafe { (*harness.image().counters()).copy_from_slice(&counters) };
+        }
+        ours.0.ledger.book().outputs.clone_from(&first[0]);
+        ours.0.ledger.restore_mode(mode);
+    }
+}
+
+/// The values that a run gave under one name.
+struct Shown(Vec<Value>);
+
+impl fmt::Debug for Shown {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0[..] {
+            [] => f.write_str("(no such output)"),
+            [value] => fmt::Display::fmt(value, f),
+            values => fmt::Display::fmt(&Value::List(values.to_vec()), f),
+        }
+    }
+}

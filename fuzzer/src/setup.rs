@@ -1,0 +1,82 @@
+//! All that decides whether an input fails, besides the harness: the limits and the second opinions.
+
+use bytesize::ByteSize;
+use oraclefuzz_feedback::Kind;
+use serde::{Deserialize, Serialize};
+
+use crate::cli::SetupFlags;
+use crate::limits::Limits;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Sanitizer {
+    None,
+    Address,
+    Leak,
+}
+
+impl Sanitizer {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::None => "none",
+            Self::Address => "address",
+            Self::Leak => "leak",
+        }
+    }
+
+    pub fn parse(text: &str) -> Result<Self, String> {
+        match [Self::None, Self::Address, Self::Leak].into_iter().find(|it| it.name() == text) {
+            Some(sanitizer) => Ok(sanitizer),
+            None if ["thread", "memory"].contains(&text) => Err(format!(
+                "the {text} sanitizer needs a rebuilt std, which stable Rust cannot make, and without \
+                 one it reports faults in correct code; use address or leak"
+            )),
+            None => Err("the sanitizers are address, leak and none".to_owned()),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Setup {
+    pub limits: Limits,
+    /// The other version, as the user named it.
+    pub against: Option<String>,
+    pub sanitizer: Sanitizer,
+}
+
+impl Default for Setup {
+    fn default() -> Self {
+        Self { limits: Limits::default(), against: None, sanitizer: Sanitizer::None }
+    }
+}
+
+impl Setup {
+    /// This setup, but for what `flags` say.
+    pub fn with(self, flags: &SetupFlags) -> Self {
+        Self {
+            limits: Limits {
+                timeout: flags.timeout.unwrap_or(self.limits.timeout),
+                memory: flags.memory.unwrap_or(self.limits.memory),
+            },
+            against: flags.against.clone().or(self.against).filter(|name| name != "none"),
+            sanitizer: flags.sanitizer.unwrap_or(self.sanitizer),
+        }
+    }
+
+    /// The flag and value without which a failure of this kind might not be met again.
+    pub fn flag_for(&self, kind: Kind) -> Option<[String; 2]> {
+        let (Limits { timeout, memory }, usual) = (self.limits, Limits::default());
+        let (flag, value) = match kind {
+            Kind::Timeout if timeout != usual.timeout => ("--timeout", humantime::format_duration(timeout).to_string()),
+            Kind::Memory if memory != usual.memory => {
+                let short = ByteSize(memory).to_string().replace(".0 ", "");
+                ("--memory", if short.parse() == Ok(ByteSize(memory)) { short } else { memory.to_string() })
+            }
+            Kind::Difference => ("--against", self.against.clone()?),
+            Kind::Sanitizer if self.sanitizer != Sanitizer::None => ("--sanitizer", self.sanitizer.name().to_owned()),
+            _ => return None,
+        };
+        Some([flag.to_owned(), value])
+    }
+}

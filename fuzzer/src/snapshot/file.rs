@@ -1,0 +1,115 @@
+//! A snapshot as a TOML file, which people review, commit and merge.
+
+use std::fmt::Write;
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use toml_edit::{Array, ArrayOfTables, DocumentMut, Item, Table, value};
+
+use super::{Case, Snapshot};
+use crate::store::write_input;
+
+const FORMAT: &str = "oraclefuzz-snapshot";
+const VERSION: i64 = 1;
+
+const HEADER: &str = "\
+# What each input gave when `cargo oraclefuzz snapshot` recorded it. Review it like code: a wrong
+# value here is a bug that the snapshot will defend.
+";
+
+/// The snapshot at `path`, if there is a file.
+pub fn read(path: &Path) -> Result<Option<Snapshot>> {
+    let read = || parse(&String::from_utf8(fs::read(path)?).context("save it as UTF-8")?);
+    path.exists().then(read).transpose().with_context(|| format!("cannot read the snapshot {}", path.display()))
+}
+
+pub fn write(path: &Path, snapshot: &Snapshot) -> Result<()> {
+    write_input(path, print(snapshot).as_bytes(), true)
+}
+
+fn parse(text: &str) -> Result<Snapshot> {
+    let file: DocumentMut = text.parse()?;
+    ensure!(file.get("format").and_then(Item::as_str) == Some(FORMAT), "it lacks `format = {FORMAT:?}`");
+    match file.get("version").and_then(Item::as_integer) {
+        Some(VERSION) => {}
+        Some(newer) if newer > VERSION => bail!("it has format {newer}, and this tool reads up to {VERSION}; update cargo-oraclefuzz"),
+        _ => bail!("it lacks `version = {VERSION}`"),
+    }
+    let unstable = file.get("unstable").and_then(Item::as_array).into_iter().flatten();
+    let cases = file.get("case").map(|cases| cases.as_array_of_tables().context("each case starts with [[case]]"));
+    let cases = (1..).zip(cases.transpose()?.into_iter().flatten());
+    Ok(Snapshot {
+        unstable: unstable.filter_map(|name| name.as_str().map(str::to_owned)).collect(),
+        cases: cases.map(|(nth, case)| parse_case(case).with_context(|| format!("in case {nth}"))).collect::<Result<_>>()?,
+    })
+}
+
+fn parse_case(case: &Table) -> Result<Case> {
+    let hex = case.get("bytes").and_then(Item::as_str).context("it has no `bytes`")?;
+    let byte = |at: usize| u8::from_str_radix(hex.get(at..at + 2)?, 16).ok();
+    let input = (0..hex.len()).step_by(2).map(byte).collect::<Option<_>>().context("`bytes` is not hexadecimal")?;
+    let output = |(name, text): (&str, &Item)| {
+        let text = text.as_str().with_context(|| format!("the output {name:?} is not in quotes"))?;
+        Ok((name.to_owned(), text.to_owned()))
+    };
+    let outputs = case.get("outputs").and_then(Item::as_table_like).into_iter().flat_map(|outputs| outputs.iter());
+    Ok(Case {
+        input,
+        decoded: case.get("input").and_then(Item::as_str).unwrap_or_default().to_owned(),
+        outputs: outputs.map(output).collect::<Result<_>>()?,
+    })
+}
+
+fn print(snapshot: &Snapshot) -> String {
+    let mut file = DocumentMut::new();
+    file["format"] = value(FORMAT);
+    file["version"] = value(VERSION);
+    file["unstable"] = value(Array::from_iter(&snapshot.unstable));
+    let case = |case: &Case| {
+        let (mut table, mut outputs, mut hex) = (Table::new(), Table::new(), String::new());
+        case.input.iter().for_each(|byte| _ = write!(hex, "{byte:02x}"));
+        outputs.set_dotted(true);
+        outputs.extend(case.outputs.iter().map(|(name, text)| (name, one_line(text))));
+        table.extend([("input", one_line(&case.decoded)), ("bytes", value(hex)), ("outputs", Item::Table(outputs))]);
+        table
+    };
+    file["case"] = Item::ArrayOfTables(ArrayOfTables::from_iter(snapshot.cases.iter().map(case)));
+    format!("{HEADER}{file}")
+}
+
+/// A string on several lines would change with the file's line endings.
+fn one_line(text: &str) -> Item {
+    let escaped = text.contains('\n').then(|| serde_json::to_string(text).ok()?.replace('\x7f', "\\u007f").parse().ok());
+    escaped.flatten().map_or_else(|| value(text), Item::Value)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const GOLDEN: &str = include_str!("../../tests/golden/snapshot-v1.toml");
+
+    fn golden() -> Snapshot {
+        let outputs = [("(ends in)", "panic: two\nlines\x1b"), ("word", "\"é\"")];
+        let outputs = outputs.map(|(name, text)| (name.to_owned(), text.to_owned())).into();
+        let empty = Case { input: vec![], decoded: "\"\"".into(), outputs: [].into() };
+        Snapshot { unstable: ["map".to_owned()].into(), cases: vec![empty, Case { input: vec![0xc3, 0xa9], decoded: "\"é\"".into(), outputs }] }
+    }
+
+    #[test]
+    fn the_first_format_is_written_and_read_however_it_is_saved() {
+        assert_eq!(print(&golden()), GOLDEN);
+        for saved in [GOLDEN.to_owned(), format!("\u{feff}{}", GOLDEN.replace('\n', "\r\n"))] {
+            assert_eq!(parse(&saved).unwrap(), golden());
+        }
+    }
+
+    #[test]
+    fn a_newer_or_damaged_file_names_its_fault() {
+        let fault = |from, to| format!("{:#}", parse(&GOLDEN.replace(from, to)).unwrap_err());
+        assert!(fault("version = 1", "version = 2").contains("has format 2"));
+        assert!(fault("c3a9", "c3a").contains("in case 2: `bytes` is not hexadecimal"));
+        assert!(fault("[[case]]", "<<<<<<< HEAD").contains("line 7"));
+    }
+}

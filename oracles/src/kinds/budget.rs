@@ -1,0 +1,126 @@
+//! Limits on what one call of the subject may cost. Make the limit depend on the input's size.
+//!
+//! Each function runs its closure as the [`subject`]. If that overspends, it is run up to twice
+//! more, untraced, and the least counts: first-time initialisation and a busy machine are no bugs.
+//!
+//! ```
+//! use oraclefuzz::{budget, check};
+//!
+//! let text = "some input";
+//! let parsed = budget::edges(100 + 50 * text.len(), || text.split(' ').count());
+//! check!("takes linear time", parsed);
+//! assert_eq!(parsed.value, 2);
+//! ```
+
+use std::hint::black_box;
+use std::time::{Duration, Instant};
+
+use crate::abi::{Meter, window};
+use crate::window::{Pause, Window};
+use crate::{Evidence, Judgement, Steering, Verdict, engine, subject};
+
+const RETRIES: usize = 2;
+
+/// What a call returned, and the judgement of its cost.
+#[derive(Debug)]
+pub struct Spent<T> {
+    /// What the closure returned the first time.
+    pub value: T,
+    meter: Option<Meter>,
+    limit: u64,
+    used: Option<u64>,
+}
+
+/// At most `limit` edges of instrumented code: a cost that is the same on every machine.
+///
+/// Precompiled code, such as much of std, takes none. Outside the engine the verdict is unknown.
+pub fn edges<T>(limit: usize, f: impl FnMut() -> T) -> Spent<T> {
+    spend(Some(Meter::Edges), limit as u64, f)
+}
+
+/// At most `limit` bytes asked of `malloc`, in all, freed or not.
+///
+/// A `#[global_allocator]` that does not call `malloc` is not seen. Outside the engine the verdict
+/// is unknown.
+pub fn bytes<T>(limit: usize, f: impl FnMut() -> T) -> Spent<T> {
+    spend(Some(Meter::Bytes), limit as u64, f)
+}
+
+/// At most `limit` by the clock. Prefer [`edges`], unless the time goes in waiting or in std.
+pub fn time<T>(limit: Duration, f: impl FnMut() -> T) -> Spent<T> {
+    spend(None, nanoseconds(limit), f)
+}
+
+fn nanoseconds(duration: Duration) -> u64 {
+    duration.as_nanos().try_into().unwrap_or(u64::MAX)
+}
+
+fn spend<T>(meter: Option<Meter>, limit: u64, mut f: impl FnMut() -> T) -> Spent<T> {
+    let _pause = Pause::begin();
+    let (value, mut used) = measure(meter, || subject(&mut f));
+    for _ in 0..RETRIES {
+        if used > Some(limit) {
+            let _mute = Window::change(window::MUTED);
+            used = used.min(measure(meter, || call(&mut f)).1);
+        }
+    }
+    Spent { value, meter, limit, used }
+}
+
+/// A function takes note of the meter only as it is entered.
+#[inline(never)]
+fn call<T>(f: &mut impl FnMut() -> T) -> T {
+    black_box(f())
+}
+
+fn measure<T>(meter: Option<Meter>, f: impl FnOnce() -> T) -> (T, Option<u64>) {
+    let Some(meter) = meter else {
+        let start = Instant::now();
+        return (f(), Some(nanoseconds(start.elapsed())));
+    };
+    // After a panic the engine stops its meters itself.
+    let start = engine::read_meter(meter, true);
+    let value = f();
+    (value, engine::read_meter(meter, false).zip(start).map(|(end, start)| end.wrapping_sub(start)))
+}
+
+impl<T> Judgement for Spent<T> {
+    fn verdict(&self) -> Verdict {
+        self.used.map(|used| used <= self.limit).verdict()
+    }
+
+    fn explain(&self, evidence: &mut Evidence) {
+        let amount = |amount: u64| match self.meter {
+            Some(Meter::Edges) => format!("{amount} edges"),
+            Some(Meter::Bytes) => format!("{amount} bytes"),
+            None => format!("{:?}", Duration::from_nanos(amount)),
+        };
+        evidence.note("used", amount(self.used.unwrap_or(0))).note("budget", amount(self.limit));
+    }
+
+    fn steer(&self, steering: Steering<'_>) {
+        // A share, since the limit grows with the input. A clock would reward only its own noise.
+        if let (Some(_), Some(used)) = (self.meter, self.used) {
+            steering.distance(self.limit as f64 / (used as f64 + 1.0));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_cost_that_repeats_is_overspending() {
+        let mut naps = [Duration::from_millis(300), Duration::ZERO, Duration::ZERO].into_iter();
+        let slow_once = time(Duration::from_millis(200), || naps.next().map(std::thread::sleep));
+        assert_eq!(slow_once.verdict(), Verdict::Pass);
+        let slow = time(Duration::ZERO, || std::thread::sleep(Duration::from_millis(1)));
+        assert_eq!(slow.verdict(), Verdict::Fail);
+    }
+
+    #[test]
+    fn without_an_engine_edges_and_bytes_are_unknown() {
+        assert_eq!([edges(0, || 1).verdict(), bytes(0, || vec![1]).verdict()], [Verdict::Unknown; 2]);
+    }
+}

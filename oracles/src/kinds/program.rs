@@ -1,0 +1,191 @@
+//! A program in any language as the reference. It is kept alive between inputs.
+//!
+//! It reads one line from stdin for each question, writes one line to stdout, and flushes.
+//!
+//! ```no_run
+//! use oraclefuzz::{check, diff, program::Program};
+//!
+//! static PYTHON: Program = Program::new("python3", &["-uc", "while True: print(int(input()) // 7)"]);
+//!
+//! let n = -3_i64;
+//! let ours = n.div_euclid(7).to_string();
+//! check!("as in Python", PYTHON.ask(&n.to_string()).map(|theirs| diff(ours, theirs)));
+//! ```
+
+use std::fmt::Write as _;
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::sync::{Mutex, PoisonError};
+use std::thread;
+use std::time::Duration;
+
+use crate::warn;
+
+/// The further time that a program has for its first answer.
+const START_UP: Duration = Duration::from_secs(2);
+/// A program that fails this often without ever answering is not started again.
+const TRIES: u32 = 20;
+/// The longest answer.
+const MAX_LINE: u64 = 64 << 20;
+
+/// An outside program. Keep it in a `static`.
+#[derive(Debug)]
+pub struct Program {
+    command: &'static str,
+    arguments: &'static [&'static str],
+    timeout: Duration,
+    state: Mutex<State>,
+}
+
+#[derive(Debug)]
+struct State {
+    running: Option<Running>,
+    /// `None` once it has answered.
+    tries_left: Option<u32>,
+}
+
+impl Program {
+    /// It is started by the first question, in the folder where the command was typed. For a file
+    /// in the fuzz package, write `concat!(env!("CARGO_MANIFEST_DIR"), "/reference.py")`.
+    pub const fn new(command: &'static str, arguments: &'static [&'static str]) -> Self {
+        let state = Mutex::new(State { running: None, tries_left: Some(TRIES) });
+        Self { command, arguments, timeout: Duration::from_secs(1), state }
+    }
+
+    /// The time that it has for each answer, in place of 1 s. The first has 2 s more. Keep that
+    /// under the campaign's `--timeout`.
+    #[must_use]
+    pub const fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = timeout;
+        self
+    }
+
+    /// Sends one line, and returns the answer without its line ending.
+    ///
+    /// If the program hangs or dies, this warns and gives `None`, which `check!` takes as unknown.
+    /// The next question starts it again.
+    pub fn ask(&self, line: &str) -> Option<String> {
+        if line.contains(['\n', '\r']) {
+            warn(&format!("a question for `{}` has a line break, and is not asked; use `ask_hex`", self.command));
+            return None;
+        }
+        let state = &mut *self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        if state.tries_left == Some(0) {
+            return None;
+        }
+        let answer = self.exchange(&mut state.running, format!("{line}\n"));
+        state.tries_left = state.tries_left.filter(|_| answer.is_err()).map(|tries| tries - 1);
+        let consequence = if state.tries_left == Some(0) { "it is not asked again" } else { "its check is unknown" };
+        answer.map_err(|cause| warn(&format!("the reference `{}` {cause}; {consequence}", self.command))).ok()
+    }
+
+    /// As [`ask`](Self::ask), for any bytes: the line holds them in hexadecimal.
+    pub fn ask_hex(&self, bytes: &[u8]) -> Option<String> {
+        let mut line = String::new();
+        bytes.iter().for_each(|byte| _ = write!(line, "{byte:02x}"));
+        self.ask(&line)
+    }
+
+    fn exchange(&self, slot: &mut Option<Running>, question: String) -> Result<String, String> {
+        let (running, timeout) = match slot.take() {
+            Some(running) => (running, self.timeout),
+            None => {
+                let started = Running::start(self).map_err(|cause| format!("cannot be started: {cause}"))?;
+                (started, self.timeout.saturating_add(START_UP))
+            }
+        };
+        let _ = running.questions.send(question);
+        match running.answers.recv_timeout(timeout) {
+            Ok(Ok(answer)) => {
+                *slot = Some(running);
+                Ok(answer)
+            }
+            Ok(Err(cause)) if cause.kind() == io::ErrorKind::InvalidData => Err(cause.to_string()),
+            Err(RecvTimeoutError::Timeout) => Err(format!("gave no answer in {:?} (does it flush its output?)", self.timeout)),
+            _ => Err(running.obituary()),
+        }
+    }
+}
+
+/// The process, and the threads that wait on its pipes so that the harness need not.
+#[derive(Debug)]
+struct Running {
+    child: Child,
+    questions: Sender<String>,
+    answers: Receiver<io::Result<String>>,
+    last_error: Receiver<String>,
+}
+
+impl Running {
+    fn start(program: &Program) -> io::Result<Self> {
+        let mut command = Command::new(program.command);
+        command.args(program.arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = command.spawn()?;
+        let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
+        let ((mut stdin, stdout), stderr) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
+        let ((questions, asked), (answered, answers)) = (mpsc::channel::<String>(), mpsc::channel());
+        let (ended, last_error) = mpsc::channel();
+        thread::spawn(move || {
+            let mut stdout = BufReader::new(stdout);
+            asked.iter().try_for_each(|question| answered.send(converse(&mut stdin, &mut stdout, &question)))
+        });
+        thread::spawn(move || {
+            let lines = BufReader::new(stderr).split(b'\n').map_while(Result::ok);
+            let last = lines.filter(|line| !line.trim_ascii().is_empty()).last().unwrap_or_default();
+            ended.send(String::from_utf8_lossy(last.trim_ascii()).chars().take(200).collect())
+        });
+        Ok(Self { child, questions, answers, last_error })
+    }
+
+    fn obituary(self) -> String {
+        match self.last_error.recv_timeout(Duration::from_millis(200)) {
+            Ok(said) if !said.is_empty() => format!("died, saying {said:?}"),
+            _ => "died".to_owned(),
+        }
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+fn converse(stdin: &mut ChildStdin, stdout: &mut BufReader<ChildStdout>, question: &str) -> io::Result<String> {
+    stdin.write_all(question.as_bytes())?;
+    let mut line = Vec::new();
+    stdout.take(MAX_LINE).read_until(b'\n', &mut line)?;
+    let line = line.strip_suffix(b"\n").ok_or(io::ErrorKind::UnexpectedEof)?;
+    // Every later answer would belong to an earlier question.
+    if !stdout.buffer().is_empty() {
+        return Err(io::Error::new(io::ErrorKind::InvalidData, "answered with more than one line"));
+    }
+    Ok(String::from_utf8_lossy(line.strip_suffix(b"\r").unwrap_or(line)).into_owned())
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+
+    const SCRIPT: &str = r#"n=0; while read -r line; do n=$((n + 1)); case $line in
+        die) exit 1;; hang) exec sleep 60;; two) printf 'a\nb\n';; *) printf '%s %s\r\n' $n "$line";; esac; done"#;
+
+    #[test]
+    fn it_stays_alive_and_is_started_again_after_any_trouble() {
+        let shell = Program::new("sh", &["-c", SCRIPT]);
+        assert_eq!([shell.ask("a"), shell.ask_hex(b"\n\xff")], [Some("1 a".into()), Some("2 0aff".into())]);
+        for trouble in ["die", "hang", "two"] {
+            assert_eq!([shell.ask(trouble), shell.ask("b")], [None, Some("1 b".into())], "{trouble}");
+        }
+        assert_eq!([shell.ask("a\nb"), shell.ask("c")], [None, Some("2 c".into())]);
+    }
+
+    #[test]
+    fn one_that_never_answers_is_given_up() {
+        let missing = Program::new("/no/such/program", &[]);
+        assert!((0..2 * TRIES).all(|_| missing.ask("a").is_none()));
+        assert_eq!(missing.state.lock().unwrap().tries_left, Some(0));
+    }
+}

@@ -1,0 +1,87 @@
+//! The `main` of a sanitizer build: runs the inputs that an engine sends, and judges none itself.
+
+use std::ffi::c_void;
+use std::fs::File;
+use std::io::{self, BufReader, Read, Write};
+use std::path::Path;
+use std::process::ExitCode;
+use std::ptr;
+
+use crate::abi::{Bytes, Descriptor, Engine, Hint, Meter, NO_READING, Place, Site, window};
+
+/// An engine that wants to know nothing.
+pub(crate) const SILENT: Engine = {
+    extern "C" fn failed(_: *const c_void, _: &Site, _: Bytes) -> bool {
+        false
+    }
+    extern "C" fn window(_: *const c_void, _: u32) -> u32 {
+        window::CLOSED
+    }
+    extern "C" fn meter(_: *const c_void, _: Meter, _: bool) -> u64 {
+        NO_READING
+    }
+    extern "C" fn evidence(_: *const c_void, _: &Site, _: Bytes, _: Bytes) {}
+    extern "C" fn panicking(_: *const c_void, _: Place, _: Bytes) {}
+    extern "C" fn escaped(_: *const c_void, _: Bytes) {}
+    extern "C" fn output(_: *const c_void, _: Bytes, _: Bytes) {}
+    extern "C" fn steer(_: *const c_void, _: &Site, _: Hint, _: u64) {}
+    let (context, warn) = (ptr::null(), escaped);
+    Engine { context, failed, evidence, panicking, escaped, window, output, steer, warn, meter }
+};
+
+/// Serves as [`abi::SERVE`](crate::abi::SERVE) lays down, until the engine hangs up.
+pub(crate) fn main(harness: &Descriptor, requests: &Path, replies: &Path) -> ExitCode {
+    static ENGINE: Engine = SILENT;
+    extern "C" fn skip(_: *mut c_void, _: &'static Site) {}
+    (harness.attach)(&ENGINE, skip, ptr::null_mut());
+    match serve(harness, requests, replies) {
+        Err(error) if error.kind() != io::ErrorKind::UnexpectedEof => {
+            eprintln!("error: cannot serve inputs: {error}");
+            ExitCode::from(2)
+        }
+        _ => ExitCode::SUCCESS,
+    }
+}
+
+fn serve(harness: &Descriptor, requests: &Path, replies: &Path) -> io::Result<()> {
+    let mut requests = BufReader::new(File::open(requests)?);
+    let mut replies = File::options().write(true).open(replies)?;
+    loop {
+        replies.write_all(&[0])?;
+        let mut len = [0; 8];
+        requests.read_exact(&mut len)?;
+        // An allocation of the exact size, so that reading past the input is an overread too.
+        let mut input = vec![0; u64::from_le_bytes(len) as usize];
+        requests.read_exact(&mut input)?;
+        if leaks(|| _ = (harness.run)(Bytes::new(&input), 0)) {
+            return Ok(());
+        }
+    }
+}
+
+#[cfg(not(oraclefuzz_leaks))]
+fn leaks(run: impl FnOnce()) -> bool {
+    run();
+    false
+}
+
+/// Whether `run` leaks. If so, the sanitizer has printed its report.
+#[cfg(oraclefuzz_leaks)]
+fn leaks(run: impl FnOnce()) -> bool {
+    unsafe extern "C" {
+        safe fn __sanitizer_get_current_allocated_bytes() -> usize;
+        safe fn __lsan_do_recoverable_leak_check() -> i32;
+    }
+    let before = __sanitizer_get_current_allocated_bytes();
+    // Far below this frame, so that no stale pointer of the run's lies where the search looks.
+    #[inline(never)]
+    fn deep(run: impl FnOnce()) {
+        let padding = [0_u8; 64 * 1024];
+        std::hint::black_box(&padding);
+        run();
+        std::hint::black_box(&padding);
+    }
+    deep(run);
+    // A search takes milliseconds, so it is made only if the heap has grown.
+    __sanitizer_get_current_allocated_bytes() > before && __lsan_do_recoverable_leak_check() != 0
+}
