@@ -40,7 +40,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let mut feedback = feedback_or!(
         MaxMapFeedback::new(&edges),
         plugin::SteeringFeedback::new(&oracles), // +
-        plugin::SampleFeedback::new(&oracles) // +
+        plugin::SampleFeedback::new(&oracles)    // +
     );
     let mut objective = feedback_or!(
         CrashFeedback::new(),

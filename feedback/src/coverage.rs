@@ -58,7 +58,11 @@ impl CountersObserver {
         for harness in [harness].into_iter().chain(harness.other_version()) {
             // SAFETY: the counters are writable, and the library stays loaded.
             let scanner = unsafe { Scanner::new(harness.image().counters()) };
-            observer.maps.push(Map { scanner, pattern: Pattern::default(), offset: observer.lines() });
+            observer.maps.push(Map {
+                scanner,
+                pattern: Pattern::default(),
+                offset: observer.lines(),
+            });
         }
         // Loading a library ran some of its code.
         observer.take();
@@ -78,7 +82,10 @@ impl CountersObserver {
     pub fn covers(&self, features: &[Feature]) -> bool {
         features.iter().all(|feature| {
             let edge = feature.edge() as usize;
-            let line = self.maps.iter().find_map(|map| map.pattern.line((edge / LINE).checked_sub(map.offset)?));
+            let line = self
+                .maps
+                .iter()
+                .find_map(|map| map.pattern.line((edge / LINE).checked_sub(map.offset)?));
             line.is_some_and(|line| line[edge % LINE] == 1 << (feature.0 & 7))
         })
     }
@@ -111,7 +118,9 @@ impl SeenCounters {
     fn add(&mut self, observer: &CountersObserver) -> CoverageMetadata {
         let mut added = CoverageMetadata::default();
         let maps = observer.maps.iter();
-        for (index, line) in maps.flat_map(|map| map.pattern.lines().map(|(at, line)| (map.offset + at, line))) {
+        for (index, line) in
+            maps.flat_map(|map| map.pattern.lines().map(|(at, line)| (map.offset + at, line)))
+        {
             for (offset, (&bucket, seen)) in line.iter().zip(&mut self.0[index]).enumerate() {
                 if bucket & !*seen != 0 {
                     added.features.push(Feature::of_bucket((index * LINE + offset) as u32, bucket));

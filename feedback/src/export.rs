@@ -64,7 +64,9 @@ fn write(
             harness.outcome(&mut outcome);
             outcome
         });
-        let stable = first.failed == second.failed && first.label == second.label && expected.is_none_or(|label| label == second.label);
+        let stable = first.failed == second.failed
+            && first.label == second.label
+            && expected.is_none_or(|label| label == second.label);
         writer.write(&Row {
             label: if stable { second.label } else { Label::Unknown },
             label_source: LabelSource::Oracle,

@@ -151,7 +151,9 @@ impl Failure {
             let place = failure.place.as_ref().filter(|_| failure.kind.is_known_by_place());
             place.map(|at| (at.file.rsplit('/').next().map(str::to_owned), at.function.clone()))
         };
-        (self.kind, &self.oracle) == (other.kind, &other.oracle) && same_key && home(self) == home(other)
+        (self.kind, &self.oracle) == (other.kind, &other.oracle)
+            && same_key
+            && home(self) == home(other)
     }
 
     /// Whether `other`, from the same build, is this failure again.

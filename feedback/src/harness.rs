@@ -106,7 +106,6 @@ pub struct Outcome {
     pub(crate) hints: Vec<Hinted>,
 }
 
-
 #[derive(Debug)]
 struct Loaded {
     path: PathBuf,
@@ -174,7 +173,15 @@ impl Harness {
         });
         let (mode, status) = (AtomicU32::new(mode::COUNT), AtomicU32::new(0));
         let second_opinions = SecondOpinions::default();
-        let loaded = Loaded { path, descriptor, sites: sites.collect(), ledger, mode, status, second_opinions };
+        let loaded = Loaded {
+            path,
+            descriptor,
+            sites: sites.collect(),
+            ledger,
+            mode,
+            status,
+            second_opinions,
+        };
         Ok(Self(Box::leak(Box::new(loaded))))
     }
 

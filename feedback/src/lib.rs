@@ -40,6 +40,11 @@ pub use crate::sample::{FairSample, InState, Reservoir, SampleFeedback, SampleSi
 pub use crate::steering::{Goal, SteeringFeedback, SteeringMetadata};
 pub use crate::trace::TraceObserver;
 
+/// Has the examples in the manual compiled and run.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/oracles.md")]
+struct Manual;
+
 /// What [`export_callbacks!`] expands to. It may change in any release.
 #[doc(hidden)]
 pub mod __private {

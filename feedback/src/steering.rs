@@ -81,7 +81,8 @@ impl SteeringFeedback {
             }
             return;
         }
-        let goal = site as usize * LENGTHS + (len.checked_ilog2().unwrap_or(0) as usize).min(LENGTHS - 1);
+        let goal =
+            site as usize * LENGTHS + (len.checked_ilog2().unwrap_or(0) as usize).min(LENGTHS - 1);
         let (record, distance) = (&mut self.records[goal], f64::from_bits(value));
         if distance < record.distance * if record.steps < SMALL_STEPS { 1.0 } else { 0.99 } {
             *record = Record { distance, steps: record.steps + 1 };
@@ -101,7 +102,14 @@ impl<S> StateInitializer<S> for SteeringFeedback {}
 
 impl<EM, I: HasLen, OT: MatchName, S> Feedback<EM, I, OT, S> for SteeringFeedback {
     #[inline]
-    fn is_interesting(&mut self, _: &mut S, _: &mut EM, input: &I, observers: &OT, _: &ExitKind) -> Result<bool, Error> {
+    fn is_interesting(
+        &mut self,
+        _: &mut S,
+        _: &mut EM,
+        input: &I,
+        observers: &OT,
+        _: &ExitKind,
+    ) -> Result<bool, Error> {
         self.found.nearest.clear();
         self.found.new_outcome = false;
         for &hinted in &crate::observer(observers, &self.oracles)?.outcome().hints {
@@ -110,7 +118,13 @@ impl<EM, I: HasLen, OT: MatchName, S> Feedback<EM, I, OT, S> for SteeringFeedbac
         Ok(self.found_any())
     }
 
-    fn append_metadata(&mut self, _: &mut S, _: &mut EM, _: &OT, testcase: &mut Testcase<I>) -> Result<(), Error> {
+    fn append_metadata(
+        &mut self,
+        _: &mut S,
+        _: &mut EM,
+        _: &OT,
+        testcase: &mut Testcase<I>,
+    ) -> Result<(), Error> {
         if self.found_any() {
             testcase.add_metadata(std::mem::take(&mut self.found));
         }

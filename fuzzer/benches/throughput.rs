@@ -14,7 +14,7 @@ const SUBJECTS: [&str; 4] = ["serde_json", "semver", "regex_syntax", "strsim"];
 /// Compares runs a second and coverage with cargo-fuzz, which must be installed.
 #[derive(Debug, Parser)]
 struct Options {
-    /// Only these of the four subjects, or `failing`
+    /// Only these of the four subjects, or `failing` or `sanitizer`
     only: Vec<String>,
     /// The seconds of each trial
     #[arg(long, default_value_t = 10)]
@@ -42,6 +42,7 @@ struct Measured {
     rate: f64,
     mean_len: f64,
     failing_share: f64,
+    sanitized_share: f64,
     /// What libFuzzer's build counts for the corpus.
     edges: f64,
     features: f64,
@@ -57,9 +58,13 @@ fn main() -> Result<()> {
     let peers = subjects.iter().map(|name| build_peer(name)).collect::<Result<Vec<_>>>()?;
     for name in subjects.iter().chain(&["half_failing", "never_failing"]) {
         ensure!(
-            ours().args(["build", name]).stdout(Stdio::null()).status()?.success(),
+            ours("throughput").args(["build", name]).stdout(Stdio::null()).status()?.success(),
             "cannot build {name}"
         );
+    }
+    if wanted("sanitizer") {
+        // It is built now, while there are two cores.
+        overread(Trial { seed: 1, seconds: 1, max_len: 64 }, "address")?;
     }
     use_one_core()?;
     let trials = |max_len| {
@@ -107,22 +112,45 @@ fn main() -> Result<()> {
             without / 1e3,
         );
     }
+
+    if wanted("sanitizer") {
+        let pairs =
+            trials(64).map(|trial| Ok((overread(trial, "address")?, overread(trial, "none")?)));
+        let (with, without): (Vec<_>, Vec<_>) = pairs.collect::<Result<_>>()?;
+        let found = with.iter().filter(|it| it.failing_share > 0.0).count();
+        let (share, with, without) = (
+            median(&with, |it| it.sanitized_share),
+            median(&with, |it| it.rate),
+            median(&without, |it| it.rate),
+        );
+        println!(
+            "\nWith the address sanitizer, a harness keeps {:.0}% of its speed: {:.0} of {:.0} thousand runs a second. \
+             It saw {:.1}% of the runs, and found the overread in {found} of {} trials.",
+            100.0 * with / without,
+            with / 1e3,
+            without / 1e3,
+            100.0 * share,
+            options.trials,
+        );
+    }
     Ok(())
 }
 
 fn harnesses() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../harnesses/throughput")
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../harnesses")
 }
 
-fn ours() -> Command {
+fn ours(package: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_cargo-oraclefuzz"));
-    command.arg("--fuzz-dir").arg(harnesses());
+    command.arg("--fuzz-dir").arg(harnesses().join(package));
     command
 }
 
 fn build_peer(name: &str) -> Result<PathBuf> {
-    let (package, built) =
-        (harnesses().join("libfuzzer"), Path::new(env!("CARGO_TARGET_TMPDIR")).join("libfuzzer"));
+    let (package, built) = (
+        harnesses().join("throughput/libfuzzer"),
+        Path::new(env!("CARGO_TARGET_TMPDIR")).join("libfuzzer"),
+    );
     let mut cargo = Command::new("cargo");
     cargo
         .args(["fuzz", "build", "-s", "none", name])
@@ -151,20 +179,30 @@ fn use_one_core() -> Result<()> {
     Ok(())
 }
 
-fn run_ours(
-    name: &str,
-    judge: Option<&Path>,
+fn run_ours(name: &str, judge: Option<&Path>, trial: Trial) -> Result<Measured> {
+    let work = tempfile::tempdir()?;
+    let measured = measure(ours("throughput").args(["run", name]), work.path(), trial)?;
+    judge.map_or(Ok(measured), |judge| {
+        with_coverage(measured, judge, &work.path().join("corpus").join(name))
+    })
+}
+
+fn overread(trial: Trial, sanitizer: &str) -> Result<Measured> {
+    measure(
+        ours("kinds").args(["run", "overread", "--sanitizer", sanitizer]),
+        tempfile::tempdir()?.path(),
+        trial,
+    )
+}
+
+fn measure(
+    run: &mut Command,
+    work: &Path,
     Trial { seed, seconds, max_len }: Trial,
 ) -> Result<Measured> {
-    let work = tempfile::tempdir()?;
     let flags =
         [format!("--seed={seed}"), format!("--time={seconds}s"), format!("--max-len={max_len}")];
-    let output = ours()
-        .args(["run", name, "--json"])
-        .args(flags)
-        .arg("--work-dir")
-        .arg(work.path())
-        .output()?;
+    let output = run.arg("--json").args(flags).arg("--work-dir").arg(work).output()?;
     ensure!(
         matches!(output.status.code(), Some(0 | 1)),
         "{}",
@@ -173,14 +211,12 @@ fn run_ours(
     let run: Value = serde_json::from_slice(&output.stdout)?;
     let number = |value: &Value| value.as_f64().context("`run --json` lacks a number");
     let runs = number(&run["executions"])?;
-    let measured = Measured {
+    Ok(Measured {
         rate: runs / number(&run["fuzz_seconds"])?,
         mean_len: number(&run["mean_input_len"])?,
         failing_share: number(&run["labels"]["fail"])? / runs,
+        sanitized_share: run["sanitizer"]["share"].as_f64().unwrap_or(0.0),
         ..Measured::default()
-    };
-    judge.map_or(Ok(measured), |judge| {
-        with_coverage(measured, judge, &work.path().join("corpus").join(name))
     })
 }
 

@@ -1,12 +1,15 @@
 //! Builds a harness as an instrumented library.
 
+mod constants;
 mod other_version;
 pub mod wrapper;
 
+use std::collections::BTreeSet;
 use std::env;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::BufReader;
 use std::os::fd::AsRawFd;
+use std::os::unix::fs::{DirEntryExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::process::{self, Command, Stdio};
 use std::sync::Arc;
@@ -53,14 +56,34 @@ pub struct Library {
     /// Where cargo put it. The next build replaces that file.
     pub path: PathBuf,
     pub id: BuildId,
+    /// What its code compares with where the engine cannot see.
+    pub constants: Arc<[Vec<u8>]>,
     held: Arc<File>,
 }
 
 impl Library {
-    fn open(path: PathBuf) -> Result<Self> {
+    fn open(path: PathBuf, libraries: &[PathBuf]) -> Result<Self> {
         let held =
             Arc::new(File::open(&path).with_context(|| format!("cannot open {}", path.display()))?);
-        Ok(Self { id: BuildId::of(&descriptor_path(&held))?, path, held })
+        // Cargo names a dependency by its file in `deps`, and the harness by a link to its file there.
+        let (deps, inode) = (path.with_file_name("deps"), held.metadata()?.ino());
+        let own = fs::read_dir(&deps)?
+            .flatten()
+            .filter(|entry| entry.ino() == inode)
+            .map(|entry| entry.file_name());
+        let others = libraries
+            .iter()
+            .filter_map(|file| file.file_stem()?.to_str()?.strip_prefix("lib").map(Into::into));
+        let constants: BTreeSet<_> = own
+            .chain(others)
+            .flat_map(|stem| constants::read(&deps, &stem.to_string_lossy()))
+            .collect();
+        Ok(Self {
+            id: BuildId::of(&descriptor_path(&held))?,
+            constants: constants.into_iter().collect(),
+            path,
+            held,
+        })
     }
 
     /// A path to this very build for as long as the process lives, also if the user rebuilds.
@@ -105,7 +128,12 @@ pub fn build(target: &Target, setup: Setup) -> Result<Built> {
     let sanitized = (setup.sanitizer != Sanitizer::None).then(|| {
         note(format_args!("Building with the {} sanitizer.", setup.sanitizer.name()));
         let leaks = if setup.sanitizer == Sanitizer::Leak { " --cfg=oraclefuzz_leaks" } else { "" };
-        let flags = format!("{}{} {}{leaks}", wrapper::SANITIZER, setup.sanitizer.name(), SANITIZING.join(" "));
+        let flags = format!(
+            "{}{} {}{leaks}",
+            wrapper::SANITIZER,
+            setup.sanitizer.name(),
+            SANITIZING.join(" ")
+        );
         compile(target, folder, &compiler, &flags)
     });
     Ok(Built { library, other, sanitized: sanitized.transpose()?, setup })
@@ -129,12 +157,13 @@ fn compile(target: &Target, package: &Path, compiler: &Compiler, flags: &str) ->
     let mut cargo =
         command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn().context("cannot run cargo")?;
 
-    let mut built = None;
+    let (mut built, mut libraries) = (None, Vec::new());
     for message in
         Message::parse_stream(BufReader::new(cargo.stdout.take().context("cargo has no stdout")?))
     {
         if let Ok(Message::CompilerArtifact(artifact)) = message {
             built = artifact.executable.or(built);
+            libraries.extend(artifact.filenames.into_iter().map(PathBuf::from));
         }
     }
     ensure!(
@@ -142,7 +171,7 @@ fn compile(target: &Target, package: &Path, compiler: &Compiler, flags: &str) ->
         "the target {:?} does not compile; cargo's errors are above",
         target.name
     );
-    Library::open(built.context("cargo built no executable")?.into())
+    Library::open(built.context("cargo built no executable")?.into(), &libraries)
 }
 
 struct Compiler {

@@ -242,6 +242,11 @@ impl Campaign<'_> {
             max_len: self.corpus.max_len,
             steering: self.settings.steering,
             tokens: self.settings.tokens.clone(),
+            constants: [&self.built.library]
+                .into_iter()
+                .chain(&self.built.other)
+                .flat_map(|it| it.constants.to_vec())
+                .collect(),
             known: self.corpus.entries(),
             seeds: if runs_seeds { self.corpus.seeds.clone() } else { Vec::new() },
             fatal: self.fatal.clone(),
@@ -353,11 +358,7 @@ impl Campaign<'_> {
         Ok(())
     }
 
-    fn meet(
-        &mut self,
-        failure: Failure,
-        input: &[u8],
-    ) -> Result<findings::Index> {
+    fn meet(&mut self, failure: Failure, input: &[u8]) -> Result<findings::Index> {
         let (index, request) =
             self.findings.meet(failure, input, self.earlier.seconds + self.seconds())?;
         if let Some(request) = request {

@@ -68,7 +68,9 @@ pub struct Target {
 }
 
 #[derive(Debug, Args)]
-#[command(next_help_heading = "What fails (outside `run`, the default is what the last `run` used)")]
+#[command(
+    next_help_heading = "What fails (outside `run`, the default is what the last `run` used)"
+)]
 pub struct SetupFlags {
     /// A run that takes longer than this [default: 5s]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration, allow_hyphen_values = true)]

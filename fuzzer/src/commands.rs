@@ -55,6 +55,7 @@ fn dispatch(cli: &Cli) -> Result<Answer> {
 /// Builds for replaying: with the campaign's setup, so that its findings fail again, unless flags
 /// say otherwise.
 fn build_as_last_run(target: &Target, flags: &SetupFlags) -> Result<Built> {
-    let summary = Store::open_to_read(&target.store_folder())?.map(|store| store.summary()).transpose()?;
+    let summary =
+        Store::open_to_read(&target.store_folder())?.map(|store| store.summary()).transpose()?;
     build(target, summary.unwrap_or_default().setup.with(flags))
 }

@@ -50,8 +50,14 @@ pub fn export(
     let mut replayer = Replayer::start(built)?;
     check_selection(selection, &findings, &replayer)?;
     // Until `run` has seen this build, findings stand on the lines of the last one.
-    let is = if summary.build.as_ref() == Some(&built.library.id) { Failure::is } else { Failure::is_like };
-    let meets = |failure: &Failure, wanted: &dyn Fn(&Finding) -> bool| findings.iter().any(|it| wanted(it) && is(&it.failure, failure));
+    let is = if summary.build.as_ref() == Some(&built.library.id) {
+        Failure::is
+    } else {
+        Failure::is_like
+    };
+    let meets = |failure: &Failure, wanted: &dyn Fn(&Finding) -> bool| {
+        findings.iter().any(|it| wanted(it) && is(&it.failure, failure))
+    };
     let is_chosen = |finding: &Finding| selection.finding.contains(&finding.id.to_string());
 
     let mut candidates = candidates(target, store, summary.is_for(built))?;
@@ -82,17 +88,16 @@ pub fn export(
             continue;
         }
         let Traced { mut run, recording } = replayer.trace(&input)?;
-        let only_flaky = !run.failures.is_empty()
-            && run.failures.iter().all(|it| meets(it, &Finding::is_flaky));
-        if only_flaky || label.is_some_and(|label| label != run.label && !run.is_sanitizers_alone()) {
+        let only_flaky =
+            !run.failures.is_empty() && run.failures.iter().all(|it| meets(it, &Finding::is_flaky));
+        if only_flaky || label.is_some_and(|label| label != run.label && !run.is_sanitizers_alone())
+        {
             run.withdraw_verdict();
         }
         let failed = Failure::names(&run.failures);
         if allows(&selection.label, |label| *label == run.label)
             && allows(&selection.oracle, |oracle| failed.contains(oracle))
-            && allows(&selection.finding, |_| {
-                run.failures.iter().any(|it| meets(it, &is_chosen))
-            })
+            && allows(&selection.finding, |_| run.failures.iter().any(|it| meets(it, &is_chosen)))
         {
             writer.write(&Row {
                 label: run.label,
@@ -151,10 +156,12 @@ fn candidates(target: &Target, store: Option<&Store>, is_current: bool) -> Resul
         let setup = store.summary()?.setup;
         for finding in store.findings()? {
             let should_fail = is_current && !finding.fixed && finding.is_checked_by(&setup);
-            samples.extend(store.finding_samples(&finding.id)?.into_iter().map(|sample| Candidate {
-                origin: Origin::Finding,
-                input: Input::File(store.sample_path(&finding.id, &sample.input_id)),
-                label: should_fail.then_some(Label::Fail),
+            samples.extend(store.finding_samples(&finding.id)?.into_iter().map(|sample| {
+                Candidate {
+                    origin: Origin::Finding,
+                    input: Input::File(store.sample_path(&finding.id, &sample.input_id)),
+                    label: should_fail.then_some(Label::Fail),
+                }
             }));
         }
         for label in Label::ALL {

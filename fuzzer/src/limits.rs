@@ -5,7 +5,6 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 
-
 /// The longest input. The current one lies in shared memory, in a buffer of this size.
 pub const MAX_INPUT: usize = 16 << 20;
 

@@ -25,7 +25,8 @@ impl Output {
 
 /// A number that JSON cannot hold is text.
 fn to_json(value: &Value) -> serde_json::Value {
-    let number = |number: Option<Number>| number.map_or_else(|| json!(value.to_string()), Into::into);
+    let number =
+        |number: Option<Number>| number.map_or_else(|| json!(value.to_string()), Into::into);
     match value {
         Value::Bool(flag) => json!(flag),
         Value::Int(int) => number(Number::from_i128(*int)),
@@ -52,7 +53,13 @@ mod tests {
 
     #[test]
     fn values_keep_their_type_where_json_has_it() {
-        let values = vec![Value::Int(-1), Value::Float(0.5), Value::Bool(true), Value::Float(f64::NAN), Value::Int(i128::MIN)];
+        let values = vec![
+            Value::Int(-1),
+            Value::Float(0.5),
+            Value::Bool(true),
+            Value::Float(f64::NAN),
+            Value::Int(i128::MIN),
+        ];
         let expected = json!([-1, 0.5, true, "NaN", i128::MIN.to_string()]);
         assert_eq!(Output::new(String::new(), &Value::List(values)).json(), expected);
     }

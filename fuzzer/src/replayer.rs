@@ -138,13 +138,16 @@ impl Replayer {
 
 /// The warning for an output that is not compared.
 pub fn unstable(name: &str) -> String {
-    format!("the output {name:?} is unstable: it differs between two runs of one version, and is then not compared")
+    format!(
+        "the output {name:?} is unstable: it differs between two runs of one version, and is then not compared"
+    )
 }
 
 impl Replayed {
     /// Whether it fails only by a sanitizer's report, which a campaign need not have asked for.
     pub fn is_sanitizers_alone(&self) -> bool {
-        !self.failures.is_empty() && self.failures.iter().all(|failure| failure.kind == Kind::Sanitizer)
+        !self.failures.is_empty()
+            && self.failures.iter().all(|failure| failure.kind == Kind::Sanitizer)
     }
 
     /// Makes the run `unknown`, because its verdict cannot be relied on.

@@ -68,13 +68,20 @@ impl Setup {
     pub fn flag_for(&self, kind: Kind) -> Option<[String; 2]> {
         let (Limits { timeout, memory }, usual) = (self.limits, Limits::default());
         let (flag, value) = match kind {
-            Kind::Timeout if timeout != usual.timeout => ("--timeout", humantime::format_duration(timeout).to_string()),
+            Kind::Timeout if timeout != usual.timeout => {
+                ("--timeout", humantime::format_duration(timeout).to_string())
+            }
             Kind::Memory if memory != usual.memory => {
                 let short = ByteSize(memory).to_string().replace(".0 ", "");
-                ("--memory", if short.parse() == Ok(ByteSize(memory)) { short } else { memory.to_string() })
+                (
+                    "--memory",
+                    if short.parse() == Ok(ByteSize(memory)) { short } else { memory.to_string() },
+                )
             }
             Kind::Difference => ("--against", self.against.clone()?),
-            Kind::Sanitizer if self.sanitizer != Sanitizer::None => ("--sanitizer", self.sanitizer.name().to_owned()),
+            Kind::Sanitizer if self.sanitizer != Sanitizer::None => {
+                ("--sanitizer", self.sanitizer.name().to_owned())
+            }
             _ => return None,
         };
         Some([flag.to_owned(), value])

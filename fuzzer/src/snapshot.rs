@@ -48,8 +48,13 @@ pub struct Change {
 
 /// Runs the inputs of `recorded` and the `further` ones. Returns the snapshot of today, and how
 /// that differs for the recorded inputs.
-pub fn take(built: &Built, recorded: &Snapshot, further: Vec<Vec<u8>>) -> Result<(Snapshot, Vec<Change>)> {
-    let before: BTreeMap<&[u8], &Case> = recorded.cases.iter().map(|case| (&case.input[..], case)).collect();
+pub fn take(
+    built: &Built,
+    recorded: &Snapshot,
+    further: Vec<Vec<u8>>,
+) -> Result<(Snapshot, Vec<Change>)> {
+    let before: BTreeMap<&[u8], &Case> =
+        recorded.cases.iter().map(|case| (&case.input[..], case)).collect();
     let inputs = before.keys().map(|input| input.to_vec()).chain(further);
     let inputs: BTreeSet<(usize, Vec<u8>)> = inputs.map(|input| (input.len(), input)).collect();
     // Two processes, since some things are chosen only once in each.
@@ -57,7 +62,9 @@ pub fn take(built: &Built, recorded: &Snapshot, further: Vec<Vec<u8>>) -> Result
     let mut today = Snapshot::default();
     for (_, input) in inputs {
         let (outputs, is_fatal) = observe(&mut first, &input)?;
-        let has_changed = before.get(&input[..]).is_some_and(|case| differing(&case.outputs, &outputs).any(|name| !recorded.unstable.contains(base(name))));
+        let has_changed = before.get(&input[..]).is_some_and(|case| {
+            differing(&case.outputs, &outputs).any(|name| !recorded.unstable.contains(base(name)))
+        });
         let repeats = if has_changed { REPEATS_TO_ACCUSE } else { REPEATS_TO_RECORD };
         for _ in 0..if is_fatal { 1 } else { repeats } {
             let (again, _) = observe(&mut second, &input)?;
@@ -70,12 +77,16 @@ pub fn take(built: &Built, recorded: &Snapshot, further: Vec<Vec<u8>>) -> Result
     for case in &mut today.cases {
         case.outputs.retain(|name, _| !today.unstable.contains(base(name)));
         let Some(before) = before.get(&case.input[..]) else { continue };
-        let is_compared = |name: &&String| !(today.unstable.contains(base(name)) || recorded.unstable.contains(base(name)));
-        changes.extend(differing(&before.outputs, &case.outputs).filter(is_compared).map(|name| Change {
-            case: case.clone(),
-            name: name.clone(),
-            recorded: before.outputs.get(name).cloned(),
-            now: case.outputs.get(name).cloned(),
+        let is_compared = |name: &&String| {
+            !(today.unstable.contains(base(name)) || recorded.unstable.contains(base(name)))
+        };
+        changes.extend(differing(&before.outputs, &case.outputs).filter(is_compared).map(|name| {
+            Change {
+                case: case.clone(),
+                name: name.clone(),
+                recorded: before.outputs.get(name).cloned(),
+                now: case.outputs.get(name).cloned(),
+            }
         }));
     }
     Ok((today, changes))
@@ -85,20 +96,28 @@ pub fn take(built: &Built, recorded: &Snapshot, further: Vec<Vec<u8>>) -> Result
 fn observe(replayer: &mut Replayer, input: &[u8]) -> Result<(BTreeMap<String, String>, bool)> {
     let run = replayer.run(input)?;
     let names = distinct_names(run.outputs.iter().map(|output| output.name.as_str()));
-    let mut outputs: BTreeMap<_, _> = names.into_iter().zip(run.outputs.into_iter().map(|it| it.text)).collect();
-    let ending = run.failures.iter().find(|failure| failure.kind == Kind::Panic || failure.kind.is_fault());
+    let mut outputs: BTreeMap<_, _> =
+        names.into_iter().zip(run.outputs.into_iter().map(|it| it.text)).collect();
+    let ending =
+        run.failures.iter().find(|failure| failure.kind == Kind::Panic || failure.kind.is_fault());
     // With no place, which moves with every edit.
-    let words = ending.map(|it| format!("{}: {}", it.kind, it.evidence.first().map_or("", |(_, text)| text)));
+    let words = ending
+        .map(|it| format!("{}: {}", it.kind, it.evidence.first().map_or("", |(_, text)| text)));
     outputs.extend(words.map(|words| (ENDING.to_owned(), words)));
     Ok((outputs, ending.is_some_and(|failure| failure.kind.is_fault())))
 }
 
 /// An output's name, without the number that it has when it comes again.
 fn base(name: &str) -> &str {
-    name.rsplit_once(" #").filter(|(_, nth)| nth.parse::<u32>().is_ok()).map_or(name, |(base, _)| base)
+    name.rsplit_once(" #")
+        .filter(|(_, nth)| nth.parse::<u32>().is_ok())
+        .map_or(name, |(base, _)| base)
 }
 
-fn differing<'a>(one: &'a BTreeMap<String, String>, other: &'a BTreeMap<String, String>) -> impl Iterator<Item = &'a String> {
+fn differing<'a>(
+    one: &'a BTreeMap<String, String>,
+    other: &'a BTreeMap<String, String>,
+) -> impl Iterator<Item = &'a String> {
     let names: BTreeSet<&String> = one.keys().chain(other.keys()).collect();
     names.into_iter().filter(|name| one.get(*name) != other.get(*name))
 }

@@ -54,7 +54,8 @@ impl Default for Summary {
         let sample_limits = PerLabel::from_fn(|_| Reservoir::<()>::OPEN);
         Self {
             build: None,
-            other_build: None, setup: Setup::default(),
+            other_build: None,
+            setup: Setup::default(),
             seconds: 0.0,
             runs: PerLabel::default(),
             sample_limits,
@@ -66,7 +67,9 @@ impl Summary {
     /// Whether the store's verdicts are `built`'s.
     pub fn is_for(&self, built: &Built) -> bool {
         let other = built.other.as_ref().map(|other| &other.id);
-        self.build.as_ref() == Some(&built.library.id) && self.other_build.as_ref() == other && self.setup == built.setup
+        self.build.as_ref() == Some(&built.library.id)
+            && self.other_build.as_ref() == other
+            && self.setup == built.setup
     }
 }
 
@@ -230,13 +233,9 @@ impl Store {
 
     /// The fair sample of one label, by key.
     pub fn drawn(&self, label: Label) -> Result<Vec<Vec<u8>>> {
-        self.rows(
-            "SELECT input FROM sample WHERE label = ? ORDER BY key",
-            [label.name()],
-            |row| {
-                Ok(row.get(0)?)
-            },
-        )
+        self.rows("SELECT input FROM sample WHERE label = ? ORDER BY key", [label.name()], |row| {
+            Ok(row.get(0)?)
+        })
     }
 
     pub fn put_drawn(&self, label: Label, key: u64, input: &[u8]) -> Result<()> {

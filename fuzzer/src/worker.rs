@@ -1,6 +1,7 @@
 //! The process that loads a harness, and fuzzes or replays it. It keeps nothing: all that it learns
 //! goes to its supervisor at once, so it may die at any moment.
 
+mod constants;
 mod executor;
 mod fuzz;
 mod havoc;

@@ -30,14 +30,18 @@ pub(crate) fn between(old: &str, new: &str) -> String {
     let start = same.saturating_sub(CONTEXT);
     let (lines, whole) = align(&old[start..], &new[start..]);
     let near_change = |at: usize| {
-        lines[at.saturating_sub(CONTEXT)..lines.len().min(at + CONTEXT + 1)].iter().any(|(mark, _)| *mark != ' ')
+        lines[at.saturating_sub(CONTEXT)..lines.len().min(at + CONTEXT + 1)]
+            .iter()
+            .any(|(mark, _)| *mark != ' ')
     };
     // A long line, such as a string, is shown from where it parts from the line that it replaces.
     let focus = |at: usize| {
         let (mark, line) = lines[at];
         let other = if mark == '-' { lines.get(at + 1) } else { lines.get(at.wrapping_sub(1)) };
         let other = other.filter(|(other, _)| ![' ', mark].contains(other) && mark != ' ');
-        other.map_or(0, |(_, other)| line.chars().zip(other.chars()).take_while(|(a, b)| a == b).count())
+        other.map_or(0, |(_, other)| {
+            line.chars().zip(other.chars()).take_while(|(a, b)| a == b).count()
+        })
     };
     let (mut shown, mut number) = (Vec::new(), start + 1);
     for (at, &(mark, line)) in lines.iter().enumerate() {
@@ -62,12 +66,19 @@ fn align<'a>(old: &[&'a str], new: &[&'a str]) -> (Vec<(char, &'a str)>, bool) {
     let mut common = vec![vec![0_u16; columns + 1]; rows + 1];
     for i in (0..rows).rev() {
         for j in (0..columns).rev() {
-            common[i][j] = if old[i] == new[j] { common[i + 1][j + 1] + 1 } else { common[i + 1][j].max(common[i][j + 1]) };
+            common[i][j] = if old[i] == new[j] {
+                common[i + 1][j + 1] + 1
+            } else {
+                common[i + 1][j].max(common[i][j + 1])
+            };
         }
     }
     let (mut lines, mut i, mut j) = (Vec::new(), 0, 0);
     // Where one side was cut, the other's lines are not known to be missing from it.
-    while (i < rows || j < columns) && (i < rows || rows == old.len()) && (j < columns || columns == new.len()) {
+    while (i < rows || j < columns)
+        && (i < rows || rows == old.len())
+        && (j < columns || columns == new.len())
+    {
         if i < rows && j < columns && old[i] == new[j] {
             lines.push((' ', old[i]));
             (i, j) = (i + 1, j + 1);
@@ -102,6 +113,9 @@ mod tests {
     fn a_long_line_is_shown_where_it_differs() {
         let line = |middle: &str| format!("{}{middle}{}", "é".repeat(5000), "z".repeat(5000));
         let shown = between(&line("one"), &line("two"));
-        assert!(shown.contains("éonez") && shown.contains("étwoz") && shown.chars().count() < 250, "{shown}");
+        assert!(
+            shown.contains("éonez") && shown.contains("étwoz") && shown.chars().count() < 250,
+            "{shown}"
+        );
     }
 }

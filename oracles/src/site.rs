@@ -113,6 +113,8 @@ impl Site {
             }
         }
         let mut evidence = Evidence::default();
+        // `stringify!` wraps long lines.
+        let source = source.lines().map(str::trim).collect::<Vec<_>>().join(" ");
         judgement.explain(evidence.note("check", source));
         Some(Failure { site: self, key: key.into_owned(), evidence, _mute })
     }

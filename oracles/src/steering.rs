@@ -58,7 +58,8 @@ impl Hasher for Mixer {
 
     #[inline(never)]
     fn write_u64(&mut self, word: u64) {
-        self.0 = (self.0.rotate_left(23) ^ word).wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        self.0 =
+            (self.0.rotate_left(23) ^ word).wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
     }
 
     fn finish(&self) -> u64 {
@@ -87,7 +88,11 @@ fn classify(value: &dyn Debug) -> u64 {
             for byte in text.bytes() {
                 self.in_name = byte.is_ascii_alphabetic() || self.in_name && byte.is_ascii_digit();
                 self.depth += u8::from(byte == b'(');
-                self.hash.write_u8(if matches!(byte, b'1'..=b'9') && !self.in_name { b'1' } else { byte });
+                self.hash.write_u8(if matches!(byte, b'1'..=b'9') && !self.in_name {
+                    b'1'
+                } else {
+                    byte
+                });
                 if !(self.in_name || byte == b'(') || self.depth == 3 {
                     return Err(fmt::Error);
                 }
@@ -109,7 +114,8 @@ mod tests {
     fn a_class_has_the_variants_and_the_sign_but_not_the_contents() {
         assert_eq!(classify(&Some(Some(17))), classify(&Some(Some(923))));
         assert_eq!(classify(&Some("one")), classify(&Some("other")));
-        let classes = [None, Some(None), Some(Some(0)), Some(Some(5)), Some(Some(-5))].map(|it| classify(&it));
+        let classes = [None, Some(None), Some(Some(0)), Some(Some(5)), Some(Some(-5))]
+            .map(|it| classify(&it));
         assert_eq!(std::collections::HashSet::from(classes).len(), classes.len());
     }
 }

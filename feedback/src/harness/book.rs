@@ -65,7 +65,9 @@ impl Book {
 
     /// Whether a warning is yet to be told. After this it is not.
     pub fn is_news(&mut self, warning: &str) -> bool {
-        self.warnings.len() < MAX_WARNINGS && !self.warnings.contains(warning) && self.warnings.insert(warning.to_owned())
+        self.warnings.len() < MAX_WARNINGS
+            && !self.warnings.contains(warning)
+            && self.warnings.insert(warning.to_owned())
     }
 }
 
@@ -98,7 +100,9 @@ impl Outputs {
 
     /// Each name and encoded value, in order.
     pub fn iter(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
-        self.bounds.iter().map(|&[start, middle, end]| (&self.bytes[start..middle], &self.bytes[middle..end]))
+        self.bounds
+            .iter()
+            .map(|&[start, middle, end]| (&self.bytes[start..middle], &self.bytes[middle..end]))
     }
 
     /// The encoded values under one name, in order.
@@ -107,7 +111,9 @@ impl Outputs {
     }
 
     pub fn decode(&self) -> Vec<(String, Value)> {
-        let decode = |(name, value)| Some((String::from_utf8_lossy(name).into_owned(), Value::decode(value)?));
+        let decode = |(name, value)| {
+            Some((String::from_utf8_lossy(name).into_owned(), Value::decode(value)?))
+        };
         self.iter().filter_map(decode).collect()
     }
 }

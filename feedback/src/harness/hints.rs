@@ -35,7 +35,8 @@ impl Hints {
     }
 
     pub fn push(&self, site: u32, hint: Hint, value: u64) {
-        let (tag, len) = (u64::from(site) << 1 | u64::from(hint == Hint::Outcome), self.len.load(Relaxed));
+        let (tag, len) =
+            (u64::from(site) << 1 | u64::from(hint == Hint::Outcome), self.len.load(Relaxed));
         for [_, known] in self.entries.iter().take(len).filter(|[it, _]| it.load(Relaxed) == tag) {
             if hint == Hint::Distance || known.load(Relaxed) == value {
                 return known.store(known.load(Relaxed).min(value), Relaxed);

@@ -128,7 +128,8 @@ impl Ledger {
 
     /// Opens the gate if `mode` or a budget needs it, and otherwise shuts it.
     pub fn set_gate(&self, mode: u32) {
-        self.image.set_gate(mode & (mode::WINDOW | COMPARING) != 0 || self.edge_meters.load(Relaxed) > 0);
+        self.image
+            .set_gate(mode & (mode::WINDOW | COMPARING) != 0 || self.edge_meters.load(Relaxed) > 0);
     }
 
     pub fn place(&self, at: abi::Place<'_>) -> Place {
@@ -236,7 +237,12 @@ impl Ledger {
             evidence,
             panicking,
             escaped,
-            window, output, steer, warn, meter }))
+            window,
+            output,
+            steer,
+            warn,
+            meter,
+        }))
     }
 }
 

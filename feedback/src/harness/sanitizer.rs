@@ -2,6 +2,7 @@
 //!
 //! It is many times slower than the fuzzing build, and an instrumented library cannot be loaded.
 
+use std::env;
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::process::CommandExt;
@@ -9,7 +10,6 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
-use std::env;
 
 use ahash::{AHashMap, AHashSet};
 use oraclefuzz::abi::{SERVE, bump, mode};
@@ -90,7 +90,10 @@ impl Sanitizer {
         self.spent += start.elapsed();
         self.look_at_clock();
         bump(&ours.counts().sanitized, ledger.increment() * u64::from(checked.is_ok()));
-        let warn = |cause| ledger.notify(Notice::Warning(&format!("the sanitizer build skipped an input: {cause}")));
+        let warn = |cause| {
+            ledger
+                .notify(Notice::Warning(&format!("the sanitizer build skipped an input: {cause}")))
+        };
         let id = ledger.raise(checked.map_err(warn).ok()??, |_| {});
         if self.reported.len() < REMEMBERED {
             self.reported.insert(xxh3_64(input), id);
@@ -134,7 +137,8 @@ impl Sanitizer {
                 let mask = words.fold(0, |mask, word| mask >> 1 | touched(word));
                 new |= mask & !*seen;
                 *seen |= mask;
-                hash = (hash.rotate_left(31).wrapping_add(index) ^ mask).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+                hash = (hash.rotate_left(31).wrapping_add(index) ^ mask)
+                    .wrapping_mul(0x9e37_79b9_7f4a_7c15);
             }
         }
         (hash, new != 0)
@@ -178,11 +182,14 @@ impl Server {
             libc::fcntl(stderr.as_raw_fd(), libc::F_SETFL, libc::O_NONBLOCK);
             command.pre_exec(move || {
                 libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
-                inherited.iter().for_each(|&descriptor| _ = libc::fcntl(descriptor, libc::F_SETFD, 0));
+                inherited
+                    .iter()
+                    .for_each(|&descriptor| _ = libc::fcntl(descriptor, libc::F_SETFD, 0));
                 Ok(())
             });
         }
-        let mut server = Self { process: command.spawn()?, requests, replies, stderr, log: Vec::new() };
+        let mut server =
+            Self { process: command.spawn()?, requests, replies, stderr, log: Vec::new() };
         drop((command, their_requests, their_replies));
         if !server.wait(Duration::from_secs(30))? {
             let said = String::from_utf8_lossy(&server.log);
@@ -199,7 +206,8 @@ impl Server {
                 .map(|fd| libc::pollfd { fd, events: libc::POLLIN, revents: 0 });
             // SAFETY: the pointer and the length are one array's.
             unsafe { libc::poll(watched.as_mut_ptr(), 2, 100) };
-            let replied = (watched[0].revents != 0).then(|| self.replies.read(&mut [0])).transpose()?;
+            let replied =
+                (watched[0].revents != 0).then(|| self.replies.read(&mut [0])).transpose()?;
             if watched[1].revents != 0 || replied == Some(0) {
                 // This reads what there is, and then fails with `WouldBlock`.
                 let _ = (&self.stderr).take(LOG_LIMIT as u64).read_to_end(&mut self.log);

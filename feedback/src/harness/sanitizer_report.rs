@@ -11,11 +11,16 @@ const FRAMES: usize = 6;
 /// The failure that `log` reports, known by its kind and its first frame outside std.
 pub(super) fn parse(log: &str, symbols: &Symbols) -> Option<Failure> {
     // The report has addresses of instructions, where `blame` takes those just past them.
-    parse_with(log, |offset| symbols.blame(offset + 1).filter(|at| !at.file.contains("compiler-rt")))
+    parse_with(log, |offset| {
+        symbols.blame(offset + 1).filter(|at| !at.file.contains("compiler-rt"))
+    })
 }
 
 fn parse_with(log: &str, blame: impl Fn(u32) -> Option<Location>) -> Option<Failure> {
-    let start = ["ERROR: AddressSanitizer: ", "ERROR: LeakSanitizer: "].iter().filter_map(|it| log.rfind(it)).max()?;
+    let start = ["ERROR: AddressSanitizer: ", "ERROR: LeakSanitizer: "]
+        .iter()
+        .filter_map(|it| log.rfind(it))
+        .max()?;
     let (report, summary) = log[start..].split_once("SUMMARY: ")?;
     let is_leak = report.starts_with("ERROR: LeakSanitizer: detected memory leaks");
     let key = if is_leak { "leak" } else { summary.split_whitespace().nth(1)? };
@@ -30,14 +35,19 @@ fn parse_with(log: &str, blame: impl Fn(u32) -> Option<Location>) -> Option<Fail
         if line.starts_with("#0 ") {
             (stacks, frames) = (stacks + 1, 0);
         }
-        if let Some(at) = offset(line).and_then(&blame).filter(|_| stacks <= STACKS && frames < FRAMES) {
+        if let Some(at) =
+            offset(line).and_then(&blame).filter(|_| stacks <= STACKS && frames < FRAMES)
+        {
             frames += 1;
             lines.push(format!("  {} at {at}", at.function));
             first = first.or(Some(at));
         }
     }
     lines.truncate((STACKS + 1) * (FRAMES + 2));
-    Some(Failure::unnamed(Kind::Sanitizer, key, first.map(Place::from)).with("report", lines.join("\n")))
+    Some(
+        Failure::unnamed(Kind::Sanitizer, key, first.map(Place::from))
+            .with("report", lines.join("\n")),
+    )
 }
 
 /// The offset in a frame such as `#1 0x55d0  (/path/harness+0x1a2b)`, unless that is in a library.
@@ -50,7 +60,8 @@ fn offset(frame: &str) -> Option<u32> {
 /// Addresses mean nothing to a reader, and would make two reports of one fault differ.
 fn without_addresses(line: &str) -> String {
     let words = line.split(' ').filter(|word| !word.starts_with("[0x"));
-    let words: Vec<&str> = words.map(|word| if word.starts_with("0x") { "the address" } else { word }).collect();
+    let words: Vec<&str> =
+        words.map(|word| if word.starts_with("0x") { "the address" } else { word }).collect();
     words.join(" ")
 }
 
@@ -65,10 +76,18 @@ mod tests {
                    READ of size 1 at 0x50 thread T0\n    #0 0x1  (/lib/libc.so.6+0x20)\n\
                    #1 0x2  (/a+0x/harness+0x10) (BuildId: 1f)\n    #2 0x3  (/a/harness+0x30)\n\n\
                    SUMMARY: AddressSanitizer: heap-use-after-free (/a/harness+0x10)\nShadow bytes";
-        let blame = |line: u32| (line != 0x10).then(|| Location { file: "f.rs".into(), line, function: "f".into() });
+        let blame = |line: u32| {
+            (line != 0x10).then(|| Location { file: "f.rs".into(), line, function: "f".into() })
+        };
         let failure = parse_with(log, blame).unwrap();
-        assert_eq!((failure.key.as_str(), failure.place.unwrap().line), ("heap-use-after-free", 0x30));
-        assert_eq!(failure.evidence[0].1, "READ of size 1 at the address thread T0\n  f at f.rs:48");
+        assert_eq!(
+            (failure.key.as_str(), failure.place.unwrap().line),
+            ("heap-use-after-free", 0x30)
+        );
+        assert_eq!(
+            failure.evidence[0].1,
+            "READ of size 1 at the address thread T0\n  f at f.rs:48"
+        );
         assert_eq!(parse_with("thread 'main' panicked", blame), None);
     }
 }

@@ -45,15 +45,25 @@ impl Versions {
     }
 
     /// Adds each difference to `failed`, and returns whether the versions were seen to agree.
-    pub fn judge(&mut self, ours: Harness, status: u32, input: &[u8], failed: &mut Vec<FailureId>) -> bool {
+    pub fn judge(
+        &mut self,
+        ours: Harness,
+        status: u32,
+        input: &[u8],
+        failed: &mut Vec<FailureId>,
+    ) -> bool {
         let (ledger, their_status) = (ours.0.ledger, self.other.0.status.load(Relaxed));
         let (tally, by) = (&ours.counts().sites[ours.0.sites.len()], ledger.increment());
         // A panic in this version is a finding of its own.
-        if status & status::PANICKED != 0 || (status | their_status) & (status::REJECTED | status::UNDECODABLE) != 0 {
+        if status & status::PANICKED != 0
+            || (status | their_status) & (status::REJECTED | status::UNDECODABLE) != 0
+        {
             return false;
         }
         if their_status & status::PANICKED != 0 {
-            failed.push(ledger.raise(Failure::unnamed(Kind::Difference, PANIC, None), |it| self.explain_panic(it)));
+            failed.push(ledger.raise(Failure::unnamed(Kind::Difference, PANIC, None), |it| {
+                self.explain_panic(it)
+            }));
             bump(&tally.failed, by);
             return false;
         }
@@ -65,8 +75,12 @@ impl Versions {
             }
             [this.clone(), that.clone()]
         };
-        let names: BTreeSet<&[u8]> = first.iter().flat_map(Outputs::iter).map(|(name, _)| name).collect();
-        let mut differing: Vec<&[u8]> = names.into_iter().filter(|name| !first[0].named(name).eq(first[1].named(name))).collect();
+        let names: BTreeSet<&[u8]> =
+            first.iter().flat_map(Outputs::iter).map(|(name, _)| name).collect();
+        let mut differing: Vec<&[u8]> = names
+            .into_iter()
+            .filter(|name| !first[0].named(name).eq(first[1].named(name)))
+            .collect();
         // Otherwise they differ only in their order.
         let agrees = differing.is_empty();
         self.drop_unstable(ours, input, &first, &mut differing);
@@ -74,11 +88,25 @@ impl Versions {
             self.by_output.entry(name.to_vec()).or_insert(Reputation::Steady);
             let failure = Failure::unnamed(Kind::Difference, String::from_utf8_lossy(name), None);
             failed.push(ledger.raise(failure, |failure| {
-                let [this, that] = first.each_ref().map(|outputs| Shown(outputs.named(name).filter_map(Value::decode).collect()));
-                failure.evidence = Evidence::default().compare(("this build", &this), (&self.name, &that)).fields().to_vec();
+                let [this, that] = first
+                    .each_ref()
+                    .map(|outputs| Shown(outputs.named(name).filter_map(Value::decode).collect()));
+                failure.evidence = Evidence::default()
+                    .compare(("this build", &this), (&self.name, &that))
+                    .fields()
+                    .to_vec();
             }));
         }
-        bump(if agrees { &tally.passed } else if differing.is_empty() { &tally.unknown } else { &tally.failed }, by);
+        bump(
+            if agrees {
+                &tally.passed
+            } else if differing.is_empty() {
+                &tally.unknown
+            } else {
+                &tally.failed
+            },
+            by,
+        );
         agrees
     }
 
@@ -86,7 +114,12 @@ impl Versions {
         let mut outcome = Outcome::default();
         self.other.outcome(&mut outcome);
         failure.evidence.push(("this build".to_owned(), "does not panic".to_owned()));
-        for panic in outcome.failed.iter().map(|&id| self.other.failure(id)).filter(|it| it.kind == Kind::Panic) {
+        for panic in outcome
+            .failed
+            .iter()
+            .map(|&id| self.other.failure(id))
+            .filter(|it| it.kind == Kind::Panic)
+        {
             let at = panic.place.map(|place| format!(" at {place}")).unwrap_or_default();
             let message: String = panic.evidence.into_iter().map(|(_, text)| text).collect();
             failure.evidence.push((self.name.clone(), format!("panics{at}: {message}")));
@@ -94,21 +127,33 @@ impl Versions {
     }
 
     /// Runs both versions again, and takes out of `differing` each output that does not repeat.
-    fn drop_unstable(&mut self, ours: Harness, input: &[u8], first: &[Outputs; 2], differing: &mut Vec<&[u8]>) {
+    fn drop_unstable(
+        &mut self,
+        ours: Harness,
+        input: &[u8],
+        first: &[Outputs; 2],
+        differing: &mut Vec<&[u8]>,
+    ) {
         let (both, mode) = ([ours, self.other], ours.0.mode.load(Relaxed));
         // SAFETY: the counters can be read and written for as long as their library is loaded.
         let counters = both.map(|harness| unsafe { (*harness.image().counters()).to_vec() });
         for repeat in 0..REPEATS {
-            let is_settled = |name: &&[u8]| repeat > 0 && self.by_output.get(*name) == Some(&Reputation::Steady);
+            let is_settled =
+                |name: &&[u8]| repeat > 0 && self.by_output.get(*name) == Some(&Reputation::Steady);
             if differing.iter().all(is_settled) {
                 break;
             }
             ours.run_alone(input, mode::OUTPUTS);
             self.run_other(ours, input);
             differing.retain(|name| {
-                let repeats = |(harness, first): (&Harness, &Outputs)| harness.0.ledger.book().outputs.named(name).eq(first.named(name));
+                let repeats = |(harness, first): (&Harness, &Outputs)| {
+                    harness.0.ledger.book().outputs.named(name).eq(first.named(name))
+                };
                 let is_stable = both.iter().zip(first).all(repeats);
-                if !is_stable && self.by_output.insert(name.to_vec(), Reputation::Unstable) != Some(Reputation::Unstable) {
+                if !is_stable
+                    && self.by_output.insert(name.to_vec(), Reputation::Unstable)
+                        != Some(Reputation::Unstable)
+                {
                     ours.0.ledger.notify(Notice::Unstable(&String::from_utf8_lossy(name)));
                 }
                 is_stable

@@ -21,9 +21,15 @@ struct Plan {
 }
 
 enum Change {
-    Release { name: String, version: Version },
+    Release {
+        name: String,
+        version: Version,
+    },
     /// The dependencies in `repository` come from `checkout`.
-    Revision { repository: PathBuf, checkout: PathBuf },
+    Revision {
+        repository: PathBuf,
+        checkout: PathBuf,
+    },
 }
 
 /// Lays out the package for `against`, a git revision or `CRATE@VERSION`, and returns its folder.
@@ -33,14 +39,16 @@ pub fn lay_out(project: &Project, against: &str) -> Result<PathBuf> {
     // Fuzz packages may share a target folder.
     let owner = xxhash_rust::xxh3::xxh3_64(project.folder.as_os_str().as_encoded_bytes()) as u32;
     let home = project.target_folder.join(format!("oraclefuzz-against/{owner:08x}"));
-    let plan = match against.split_once('@').map(|(name, version)| (name, Version::parse(version))) {
+    let plan = match against.split_once('@').map(|(name, version)| (name, Version::parse(version)))
+    {
         Some((name, Ok(version))) => {
             let package = home.join(format!("{}@{version}", name.replace(['/', '.'], "_")));
             Plan { package, change: Change::Release { name: name.to_owned(), version } }
         }
         _ => check_out(project, against, &home)?,
     };
-    link_sources(project, &plan.package).with_context(|| format!("cannot lay out {}", plan.package.display()))?;
+    link_sources(project, &plan.package)
+        .with_context(|| format!("cannot lay out {}", plan.package.display()))?;
 
     let root = metadata.workspace_root.as_std_path();
     let (manifest, changed) = plan.manifest(&package, root)?;
@@ -53,7 +61,12 @@ pub fn lay_out(project: &Project, against: &str) -> Result<PathBuf> {
         _ if changed => {}
         Change::Release { name, version } => {
             let mut update = cargo(&plan.package);
-            update.args(["update", "--color=never", &format!("--package={name}"), &format!("--precise={version}")]);
+            update.args([
+                "update",
+                "--color=never",
+                &format!("--package={name}"),
+                &format!("--precise={version}"),
+            ]);
             output_of(&mut update).with_context(|| {
                 format!("the fuzz package does not depend on {name:?} directly, and cargo cannot change it further down")
             })?;
@@ -73,21 +86,47 @@ fn check_out(project: &Project, revision: &str, home: &Path) -> Result<Plan> {
         git.current_dir(folder).args(arguments).envs(index.map(|index| ("GIT_INDEX_FILE", index)));
         output_of(&mut git)
     };
-    let neither = || format!("{revision:?} is neither a git revision nor CRATE@VERSION with a full version, such as serde@1.0.0");
-    let top = git(&project.folder, &["rev-parse", "--show-toplevel"].map(OsStr::new), None).with_context(neither)?;
+    let neither = || {
+        format!(
+            "{revision:?} is neither a git revision nor CRATE@VERSION with a full version, such as serde@1.0.0"
+        )
+    };
+    let top = git(&project.folder, &["rev-parse", "--show-toplevel"].map(OsStr::new), None)
+        .with_context(neither)?;
     let repository = Path::new(&top).canonicalize()?;
     let commit = format!("{revision}^{{commit}}");
-    let commit = git(&repository, &["rev-parse", "--verify", "--end-of-options", &commit].map(OsStr::new), None).with_context(neither)?;
+    let commit = git(
+        &repository,
+        &["rev-parse", "--verify", "--end-of-options", &commit].map(OsStr::new),
+        None,
+    )
+    .with_context(neither)?;
 
     let (checkout, inside) = (home.join(&commit), project.folder.strip_prefix(&repository)?);
-    ensure!(inside.parent().is_some(), "the fuzz package is the repository's root, so there is no subject beside it to check out");
+    ensure!(
+        inside.parent().is_some(),
+        "the fuzz package is the repository's root, so there is no subject beside it to check out"
+    );
     if !checkout.exists() {
         // An index of its own leaves the user's, and the list of their work trees, alone.
         let (partial, index) = (home.join("partial/"), home.join("index"));
-        let _ = (fs::remove_dir_all(&partial), fs::remove_file(&index), fs::remove_file(index.with_extension("lock")));
+        let _ = (
+            fs::remove_dir_all(&partial),
+            fs::remove_file(&index),
+            fs::remove_file(index.with_extension("lock")),
+        );
         fs::create_dir_all(&partial)?;
-        git(&repository, &["-c", "core.splitIndex=false", "read-tree", "--no-sparse-checkout", &commit].map(OsStr::new), Some(&index))?;
-        git(&repository, &["checkout-index".as_ref(), "--all".as_ref(), "--prefix".as_ref(), partial.as_ref()], Some(&index))?;
+        git(
+            &repository,
+            &["-c", "core.splitIndex=false", "read-tree", "--no-sparse-checkout", &commit]
+                .map(OsStr::new),
+            Some(&index),
+        )?;
+        git(
+            &repository,
+            &["checkout-index".as_ref(), "--all".as_ref(), "--prefix".as_ref(), partial.as_ref()],
+            Some(&index),
+        )?;
         // The harnesses are today's.
         let _ = fs::remove_dir_all(partial.join(inside));
         fs::rename(partial, &checkout)?;
@@ -96,7 +135,9 @@ fn check_out(project: &Project, revision: &str, home: &Path) -> Result<Plan> {
 }
 
 fn output_of(command: &mut Command) -> Result<String> {
-    let output = command.output().with_context(|| format!("cannot run {}", command.get_program().display()))?;
+    let output = command
+        .output()
+        .with_context(|| format!("cannot run {}", command.get_program().display()))?;
     ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());
     Ok(String::from_utf8_lossy(&output.stdout).trim_end_matches('\n').to_owned())
 }
@@ -126,23 +167,43 @@ impl Plan {
     /// The manifest, and whether any dependency in it is changed. It is made from cargo's view of
     /// the package, in which all that a workspace hands down is spelled out.
     fn manifest(&self, package: &Package, workspace: &Path) -> Result<(String, bool)> {
-        let folder = package.manifest_path.parent().context("a manifest has a folder")?.as_std_path();
-        let read = |folder: &Path| anyhow::Ok(fs::read_to_string(folder.join("Cargo.toml"))?.parse::<DocumentMut>()?);
+        let folder =
+            package.manifest_path.parent().context("a manifest has a folder")?.as_std_path();
+        let read = |folder: &Path| {
+            anyhow::Ok(fs::read_to_string(folder.join("Cargo.toml"))?.parse::<DocumentMut>()?)
+        };
         let (mut manifest, root) = (read(folder)?, read(workspace)?);
         manifest.retain(|key, _| ["package", "lib", "bin", "features"].contains(&key));
-        let table = manifest["package"].as_table_like_mut().context("the manifest has no [package]")?;
-        let unwanted = table.iter().filter(|(key, item)| *key == "workspace" || item.get("workspace").is_some());
-        unwanted.map(|(key, _)| key.to_owned()).collect::<Vec<_>>().iter().for_each(|key| _ = table.remove(key));
+        let table =
+            manifest["package"].as_table_like_mut().context("the manifest has no [package]")?;
+        let unwanted = table
+            .iter()
+            .filter(|(key, item)| *key == "workspace" || item.get("workspace").is_some());
+        unwanted
+            .map(|(key, _)| key.to_owned())
+            .collect::<Vec<_>>()
+            .iter()
+            .for_each(|key| _ = table.remove(key));
         table.insert("edition", value(package.edition.as_str()));
         table.insert("version", value(package.version.to_string()));
         // The linked folders may be packages that belong to the real workspace.
         let linked = fs::read_dir(folder)?.flatten().filter(|entry| entry.path().is_dir());
         manifest["workspace"] = Item::Table(Table::new());
-        manifest["workspace"]["exclude"] = value(Array::from_iter(linked.map(|it| it.file_name().to_string_lossy().into_owned())));
-        manifest.extend(root.iter().filter(|(key, _)| ["profile", "patch"].contains(key)).map(|(key, item)| (key, item.clone())));
+        manifest["workspace"]["exclude"] =
+            value(Array::from_iter(linked.map(|it| it.file_name().to_string_lossy().into_owned())));
+        manifest.extend(
+            root.iter()
+                .filter(|(key, _)| ["profile", "patch"].contains(key))
+                .map(|(key, item)| (key, item.clone())),
+        );
 
         let mut changed = false;
-        for (_, patches) in manifest.get_mut("patch").and_then(Item::as_table_like_mut).into_iter().flat_map(|it| it.iter_mut()) {
+        for (_, patches) in manifest
+            .get_mut("patch")
+            .and_then(Item::as_table_like_mut)
+            .into_iter()
+            .flat_map(|it| it.iter_mut())
+        {
             let Some(patches) = patches.as_table_like_mut() else { continue };
             if let Change::Release { name, .. } = &self.change {
                 patches.remove(name);
@@ -150,7 +211,12 @@ impl Plan {
             for (name, patch) in patches.iter_mut() {
                 if let Some(path) = patch.get("path").and_then(Item::as_str) {
                     let path = workspace.join(path);
-                    patch["path"] = value(self.place(&name, &path.canonicalize().unwrap_or(path), folder, &mut changed));
+                    patch["path"] = value(self.place(
+                        &name,
+                        &path.canonicalize().unwrap_or(path),
+                        folder,
+                        &mut changed,
+                    ));
                 }
             }
         }
@@ -170,7 +236,12 @@ impl Plan {
         Ok((manifest.to_string(), changed))
     }
 
-    fn dependency(&self, dependency: &Dependency, fuzz: &Path, changed: &mut bool) -> Result<InlineTable> {
+    fn dependency(
+        &self,
+        dependency: &Dependency,
+        fuzz: &Path,
+        changed: &mut bool,
+    ) -> Result<InlineTable> {
         let mut table = InlineTable::from_iter([
             ("package", Value::from(&dependency.name)),
             ("optional", dependency.optional.into()),
@@ -180,16 +251,23 @@ impl Plan {
         let mut set = |key: &str, text: &str| _ = table.insert(key, text.into());
         let git = dependency.source.as_ref().and_then(|source| source.repr.strip_prefix("git+"));
         match (&self.change, &dependency.path, git) {
-            (Change::Release { name, version }, ..) if name.replace('_', "-") == dependency.name.replace('_', "-") => {
+            (Change::Release { name, version }, ..)
+                if name.replace('_', "-") == dependency.name.replace('_', "-") =>
+            {
                 *changed = true;
                 set("version", &format!("={version}"));
             }
-            (_, Some(path), _) => set("path", &self.place(&dependency.name, path.as_std_path(), fuzz, changed)),
+            (_, Some(path), _) => {
+                set("path", &self.place(&dependency.name, path.as_std_path(), fuzz, changed))
+            }
             (_, None, Some(git)) => {
-                let (url, reference) = git.split_once('?').map_or((git, None), |(url, query)| (url, Some(query)));
+                let (url, reference) =
+                    git.split_once('?').map_or((git, None), |(url, query)| (url, Some(query)));
                 set("git", url);
                 if let Some(reference) = reference {
-                    let (key, name) = reference.split_once('=').ok_or_else(|| anyhow!("cannot read the source {git}"))?;
+                    let (key, name) = reference
+                        .split_once('=')
+                        .ok_or_else(|| anyhow!("cannot read the source {git}"))?;
                     set(key, &name.replace("%2F", "/"));
                 }
             }
@@ -204,10 +282,14 @@ impl Plan {
         let moved = match &self.change {
             // An old subject with contracts reaches the library through the link, and cargo must
             // see one path.
-            Change::Revision { .. } if path.starts_with(fuzz) => path.strip_prefix(fuzz).ok().map(|it| self.package.join(it)),
-            Change::Revision { repository, checkout } if name != "oraclefuzz" => {
-                path.strip_prefix(repository).ok().map(|it| checkout.join(it)).inspect(|_| *changed = true)
+            Change::Revision { .. } if path.starts_with(fuzz) => {
+                path.strip_prefix(fuzz).ok().map(|it| self.package.join(it))
             }
+            Change::Revision { repository, checkout } if name != "oraclefuzz" => path
+                .strip_prefix(repository)
+                .ok()
+                .map(|it| checkout.join(it))
+                .inspect(|_| *changed = true),
             _ => None,
         };
         moved.as_deref().unwrap_or(path).to_string_lossy().into_owned()

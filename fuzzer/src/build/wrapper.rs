@@ -4,12 +4,13 @@
 
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 use std::{env, fs};
 
 use anyhow::{Context, Result};
 
+use super::constants;
 use crate::exit::Exit;
 
 /// Holds the instrumentation's flags. While it is set, this executable is a wrapper.
@@ -25,12 +26,13 @@ const HARNESS: &[&str] = &[
     "-Clink-arg=-Wl,--wrap=memcmp,--wrap=bcmp",
     "-Clink-arg=-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=posix_memalign",
 ];
+const EMIT: &str = "--emit=llvm-ir";
 /// Flags that start with this are for a sanitizer build, in which the harness stays a program.
 pub const SANITIZER: &str = "-Zsanitizer=";
 
 /// The flags that the wrapper adds of its own accord.
 pub fn fixed_flags() -> String {
-    [EVERY_CRATE, HARNESS].concat().join(" ")
+    [EVERY_CRATE, HARNESS, &[EMIT]].concat().join(" ")
 }
 
 /// Makes `cargo` compile through this executable.
@@ -57,42 +59,56 @@ fn wrap(mut arguments: Vec<OsString>) -> Result<ExitCode> {
     // Cargo's probe for cfgs, and a build script's probes, are compiled without this variable.
     let name = env::var("CARGO_CRATE_NAME").ok().filter(|_| for_target);
     let flags = env::var(FLAGS_VARIABLE)?;
-    let is_sanitizing = name.is_some() && flags.starts_with(SANITIZER);
-    let mut is_harness = false;
     if for_target {
         arguments.push("--cfg=fuzzing".into());
     }
-    if let Some(name) = &name {
-        arguments.extend(EVERY_CRATE.iter().map(Into::into));
-        if name != "oraclefuzz" || is_sanitizing {
-            arguments.extend(flags.split(' ').map(Into::into));
-        }
-        if !is_sanitizing && let Some(at) = arguments.windows(2).position(|pair| pair == ["--crate-type", "bin"]) {
-            arguments[at + 1] = "cdylib".into();
-            arguments.extend(HARNESS.iter().map(Into::into));
-            is_harness = true;
-        }
+    let Some(name) = name else {
+        return Err(rustc(&arguments)?.exec()).context("cannot run rustc");
+    };
+    arguments.extend(EVERY_CRATE.iter().map(Into::into));
+    if flags.starts_with(SANITIZER) {
+        // Only here, so that no build script takes the compiler for a nightly one.
+        let mut rustc = rustc(&arguments)?;
+        return Err(rustc.args(flags.split(' ')).env("RUSTC_BOOTSTRAP", "1").exec())
+            .context("cannot run rustc");
+    }
+    if name == "oraclefuzz" {
+        return Err(rustc(&arguments)?.exec()).context("cannot run rustc");
     }
 
+    let deps =
+        PathBuf::from(value_of(&arguments, "--out-dir").context("rustc was given no --out-dir")?);
+    let suffix = arguments.iter().find_map(|word| word.to_str()?.strip_prefix("extra-filename="));
+    let stem = format!("{name}{}", suffix.unwrap_or_default());
+    let bin = arguments.windows(2).position(|pair| pair == ["--crate-type", "bin"]);
+    if let Some(at) = bin {
+        arguments[at + 1] = "cdylib".into();
+        arguments.extend(HARNESS.iter().map(Into::into));
+    }
+    if !rustc(&arguments)?
+        .args(flags.split(' '))
+        .arg(EMIT)
+        .status()
+        .context("cannot run rustc")?
+        .success()
+    {
+        return Ok(ExitCode::FAILURE);
+    }
+    constants::extract(&constants::ir_path(&deps, &stem))
+        .context("cannot read the crate's LLVM IR")?;
+    if bin.is_some() {
+        // Cargo expects an executable's name.
+        fs::rename(deps.join(format!("lib{stem}.so")), deps.join(&stem))
+            .context("cannot rename the library")?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn rustc(arguments: &[OsString]) -> Result<Command> {
     let mut words = env::var_os(INNER_VARIABLE).into_iter().chain(arguments.iter().cloned());
     let mut rustc = Command::new(words.next().context("a wrapper needs rustc's path")?);
     rustc.args(words);
-    // Only here, so that no build script takes the compiler for a nightly one.
-    rustc.envs(is_sanitizing.then_some(("RUSTC_BOOTSTRAP", "1")));
-    let (Some(name), true) = (name, is_harness) else {
-        return Err(rustc.exec()).context("cannot run rustc");
-    };
-    if !rustc.status().context("cannot run rustc")?.success() {
-        return Ok(ExitCode::FAILURE);
-    }
-    // Cargo expects an executable's name.
-    let folder =
-        Path::new(value_of(&arguments, "--out-dir").context("rustc was given no --out-dir")?);
-    let suffix = arguments.iter().find_map(|word| word.to_str()?.strip_prefix("extra-filename="));
-    let name = name + suffix.unwrap_or_default();
-    fs::rename(folder.join(format!("lib{name}.so")), folder.join(&name))
-        .context("cannot rename the library")?;
-    Ok(ExitCode::SUCCESS)
+    Ok(rustc)
 }
 
 fn value_of<'a>(arguments: &'a [OsString], flag: &str) -> Option<&'a OsString> {

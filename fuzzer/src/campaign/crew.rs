@@ -28,7 +28,14 @@ impl Worker {
     pub fn new(mut child: Child, job: Job, runs_seeds: bool) -> Result<Self> {
         let runs = job.runs;
         child.send(&Order::Fuzz(job))?;
-        Ok(Self { child, runs_seeds, runs, counted: Tally::default(), failures: Vec::new(), untraced: Vec::new() })
+        Ok(Self {
+            child,
+            runs_seeds,
+            runs,
+            counted: Tally::default(),
+            failures: Vec::new(),
+            untraced: Vec::new(),
+        })
     }
 
     pub fn import(&mut self, import: &Order) -> Result<()> {

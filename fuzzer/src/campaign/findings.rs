@@ -56,8 +56,13 @@ pub struct Findings<'a> {
 
 impl<'a> Findings<'a> {
     pub fn load(store: &'a Store, setup: &'a Setup) -> Result<Self> {
-        let mut findings =
-            Self { store, setup, tracked: Vec::new(), by_signature: AHashMap::new(), evicted: Vec::new() };
+        let mut findings = Self {
+            store,
+            setup,
+            tracked: Vec::new(),
+            by_signature: AHashMap::new(),
+            evicted: Vec::new(),
+        };
         for finding in store.findings()? {
             let samples = store.finding_samples(&finding.id)?;
             findings.track(finding, samples);
@@ -89,7 +94,8 @@ impl<'a> Findings<'a> {
     pub fn stored_inputs(&self) -> (Vec<Vec<u8>>, Vec<Vec<u8>>) {
         let (mut safe, mut fatal) = (Vec::new(), Vec::new());
         for Tracked { finding, samples, .. } in &self.tracked {
-            let is_fault = finding.failure.kind.is_fault() || finding.failure.key.parse().is_ok_and(Kind::is_fault);
+            let is_fault = finding.failure.kind.is_fault()
+                || finding.failure.key.parse().is_ok_and(Kind::is_fault);
             let kills = is_fault && self.is_live(finding) && !finding.is_flaky();
             let inputs = samples
                 .iter()
@@ -123,8 +129,13 @@ impl<'a> Findings<'a> {
     ) -> Result<(Index, Option<Request>)> {
         let mut failure = failure;
         // Each worker caps the keys that it has seen, and this caps those of all.
-        let siblings = self.tracked.iter().filter(|it| it.finding.failure.oracle == failure.oracle && !it.finding.failure.key.is_empty());
-        if !failure.key.is_empty() && !self.by_signature.contains_key(&failure.signature()) && siblings.count() >= Failure::MAX_KEYS {
+        let siblings = self.tracked.iter().filter(|it| {
+            it.finding.failure.oracle == failure.oracle && !it.finding.failure.key.is_empty()
+        });
+        if !failure.key.is_empty()
+            && !self.by_signature.contains_key(&failure.signature())
+            && siblings.count() >= Failure::MAX_KEYS
+        {
             Failure::FURTHER_KEYS.clone_into(&mut failure.key);
         }
         let known = self.by_signature.get(&failure.signature()).copied();
@@ -219,14 +230,18 @@ impl<'a> Findings<'a> {
         let (index, id) = (confirmation.request.finding, input_id(&confirmation.request.input));
         let tracked = &mut self.tracked[index.0];
         if id != tracked.finding.input_id {
-            let Some(failure) = confirmation.reliable().filter(|_| tracked.finding.is_flaky()) else { return };
+            let Some(failure) = confirmation.reliable().filter(|_| tracked.finding.is_flaky())
+            else {
+                return;
+            };
             // It fails every time, so it stands for the finding from now on.
             let (input, key) = (&confirmation.request.input, tracked.finding.failure.key.clone());
-            if write_input(&self.store.sample_path(&tracked.finding.id, &id), input, true).is_err() {
+            if write_input(&self.store.sample_path(&tracked.finding.id, &id), input, true).is_err()
+            {
                 return;
             }
             tracked.finding.failure = Failure { key, ..failure.clone() };
-            (tracked.finding.input_id, tracked.unannounced) = (id, true);
+            tracked.finding.input_id = id;
             self.offer(index, input, Vec::new());
         }
         let tracked = &mut self.tracked[index.0];

@@ -34,7 +34,12 @@ struct Fate {
 
 /// Marks the findings that no longer fail as fixed, moves the others to their present lines, and
 /// starts a new fair sample if verdicts have changed. Returns the summary, which then names `built`.
-pub fn bring_up_to_date(target: &Target, store: &Store, built: &Built, view: &mut impl View) -> Result<Summary> {
+pub fn bring_up_to_date(
+    target: &Target,
+    store: &Store,
+    built: &Built,
+    view: &mut impl View,
+) -> Result<Summary> {
     let mut summary = store.summary()?;
     if summary.is_for(built) {
         return Ok(summary);
@@ -43,11 +48,19 @@ pub fn bring_up_to_date(target: &Target, store: &Store, built: &Built, view: &mu
     if summary.build.is_some() {
         let replayer = &mut Replayer::start(built)?;
         // One that is fixed stays so until the campaign, which runs its samples, meets it again.
-        let open: Vec<usize> = (0..findings.len()).filter(|&at| !findings[at].fixed && findings[at].is_checked_by(&built.setup)).collect();
+        let open: Vec<usize> = (0..findings.len())
+            .filter(|&at| !findings[at].fixed && findings[at].is_checked_by(&built.setup))
+            .collect();
         if !open.is_empty() {
-            note(format_args!("The build or its flags have changed: checking {}.", counted(open.len() as u64, "finding")));
+            note(format_args!(
+                "The build or its flags have changed: checking {}.",
+                counted(open.len() as u64, "finding")
+            ));
         }
-        fates = open.into_iter().map(|at| Ok((at, fate(store, &findings[at], replayer)?))).collect::<Result<_>>()?;
+        fates = open
+            .into_iter()
+            .map(|at| Ok((at, fate(store, &findings[at], replayer)?)))
+            .collect::<Result<_>>()?;
         is_sample_stale = labels_have_changed(store, replayer)?;
     }
     if is_sample_stale {
@@ -63,19 +76,26 @@ pub fn bring_up_to_date(target: &Target, store: &Store, built: &Built, view: &mu
     fates.sort_by_key(|(at, fate)| {
         let before = &findings[*at].failure;
         let line = |failure: &Failure| failure.place.as_ref().map_or(0, |place| place.line);
-        fate.failing.first().map(|(_, now)| (now.evidence != before.evidence, line(now).abs_diff(line(before))))
+        fate.failing
+            .first()
+            .map(|(_, now)| (now.evidence != before.evidence, line(now).abs_diff(line(before))))
     });
     let (mut taken, mut fixed, mut dropped) = (AHashSet::new(), Vec::new(), Vec::<PathBuf>::new());
     store.write(|store| {
         for (at, Fate { failing, others, cleared }) in fates {
             let finding = &mut findings[at];
-            let now = failing.first().map(|(id, now)| (id, Failure { key: finding.failure.key.clone(), ..now.clone() }));
-            if let Some((input_id, failure)) = now.filter(|(_, now)| taken.insert(now.signature())) {
+            let now = failing
+                .first()
+                .map(|(id, now)| (id, Failure { key: finding.failure.key.clone(), ..now.clone() }));
+            if let Some((input_id, failure)) = now.filter(|(_, now)| taken.insert(now.signature()))
+            {
                 // With no replays on record, the campaign confirms it again, and renews its outputs.
                 (finding.failure, finding.input_id) = (failure, input_id.clone());
                 (finding.replays, finding.reproduced) = (0, 0);
                 // Edge ids belong to the old build.
-                let samples = failing.into_iter().map(|(input_id, _)| FindingSample { input_id, features: Vec::new() });
+                let samples = failing
+                    .into_iter()
+                    .map(|(input_id, _)| FindingSample { input_id, features: Vec::new() });
                 store.put_finding_samples(&finding.id, &samples.collect::<Vec<_>>())?;
                 for (input_id, input) in others {
                     write_input(&target.corpus_folder().join(&input_id), &input, false)?;
@@ -87,7 +107,10 @@ pub fn bring_up_to_date(target: &Target, store: &Store, built: &Built, view: &mu
             }
             store.put_finding(finding)?;
         }
-        Label::ALL.into_iter().filter(|_| is_sample_stale).try_for_each(|label| store.remove_drawn(label, 0))?;
+        Label::ALL
+            .into_iter()
+            .filter(|_| is_sample_stale)
+            .try_for_each(|label| store.remove_drawn(label, 0))?;
         store.put_summary(&summary)
     })?;
     dropped.iter().for_each(|path| _ = fs::remove_file(path));
@@ -98,7 +121,8 @@ pub fn bring_up_to_date(target: &Target, store: &Store, built: &Built, view: &mu
 
 fn fate(store: &Store, finding: &Finding, replayer: &mut Replayer) -> Result<Fate> {
     let Failure { kind, oracle, .. } = &finding.failure;
-    let is_gone = *kind == Kind::Oracle && !replayer.info.sites.iter().any(|site| site.name == *oracle);
+    let is_gone =
+        *kind == Kind::Oracle && !replayer.info.sites.iter().any(|site| site.name == *oracle);
     let mut fate = Fate { cleared: is_gone, ..Fate::default() };
     let mut samples = store.finding_samples(&finding.id)?;
     samples.sort_by_key(|sample| sample.input_id != finding.input_id);
@@ -106,7 +130,13 @@ fn fate(store: &Store, finding: &Finding, replayer: &mut Replayer) -> Result<Fat
         let Ok(input) = fs::read(store.sample_path(&finding.id, &input_id)) else { continue };
         let run = replayer.run(&input)?;
         // Of several panics in one function, only those at the first sample's place are this one.
-        let is_it = |now: &Failure| finding.failure.is_like(now) && fate.failing.first().is_none_or(|(_, first)| first.place == now.place || !kind.is_known_by_place());
+        let is_it = |now: &Failure| {
+            finding.failure.is_like(now)
+                && fate
+                    .failing
+                    .first()
+                    .is_none_or(|(_, first)| first.place == now.place || !kind.is_known_by_place())
+        };
         match run.failures.into_iter().find(is_it) {
             Some(now) => fate.failing.push((input_id, now)),
             None => {
@@ -124,7 +154,12 @@ fn fate(store: &Store, finding: &Finding, replayer: &mut Replayer) -> Result<Fat
 fn labels_have_changed(store: &Store, replayer: &mut Replayer) -> Result<bool> {
     for label in Label::ALL {
         let start = Instant::now();
-        for input in store.drawn(label)?.iter().take(SPOT_CHECKS).take_while(|_| start.elapsed() < SPOT_CHECK_TIME) {
+        for input in store
+            .drawn(label)?
+            .iter()
+            .take(SPOT_CHECKS)
+            .take_while(|_| start.elapsed() < SPOT_CHECK_TIME)
+        {
             let run = replayer.run(input)?;
             if run.label != label && !run.is_sanitizers_alone() {
                 return Ok(true);

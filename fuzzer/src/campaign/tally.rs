@@ -66,7 +66,12 @@ impl Tally {
     /// In the order of the source.
     pub fn oracles(&self) -> Vec<OracleCounts> {
         let mut oracles: Vec<OracleCounts> = Vec::new();
-        for (site, &verdicts) in self.sites.iter().zip(&self.verdicts).filter(|(site, _)| site.role != SiteRole::Assumption) {
+        for (site, &verdicts) in self
+            .sites
+            .iter()
+            .zip(&self.verdicts)
+            .filter(|(site, _)| site.role != SiteRole::Assumption)
+        {
             match oracles.iter_mut().find(|oracle| oracle.name == site.name) {
                 Some(oracle) => {
                     oracle.verdicts.passed += verdicts.passed;
@@ -110,7 +115,10 @@ impl Tally {
             if *role == SiteRole::Unreachable {
                 continue;
             } else if *role == SiteRole::Comparison && verdicts.passed + verdicts.failed == 0 {
-                doubts.push("the two versions were never compared: no run gave a stable `output!`".to_owned());
+                doubts.push(
+                    "the two versions were never compared: no run gave a stable `output!`"
+                        .to_owned(),
+                );
             } else if *role == SiteRole::Sometimes && verdicts.passed == 0 {
                 doubts.push(format!("sometimes!({name:?}) at {} was never true", at(place)));
             } else if verdicts.total() == 0 {
@@ -149,9 +157,12 @@ impl Tally {
             ));
         }
         let judged = self.runs.pass + self.runs.fail;
-        let can_judge = oracles.iter().any(|it| matches!(it.role, SiteRole::Oracle | SiteRole::Comparison));
+        let can_judge =
+            oracles.iter().any(|it| matches!(it.role, SiteRole::Oracle | SiteRole::Comparison));
         if oracles.is_empty() && self.sanitized == 0 {
-            doubts.push("the harness has no `check!`, so only panics and faults can be found".to_owned());
+            doubts.push(
+                "the harness has no `check!`, so only panics and faults can be found".to_owned(),
+            );
         } else if can_judge && doubts.is_empty() && share(judged, self.executions) < HARDLY_ANY {
             doubts.push(format!(
                 "only {} runs reached an oracle; --seeds or --dict may help",

@@ -11,7 +11,8 @@ use crate::store::FindingSample;
 /// A fault leaves no trace to tell its samples apart by, so its stack stands in.
 pub fn of_fault(fault: &Failure) -> Vec<Feature> {
     let frames = fault.evidence.iter().flat_map(|(_, text)| text.lines());
-    let edges: BTreeSet<u32> = frames.map(|frame| xxh3_64(frame.as_bytes()) as u32 % 4096).collect();
+    let edges: BTreeSet<u32> =
+        frames.map(|frame| xxh3_64(frame.as_bytes()) as u32 % 4096).collect();
     edges.into_iter().map(|edge| Feature(edge << 3)).collect()
 }
 

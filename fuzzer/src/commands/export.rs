@@ -4,12 +4,12 @@ use anyhow::Result;
 
 use super::trace::UNSCOPED;
 use super::{Answer, build_as_last_run};
+use crate::cli;
 use crate::exit::Exit;
 use crate::export::Request;
 use crate::project::Target;
 use crate::store::Store;
 use crate::terminal::{self, count, counted, say, show_path, warn};
-use crate::cli;
 
 pub fn export(target: &Target, options: &cli::Export) -> Result<Answer> {
     let cli::Format::Jsonl = options.format;
@@ -29,8 +29,13 @@ pub fn export(target: &Target, options: &cli::Export) -> Result<Answer> {
             ));
         }
     };
-    let manifest =
-        crate::export::export(target, &build_as_last_run(target, &options.tracing.setup)?, store.as_ref(), &request, progress)?;
+    let manifest = crate::export::export(
+        target,
+        &build_as_last_run(target, &options.tracing.setup)?,
+        store.as_ref(),
+        &request,
+        progress,
+    )?;
     let [pass, fail, unknown] =
         [manifest.counts.pass, manifest.counts.fail, manifest.counts.unknown].map(count);
     let (rows, folder) = (counted(manifest.rows, "trace"), show_path(&options.out));

@@ -56,7 +56,10 @@ pub fn fields(fields: &[(String, String)], indent: &str) -> String {
 
 /// `output!` values as fields.
 pub fn outputs(outputs: &[Output]) -> impl Iterator<Item = (String, String)> {
-    let shown = outputs.iter().take(SHOWN_LINES).map(|Output { name, text, .. }| format!("{name} = {text}"));
+    let shown = outputs
+        .iter()
+        .take(SHOWN_LINES)
+        .map(|Output { name, text, .. }| format!("{name} = {text}"));
     let more = (outputs.len() > SHOWN_LINES).then(|| "… (--json has more)".to_owned());
     shown.chain(more).map(|text| ("output".to_owned(), text))
 }
@@ -83,7 +86,8 @@ pub fn in_full(finding: &Finding, target: &Target, store: &Store) -> String {
         ));
     }
     let replay = target.command("replay", &[&store.sample_path(&finding.id, &finding.input_id)]);
-    let flags: String = finding.needs.iter().flatten().map(|word| format!(" {}", quote(word))).collect();
+    let flags: String =
+        finding.needs.iter().flatten().map(|word| format!(" {}", quote(word))).collect();
     all.push(field("replay", replay + &flags));
     format!(
         "{BAD}Finding {}:{BAD:#} {}{}\n",

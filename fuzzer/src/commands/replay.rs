@@ -7,12 +7,12 @@ use serde_json::{Value, json};
 
 use super::finding_view::{failure_json, fields, headline, json_outputs, outputs};
 use super::{Answer, build_as_last_run};
+use crate::cli;
 use crate::exit::Exit;
 use crate::inputs::{files_in, read_file};
 use crate::project::Target;
 use crate::replayer::Replayer;
 use crate::terminal::{BAD, CAUTION, GOOD, say, show_path, wants_json, warn};
-use crate::cli;
 
 pub fn replay(target: &Target, options: &cli::Replay) -> Result<Answer> {
     let mut files = Vec::new();
@@ -21,8 +21,7 @@ pub fn replay(target: &Target, options: &cli::Replay) -> Result<Answer> {
         files.extend(if path.is_dir() { files_in(path)? } else { vec![path.clone()] });
     }
     ensure!(!files.is_empty(), "there is no input in {}", show_path(&options.files[0]));
-    let mut replayer =
-        Replayer::start(&build_as_last_run(target, &options.setup)?)?;
+    let mut replayer = Replayer::start(&build_as_last_run(target, &options.setup)?)?;
     let (mut runs, mut any_failed) = (Vec::new(), false);
     for path in files {
         let input = read_file(&path)?;

@@ -159,10 +159,16 @@ fn conclude(target: &Target, setup: &Setup, ending: &Ending, doubts: &[String]) 
     say("");
     if setup.sanitizer != Sanitizer::None {
         let (name, runs) = (setup.sanitizer.name(), counted(tally.sanitized, "run"));
-        say(format_args!("The {name} sanitizer saw {runs}, {:.2}% of all.", 100.0 * tally.sanitized_share()));
+        say(format_args!(
+            "The {name} sanitizer saw {runs}, {:.2}% of all.",
+            100.0 * tally.sanitized_share()
+        ));
     }
     for finding in findings.iter().filter(|finding| !finding.is_checked_by(setup)) {
-        let flags = finding.needs.as_ref().map_or("the default limits".to_owned(), |words| escape(&words.join(" ")));
+        let flags = finding
+            .needs
+            .as_ref()
+            .map_or("the default limits".to_owned(), |words| escape(&words.join(" ")));
         say(format_args!("Finding {} was not checked in this run: it needs {flags}.", finding.id));
     }
     doubts.iter().for_each(warn);

@@ -25,29 +25,44 @@ pub fn snapshot(target: &Target, options: &cli::Snapshot) -> Result<Answer> {
     let folder = target.corpus_folder();
     let files = if writes && folder.exists() { files_in(&folder)? } else { Vec::new() };
     let corpus = files.iter().map(|file| read_file(file)).collect::<Result<Vec<_>>>()?;
-    ensure!(corpus.len() + recorded.cases.len() > 0, "there is no input to record yet; first do `{}`", target.command("run", &[]));
+    ensure!(
+        corpus.len() + recorded.cases.len() > 0,
+        "there is no input to record yet; first do `{}`",
+        target.command("run", &[])
+    );
 
-    let (today, changes) = snapshot::take(&build::build(target, Setup::default())?, &recorded, corpus)?;
+    let (today, changes) =
+        snapshot::take(&build::build(target, Setup::default())?, &recorded, corpus)?;
     let has_outputs = today.cases.iter().any(|case| !case.outputs.is_empty());
-    ensure!(has_outputs || !changes.is_empty(), "no input gives a stable `output!`, so a snapshot would assert nothing");
+    ensure!(
+        has_outputs || !changes.is_empty(),
+        "no input gives a stable `output!`, so a snapshot would assert nothing"
+    );
     if !wants_json() {
         changes.iter().take(SHOWN).for_each(|change| say(story(change)));
     }
     for name in &today.unstable {
-        warn(format_args!("the output {name:?} is unstable: it differs from run to run, and is left out"));
+        warn(format_args!(
+            "the output {name:?} is unstable: it differs from run to run, and is left out"
+        ));
     }
     let (file, cases) = (show_path(&path), counted(today.cases.len() as u64, "case"));
     let changed = counted(changes.len() as u64, "changed output");
     if writes {
         snapshot::write(&path, &today)?;
         let new = today.cases.len().saturating_sub(recorded.cases.len());
-        say(format_args!("Recorded {cases} in {file}: {new} new, {changed}. Review it, and commit it."));
+        say(format_args!(
+            "Recorded {cases} in {file}: {new} new, {changed}. Review it, and commit it."
+        ));
     } else if changes.is_empty() {
         say(format_args!("{GOOD}No change{GOOD:#} in the {cases} of {file}."));
     } else {
-        let flag = options.file.as_ref().map(|file| format!(" --file={}", quote(&file.to_string_lossy())));
+        let flag =
+            options.file.as_ref().map(|file| format!(" --file={}", quote(&file.to_string_lossy())));
         let accept = target.command("snapshot", &[]) + &flag.unwrap_or_default();
-        say(format_args!("{BAD}{changed}{BAD:#} in the {cases} of {file}. If that is intended:\n  {accept} --accept"));
+        say(format_args!(
+            "{BAD}{changed}{BAD:#} in the {cases} of {file}. If that is intended:\n  {accept} --accept"
+        ));
     }
     let listed = changes.iter().map(|it| json!({ "decoded": it.case.decoded, "output": it.name, "recorded": it.recorded, "now": it.now }));
     let answer = json!({
@@ -63,6 +78,8 @@ pub fn snapshot(target: &Target, options: &cli::Snapshot) -> Result<Answer> {
 fn story(Change { case, name, recorded, now }: &Change) -> String {
     let [recorded, now] = [recorded, now].map(|text| text.as_deref().unwrap_or("(no such output)"));
     let mut evidence = Evidence::default();
-    evidence.note("input", &case.decoded).compare(("recorded", &format_args!("{recorded}")), ("now", &format_args!("{now}")));
+    evidence
+        .note("input", &case.decoded)
+        .compare(("recorded", &format_args!("{recorded}")), ("now", &format_args!("{now}")));
     format!("{BAD}Changed:{BAD:#} {}{}\n", escape(name), fields(evidence.fields(), "  "))
 }

@@ -11,20 +11,19 @@ use serde_json::json;
 
 use super::replay::styled;
 use super::{Answer, build_as_last_run};
+use crate::cli;
 use crate::exit::Exit;
 use crate::inputs::read_file;
 use crate::project::Target;
 use crate::replayer::{Replayer, Traced};
 use crate::terminal::{FAINT, STRONG, count, counted, escape, say, show_path, wants_json, warn};
-use crate::cli;
 
 pub const UNSCOPED: &str = "the harness never calls `subject`, so a trace holds the edges of all its dependencies, \
                             and a reference among them can give the label away";
 
 pub fn trace(target: &Target, options: &cli::Trace) -> Result<Answer> {
     let input = read_file(&options.file)?;
-    let mut replayer =
-        Replayer::start(&build_as_last_run(target, &options.tracing.setup)?)?;
+    let mut replayer = Replayer::start(&build_as_last_run(target, &options.tracing.setup)?)?;
     let Traced { run, recording } = replayer.trace(&input)?;
     let mut locator = replayer.locator()?;
     let trace = locator.trace(&recording, options.tracing.max_edges);

@@ -317,11 +317,19 @@ impl Child {
             printed: &printed,
         };
         let mut fault = remains.failure(&Symbols::load(&self.library.held_path())?, self.limits);
-        if let Some(against) = self.against.as_ref().filter(|_| self.shared.counts.in_other_version.load(Relaxed)) {
+        if let Some(against) =
+            self.against.as_ref().filter(|_| self.shared.counts.in_other_version.load(Relaxed))
+        {
             let cause = fault.evidence.swap_remove(0).1;
-            fault = Failure::unnamed(Kind::Difference, fault.kind.name(), None).with("this build", "returns").with(against, cause);
+            fault = Failure::unnamed(Kind::Difference, fault.kind.name(), None)
+                .with("this build", "returns")
+                .with(against, cause);
         }
-        Ok(Death { input: input.unwrap_or_else(|| self.shared.input()), fault, witnessed: self.take_witnessed() })
+        Ok(Death {
+            input: input.unwrap_or_else(|| self.shared.input()),
+            fault,
+            witnessed: self.take_witnessed(),
+        })
     }
 }
 

@@ -43,7 +43,10 @@ pub struct Job {
     pub runs: u64,
     pub max_len: usize,
     pub steering: bool,
+    /// From the user's dictionaries.
     pub tokens: Vec<Vec<u8>>,
+    /// From the build.
+    pub constants: Vec<Vec<u8>>,
     /// The corpus of the worker that this one replaces. Running it again does not count.
     pub known: Vec<Entry>,
     /// Inputs that have not been run yet.

@@ -21,7 +21,10 @@ const HEADER: &str = "\
 /// The snapshot at `path`, if there is a file.
 pub fn read(path: &Path) -> Result<Option<Snapshot>> {
     let read = || parse(&String::from_utf8(fs::read(path)?).context("save it as UTF-8")?);
-    path.exists().then(read).transpose().with_context(|| format!("cannot read the snapshot {}", path.display()))
+    path.exists()
+        .then(read)
+        .transpose()
+        .with_context(|| format!("cannot read the snapshot {}", path.display()))
 }
 
 pub fn write(path: &Path, snapshot: &Snapshot) -> Result<()> {
@@ -30,30 +33,48 @@ pub fn write(path: &Path, snapshot: &Snapshot) -> Result<()> {
 
 fn parse(text: &str) -> Result<Snapshot> {
     let file: DocumentMut = text.parse()?;
-    ensure!(file.get("format").and_then(Item::as_str) == Some(FORMAT), "it lacks `format = {FORMAT:?}`");
+    ensure!(
+        file.get("format").and_then(Item::as_str) == Some(FORMAT),
+        "it lacks `format = {FORMAT:?}`"
+    );
     match file.get("version").and_then(Item::as_integer) {
         Some(VERSION) => {}
-        Some(newer) if newer > VERSION => bail!("it has format {newer}, and this tool reads up to {VERSION}; update cargo-oraclefuzz"),
+        Some(newer) if newer > VERSION => bail!(
+            "it has format {newer}, and this tool reads up to {VERSION}; update cargo-oraclefuzz"
+        ),
         _ => bail!("it lacks `version = {VERSION}`"),
     }
     let unstable = file.get("unstable").and_then(Item::as_array).into_iter().flatten();
-    let cases = file.get("case").map(|cases| cases.as_array_of_tables().context("each case starts with [[case]]"));
+    let cases = file
+        .get("case")
+        .map(|cases| cases.as_array_of_tables().context("each case starts with [[case]]"));
     let cases = (1..).zip(cases.transpose()?.into_iter().flatten());
     Ok(Snapshot {
         unstable: unstable.filter_map(|name| name.as_str().map(str::to_owned)).collect(),
-        cases: cases.map(|(nth, case)| parse_case(case).with_context(|| format!("in case {nth}"))).collect::<Result<_>>()?,
+        cases: cases
+            .map(|(nth, case)| parse_case(case).with_context(|| format!("in case {nth}")))
+            .collect::<Result<_>>()?,
     })
 }
 
 fn parse_case(case: &Table) -> Result<Case> {
     let hex = case.get("bytes").and_then(Item::as_str).context("it has no `bytes`")?;
     let byte = |at: usize| u8::from_str_radix(hex.get(at..at + 2)?, 16).ok();
-    let input = (0..hex.len()).step_by(2).map(byte).collect::<Option<_>>().context("`bytes` is not hexadecimal")?;
+    let input = (0..hex.len())
+        .step_by(2)
+        .map(byte)
+        .collect::<Option<_>>()
+        .context("`bytes` is not hexadecimal")?;
     let output = |(name, text): (&str, &Item)| {
-        let text = text.as_str().with_context(|| format!("the output {name:?} is not in quotes"))?;
+        let text =
+            text.as_str().with_context(|| format!("the output {name:?} is not in quotes"))?;
         Ok((name.to_owned(), text.to_owned()))
     };
-    let outputs = case.get("outputs").and_then(Item::as_table_like).into_iter().flat_map(|outputs| outputs.iter());
+    let outputs = case
+        .get("outputs")
+        .and_then(Item::as_table_like)
+        .into_iter()
+        .flat_map(|outputs| outputs.iter());
     Ok(Case {
         input,
         decoded: case.get("input").and_then(Item::as_str).unwrap_or_default().to_owned(),
@@ -71,7 +92,11 @@ fn print(snapshot: &Snapshot) -> String {
         case.input.iter().for_each(|byte| _ = write!(hex, "{byte:02x}"));
         outputs.set_dotted(true);
         outputs.extend(case.outputs.iter().map(|(name, text)| (name, one_line(text))));
-        table.extend([("input", one_line(&case.decoded)), ("bytes", value(hex)), ("outputs", Item::Table(outputs))]);
+        table.extend([
+            ("input", one_line(&case.decoded)),
+            ("bytes", value(hex)),
+            ("outputs", Item::Table(outputs)),
+        ]);
         table
     };
     file["case"] = Item::ArrayOfTables(ArrayOfTables::from_iter(snapshot.cases.iter().map(case)));
@@ -80,7 +105,9 @@ fn print(snapshot: &Snapshot) -> String {
 
 /// A string on several lines would change with the file's line endings.
 fn one_line(text: &str) -> Item {
-    let escaped = text.contains('\n').then(|| serde_json::to_string(text).ok()?.replace('\x7f', "\\u007f").parse().ok());
+    let escaped = text
+        .contains('\n')
+        .then(|| serde_json::to_string(text).ok()?.replace('\x7f', "\\u007f").parse().ok());
     escaped.flatten().map_or_else(|| value(text), Item::Value)
 }
 
@@ -94,7 +121,10 @@ mod tests {
         let outputs = [("(ends in)", "panic: two\nlines\x1b"), ("word", "\"é\"")];
         let outputs = outputs.map(|(name, text)| (name.to_owned(), text.to_owned())).into();
         let empty = Case { input: vec![], decoded: "\"\"".into(), outputs: [].into() };
-        Snapshot { unstable: ["map".to_owned()].into(), cases: vec![empty, Case { input: vec![0xc3, 0xa9], decoded: "\"é\"".into(), outputs }] }
+        Snapshot {
+            unstable: ["map".to_owned()].into(),
+            cases: vec![empty, Case { input: vec![0xc3, 0xa9], decoded: "\"é\"".into(), outputs }],
+        }
     }
 
     #[test]

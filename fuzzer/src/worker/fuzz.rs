@@ -18,6 +18,7 @@ use oraclefuzz_feedback::{
 use oraclefuzz_trace::Label;
 
 use super::Link;
+use super::constants::ConstantStage;
 use super::executor::HarnessExecutor;
 use super::havoc::HavocStage;
 use super::mutations::mutator;
@@ -65,7 +66,7 @@ fn fuzz(harness: Harness, link: &'static Link, job: Job) -> Result<(), Error> {
         &mut feedback,
         &mut objective,
     )?;
-    state.add_metadata(Tokens::from(job.tokens));
+    state.add_metadata(Tokens::from([job.tokens, job.constants.clone()].concat()));
 
     // Running a solution again is no new hit, and no step of the search.
     let mut stage = RevisitStage::tracing(&traces);
@@ -82,6 +83,7 @@ fn fuzz(harness: Harness, link: &'static Link, job: Job) -> Result<(), Error> {
     let mut stages = tuple_list!(
         TrimStage,
         ComparisonStage::new(harness).with_max_len(job.max_len),
+        ConstantStage { constants: job.constants, max_len: job.max_len },
         HavocStage::new(mutator(), job.max_len),
     );
     let fuzzer = &mut StdFuzzer::new(PowerScheduler::default(), feedback, objective);

@@ -75,7 +75,9 @@ impl PowerScheduler {
         let coverage = entry.metadata_map().get::<CoverageMetadata>();
         let steering = entry.metadata_map().get::<SteeringMetadata>();
         match (coverage, steering) {
-            (_, Some(it)) if it.nearest.iter().any(|goal| self.nearest.get(goal) == Some(&id)) => NEAREST_SHARE,
+            (_, Some(it)) if it.nearest.iter().any(|goal| self.nearest.get(goal) == Some(&id)) => {
+                NEAREST_SHARE
+            }
             (Some(it), _) if it.new_edges > 0 => NEW_EDGE_SHARE,
             (_, Some(it)) if it.new_outcome => NEW_EDGE_SHARE,
             (Some(it), _) if it.features.is_empty() => 0,
@@ -94,7 +96,9 @@ impl Scheduler<BytesInput, State> for PowerScheduler {
             // Each worker starts in another order, or one deadly entry could starve all behind it.
             None => state.rand_mut().next() % OVERHEAD,
         };
-        if let Some(steering) = state.corpus().get(id)?.borrow().metadata_map().get::<SteeringMetadata>() {
+        if let Some(steering) =
+            state.corpus().get(id)?.borrow().metadata_map().get::<SteeringMetadata>()
+        {
             self.nearest.extend(steering.nearest.iter().map(|&goal| (goal, id)));
         }
         self.queue.push(Reverse(Ticket { due, id, barren_turns: 0 }));
@@ -105,12 +109,14 @@ impl Scheduler<BytesInput, State> for PowerScheduler {
         if let Some(Turn { mut ticket, executions_before, fruitful }) = self.turn.take() {
             let entry = state.corpus().get(ticket.id)?.borrow();
             ticket.barren_turns = if fruitful { 0 } else { ticket.barren_turns + 1 };
-            let share = self.share(ticket.id, &entry).max(1) * (1 + FRUITFUL_SHARES / (1 + ticket.barren_turns / 4));
+            let share = self.share(ticket.id, &entry).max(1)
+                * (1 + FRUITFUL_SHARES / (1 + ticket.barren_turns / 4));
             ticket.due += 1 + (state.executions() - executions_before) * cost(&entry) / share;
             self.queue.push(Reverse(ticket));
         }
         let ticket = loop {
-            let Reverse(ticket) = self.queue.pop().ok_or_else(|| Error::empty("the corpus is empty"))?;
+            let Reverse(ticket) =
+                self.queue.pop().ok_or_else(|| Error::empty("the corpus is empty"))?;
             if self.share(ticket.id, &state.corpus().get(ticket.id)?.borrow()) > 0 {
                 break ticket;
             }

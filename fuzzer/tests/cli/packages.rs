@@ -37,6 +37,17 @@ impl Crate {
         fs::read_to_string(self.path(name)).unwrap()
     }
 
+    pub fn git(&self, words: &str) -> String {
+        let mut git = std::process::Command::new("git");
+        git.current_dir(&self.0).args([
+            "-c",
+            "user.name=test",
+            "-c",
+            "user.email=test@example.invalid",
+        ]);
+        Done::of(git.args(words.split(' '))).exits(0).stdout
+    }
+
     pub fn call(&self, words: &str) -> Done {
         Done::of(tool().current_dir(&self.0).args(words.split(' ')))
     }

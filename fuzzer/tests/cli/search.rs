@@ -9,6 +9,7 @@ fn magic_numbers_and_keywords_are_solved() {
     for seed in 1..=3 {
         let run = Campaign::puzzle("magic").json(&format!("run --seed {seed} --runs 500000"), 1);
         let all = [
+            "array",
             "big-endian",
             "decimal",
             "far in",
@@ -16,6 +17,7 @@ fn magic_numbers_and_keywords_are_solved() {
             "little-endian",
             "switch",
             "two keywords",
+            "wide",
         ];
         assert_eq!(each(&run["findings"], "oracle"), all, "seed {seed}");
     }

@@ -73,11 +73,13 @@ pub struct Campaign {
     package: PathBuf,
     target: &'static str,
     pub work: TempDir,
+    /// For the command, and so for the harness.
+    pub environment: Vec<(&'static str, &'static str)>,
 }
 
 impl Campaign {
     pub fn new(package: PathBuf, target: &'static str) -> Self {
-        Self { package, target, work: tempfile::tempdir().unwrap() }
+        Self { package, target, work: tempfile::tempdir().unwrap(), environment: Vec::new() }
     }
 
     pub fn puzzle(target: &'static str) -> Self {
@@ -87,6 +89,7 @@ impl Campaign {
     /// `words` is a verb and then flags, in the work folder.
     pub fn command(&self, words: &str) -> Command {
         let (mut command, mut words) = (tool(), words.split(' '));
+        command.envs(self.environment.clone());
         command.current_dir(&self.work).args([words.next().unwrap(), self.target]).args(words);
         command.arg("--fuzz-dir").arg(&self.package).arg("--work-dir").arg(self.work.path());
         command
@@ -170,7 +173,7 @@ pub fn find<'a>(objects: &'a Value, field: &str, value: &str) -> &'a Value {
 
 /// `FILE:LINE` of the line that ends with `comment`, in a file of the puzzles.
 pub fn place_of(file: &str, comment: &str) -> String {
-    let path = harnesses().join("puzzles").join(file);
+    let path = harnesses().join("puzzles").join(file).canonicalize().unwrap();
     let index = fs::read_to_string(&path).unwrap().lines().position(|line| line.ends_with(comment));
     format!("{}:{}", path.display(), index.unwrap() + 1)
 }

@@ -74,12 +74,18 @@ impl<N: Number> Judgement for Bound<N> {
     #[inline]
     fn verdict(&self) -> Verdict {
         let Self { value, least, most, not } = *self;
-        Verdict::from(least.is_none_or(|it| value >= it) && most.is_none_or(|it| value <= it) && not != Some(value))
+        Verdict::from(
+            least.is_none_or(|it| value >= it)
+                && most.is_none_or(|it| value <= it)
+                && not != Some(value),
+        )
     }
 
     fn explain(&self, evidence: &mut Evidence) {
         evidence.value("value", self.value);
-        for (label, limit) in [("at least", self.least), ("at most", self.most), ("must not be", self.not)] {
+        for (label, limit) in
+            [("at least", self.least), ("at most", self.most), ("must not be", self.not)]
+        {
             limit.inspect(|limit| _ = evidence.value(label, limit));
         }
     }
@@ -98,7 +104,9 @@ mod tests {
 
     #[test]
     fn a_limit_itself_is_allowed_and_nan_is_not() {
-        for bound in [at_most(1.0, 1.0), at_least(1.0, 1.0), within(0.0, 0.0..=1.0), not_equal(1.0, 2.0)] {
+        for bound in
+            [at_most(1.0, 1.0), at_least(1.0, 1.0), within(0.0, 0.0..=1.0), not_equal(1.0, 2.0)]
+        {
             assert_eq!(bound.verdict(), Verdict::Pass);
         }
         assert_eq!(told(within(f64::NAN, 0.0..=1.0)), "value: NaN; at least: 0.0; at most: 1.0");

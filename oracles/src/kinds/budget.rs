@@ -121,6 +121,9 @@ mod tests {
 
     #[test]
     fn without_an_engine_edges_and_bytes_are_unknown() {
-        assert_eq!([edges(0, || 1).verdict(), bytes(0, || vec![1]).verdict()], [Verdict::Unknown; 2]);
+        assert_eq!(
+            [edges(0, || 1).verdict(), bytes(0, || vec![1]).verdict()],
+            [Verdict::Unknown; 2]
+        );
     }
 }

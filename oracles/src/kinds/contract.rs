@@ -119,7 +119,7 @@ impl<J: Judgement> Judgement for Precondition<J> {
 }
 
 /// A precondition, written as [`check!`](crate::check) is. Its failure is the caller's bug, and
-/// makes the run's later postconditions unknown.
+/// excuses the run's later postconditions.
 #[macro_export]
 macro_rules! requires {
     ($name:expr, $condition:expr $(, $($message:tt)*)?) => {
@@ -141,16 +141,9 @@ macro_rules! requires {
 macro_rules! ensures {
     ($name:expr, $condition:expr $(, $($message:tt)*)?) => {
         $crate::__contract!(
-            $crate::__judge!(
-                Check,
-                $name,
-                match $crate::__private::contracts_bind() {
-                    true => ::core::option::Option::Some(&$condition),
-                    false => ::core::option::Option::None,
-                },
-                ::core::stringify!($condition)
-                $(, $($message)*)?
-            ),
+            if $crate::__private::contracts_bind() {
+                $crate::check!($name, $condition $(, $($message)*)?)
+            },
             $condition $(, $($message)*)?
         )
     };

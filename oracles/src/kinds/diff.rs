@@ -107,7 +107,10 @@ mod tests {
     #[test]
     fn nan_equals_nan_and_nothing_else() {
         assert_eq!(diff(vec![Some(f64::NAN)], vec![Some(f64::NAN)]).verdict(), Verdict::Pass);
-        assert_eq!(told(diff((f64::NAN, 1), (f64::NAN, 2))), "subject: (NaN, 1); reference: (NaN, 2)");
+        assert_eq!(
+            told(diff((f64::NAN, 1), (f64::NAN, 2))),
+            "subject: (NaN, 1); reference: (NaN, 2)"
+        );
     }
 
     #[test]
@@ -121,6 +124,9 @@ mod tests {
     #[test]
     fn large_values_are_shown_by_their_difference() {
         let told = told(diff([[0; 500], [1; 500]].concat(), [[0; 500], [2; 500]].concat()));
-        assert!(told.contains("diff: - subject, + reference\n@ line 500") && told.len() < 1000, "{told}");
+        assert!(
+            told.contains("diff: - subject, + reference\n@ line 500") && told.len() < 1000,
+            "{told}"
+        );
     }
 }

@@ -50,7 +50,12 @@ impl<'a> Score<'a> {
     /// Adds `points`, which may be negative, if the factor is `present`.
     #[must_use]
     pub fn factor(mut self, name: &'a str, present: bool, points: i32) -> Self {
-        self.factors.push(Factor { name, present, points: i32::from(present) * points, overrides: false });
+        self.factors.push(Factor {
+            name,
+            present,
+            points: i32::from(present) * points,
+            overrides: false,
+        });
         self
     }
 
@@ -66,7 +71,12 @@ impl<'a> Score<'a> {
     /// If the factor is `present`, the score is `points`, whatever the others say. The first wins.
     #[must_use]
     pub fn overriding(mut self, name: &'a str, present: bool, points: i32) -> Self {
-        self.factors.push(Factor { name, present, points: i32::from(present) * points, overrides: present });
+        self.factors.push(Factor {
+            name,
+            present,
+            points: i32::from(present) * points,
+            overrides: present,
+        });
         self
     }
 
@@ -116,14 +126,20 @@ impl Judgement for Score<'_> {
 
     fn explain(&self, evidence: &mut Evidence) {
         if let Some(guard) = self.broken_guard {
-            evidence.note("guard", format_args!("{guard:?} does not hold, so the factors need a new look"));
+            evidence.note(
+                "guard",
+                format_args!("{guard:?} does not hold, so the factors need a new look"),
+            );
         }
         let item = |Factor { name, present, points, overrides }: &Factor<'_>| {
             let how = [["missing", ""], ["present", "present, and overrides the rest"]];
             format!("{points:+4}  {name}: {}", how[usize::from(*present)][usize::from(*overrides)])
         };
         let (total, Self { bad, good, .. }) = (self.total(), self);
-        evidence.note("score", format_args!("{total}, where {bad} or less is bad and {good} or more is good"));
+        evidence.note(
+            "score",
+            format_args!("{total}, where {bad} or less is bad and {good} or more is good"),
+        );
         evidence.note("factors", self.factors.iter().map(item).collect::<Vec<_>>().join("\n"));
     }
 
@@ -146,7 +162,8 @@ pub fn matches(text: &str, pattern: &'static str) -> bool {
     use std::collections::BTreeMap;
     use std::sync::{Mutex, PoisonError};
 
-    static COMPILED: Mutex<BTreeMap<&str, Result<regex_lite::Regex, regex_lite::Error>>> = Mutex::new(BTreeMap::new());
+    static COMPILED: Mutex<BTreeMap<&str, Result<regex_lite::Regex, regex_lite::Error>>> =
+        Mutex::new(BTreeMap::new());
     let mut compiled = COMPILED.lock().unwrap_or_else(PoisonError::into_inner);
     match compiled.entry(pattern).or_insert_with(|| regex_lite::Regex::new(pattern)) {
         Ok(regex) => regex.is_match(text),
@@ -165,11 +182,17 @@ pub fn select<'a>(value: &'a serde_json::Value, path: &str) -> Vec<&'a serde_jso
     assert!(path.is_empty() || path.starts_with('/'), "the path {path:?} must start with `/`");
     let step = |values: Vec<&'a serde_json::Value>, name: &str| -> Vec<_> {
         let children = |value: &'a serde_json::Value| {
-            value.as_array().into_iter().flatten().chain(value.as_object().into_iter().flat_map(|it| it.values()))
+            value
+                .as_array()
+                .into_iter()
+                .flatten()
+                .chain(value.as_object().into_iter().flat_map(|it| it.values()))
         };
         match name {
             "*" => values.into_iter().flat_map(children).collect(),
-            _ => values.into_iter().filter_map(|value| value.pointer(&format!("/{name}"))).collect(),
+            _ => {
+                values.into_iter().filter_map(|value| value.pointer(&format!("/{name}"))).collect()
+            }
         }
     };
     path.split('/').skip(1).fold(vec![value], step)
@@ -204,22 +227,40 @@ mod tests {
             (500, "<h1>Flights bookNow LHR-SFO", -10, Fail),
             (200, "<h1>Flights bookNow LHR-SFO £400", 8, Fail),
         ] {
-            assert_eq!((airline(status, page).total(), airline(status, page).verdict()), (total, verdict), "{page}");
+            assert_eq!(
+                (airline(status, page).total(), airline(status, page).verdict()),
+                (total, verdict),
+                "{page}"
+            );
         }
     }
 
     #[test]
     fn the_score_is_itemised_and_thresholds_move() {
         let items = "  +0  heading: missing\n  -1  form: missing\n  +0  flights: missing\n  +0  HTTP error: missing";
-        assert_eq!(told(airline(200, "")), format!("score: -1, where -1 or less is bad and 1 or more is good; factors: {items}"));
-        assert_eq!([airline(200, "£").key(), airline(404, "").key()], ["dollars only", "HTTP error"]);
-        assert_eq!([(3, 8), (2, 8), (2, 3)].map(|(bad, good)| airline(200, "<h1>Flights bookNow").thresholds(bad, good).verdict()), [Fail, Unknown, Pass]);
+        assert_eq!(
+            told(airline(200, "")),
+            format!("score: -1, where -1 or less is bad and 1 or more is good; factors: {items}")
+        );
+        assert_eq!(
+            [airline(200, "£").key(), airline(404, "").key()],
+            ["dollars only", "HTTP error"]
+        );
+        assert_eq!(
+            [(3, 8), (2, 8), (2, 3)].map(|(bad, good)| airline(200, "<h1>Flights bookNow")
+                .thresholds(bad, good)
+                .verdict()),
+            [Fail, Unknown, Pass]
+        );
     }
 
     #[cfg(feature = "regex")]
     #[test]
     fn a_regular_expression_matches_anywhere() {
-        assert_eq!(["on BA285 today", "on BA today"].map(|text| matches(text, r"[A-Z]{2}\d+")), [true, false]);
+        assert_eq!(
+            ["on BA285 today", "on BA today"].map(|text| matches(text, r"[A-Z]{2}\d+")),
+            [true, false]
+        );
     }
 
     #[cfg(feature = "json")]

@@ -25,12 +25,19 @@ use crate::{Evidence, Judgement, Steering, Verdict};
 const HISTORY: usize = 12;
 
 /// Adds the item at `index`, and those that led up to it.
-pub(super) fn history<'e>(evidence: &'e mut Evidence, noun: &str, items: &[impl Debug], index: usize) -> &'e mut Evidence {
+pub(super) fn history<'e>(
+    evidence: &'e mut Evidence,
+    noun: &str,
+    items: &[impl Debug],
+    index: usize,
+) -> &'e mut Evidence {
     evidence.value(format!("{noun} {} of {}", index + 1, items.len()), &items[index]);
     match index.checked_sub(HISTORY) {
         _ if index == 0 => evidence,
         None | Some(0) => evidence.value("after", &items[..index]),
-        Some(from) => evidence.note("after", format_args!("{from} others, then {:?}", &items[from..index])),
+        Some(from) => {
+            evidence.note("after", format_args!("({from} earlier) {:?}", &items[from..index]))
+        }
     }
 }
 
@@ -62,7 +69,8 @@ impl<Id: PartialEq> Picked for Option<Id> {
 
 fn blaming<E: Debug>(events: &[E], broken: Option<usize>, rule: &'static str) -> impl Judgement {
     Explained(broken.is_none().into(), move |evidence: &mut Evidence| {
-        broken.inspect(|&index| _ = history(evidence, "event", events, index).note("problem", rule));
+        broken
+            .inspect(|&index| _ = history(evidence, "event", events, index).note("problem", rule));
     })
 }
 
@@ -77,7 +85,11 @@ pub fn never<E: Debug>(events: &[E], forbidden: impl Fn(&E) -> bool) -> impl Jud
 }
 
 /// Judges that each `then` event has a `first` event somewhere before it.
-pub fn precedes<E: Debug, P: Picked>(events: &[E], first: impl Fn(&E) -> P, then: impl Fn(&E) -> P) -> impl Judgement {
+pub fn precedes<E: Debug, P: Picked>(
+    events: &[E],
+    first: impl Fn(&E) -> P,
+    then: impl Fn(&E) -> P,
+) -> impl Judgement {
     let mut seen = Vec::new();
     let broken = events.iter().position(|event| {
         let too_early = then(event).id().is_some_and(|id| !seen.contains(&id));
@@ -89,7 +101,11 @@ pub fn precedes<E: Debug, P: Picked>(events: &[E], first: impl Fn(&E) -> P, then
 
 /// Judges that `next` allows each event in turn, starting from `start`. It gives the state that an
 /// event leads to, or `None` if the event is not allowed.
-pub fn state_machine<E: Debug, S: Debug>(events: &[E], start: S, next: impl Fn(&S, &E) -> Option<S>) -> Machine<'_, E, S> {
+pub fn state_machine<E: Debug, S: Debug>(
+    events: &[E],
+    start: S,
+    next: impl Fn(&S, &E) -> Option<S>,
+) -> Machine<'_, E, S> {
     let mut machine = Machine { events, state: start, refused: None, may_end: true };
     for (index, event) in events.iter().enumerate() {
         let Some(state) = next(&machine.state, event) else {
@@ -126,13 +142,18 @@ impl<E: Debug, S: Debug> Judgement for Machine<'_, E, S> {
         if let Some(index) = self.refused.or(self.events.len().checked_sub(1)) {
             history(evidence, "event", self.events, index);
         }
-        let problem = if self.refused.is_some() { "it is not allowed" } else { "the log may not end" };
+        let problem =
+            if self.refused.is_some() { "it is not allowed" } else { "the log may not end" };
         evidence.note("problem", format_args!("{problem} in state {:?}", self.state));
     }
 }
 
 /// Judges that each `trigger` event has a `response` event somewhere after it.
-pub fn eventually<E: Debug, P: Picked>(events: &[E], trigger: impl Fn(&E) -> P, response: impl Fn(&E) -> P) -> Eventually<'_, E> {
+pub fn eventually<E: Debug, P: Picked>(
+    events: &[E],
+    trigger: impl Fn(&E) -> P,
+    response: impl Fn(&E) -> P,
+) -> Eventually<'_, E> {
     let (mut waiting, mut spans): (Vec<(usize, P::Id)>, _) = (Vec::new(), Vec::new());
     for (index, event) in events.iter().enumerate() {
         if let Some(id) = response(event).id() {
@@ -166,10 +187,13 @@ impl<E> Eventually<'_, E> {
     /// unknown.
     #[must_use]
     pub fn within_steps(mut self, steps: usize) -> Self {
-        let longest = self.spans.iter().filter_map(|(asked, answered)| Some((*answered)? - asked)).max();
+        let longest =
+            self.spans.iter().filter_map(|(asked, answered)| Some((*answered)? - asked)).max();
         self.slack = longest.map(|longest| steps.saturating_sub(longest));
         // A log whose last event is the last chance has missed it.
-        self.by(format_args!("{steps} steps"), |asked, at, answered| at - asked + usize::from(!answered) > steps)
+        self.by(format_args!("{steps} steps"), |asked, at, answered| {
+            at - asked + usize::from(!answered) > steps
+        })
     }
 
     /// The response must come within `span` of the trigger, by the events' own `time`. If the log
@@ -190,7 +214,9 @@ impl<E> Eventually<'_, E> {
     /// `is_late` is given a trigger, its response or else the last event, and which of those it is.
     fn by(mut self, deadline: impl Display, is_late: impl Fn(usize, usize, bool) -> bool) -> Self {
         let last = self.events.len().saturating_sub(1);
-        let late = |(asked, answered): &(usize, Option<usize>)| is_late(*asked, answered.unwrap_or(last), answered.is_some());
+        let late = |(asked, answered): &(usize, Option<usize>)| {
+            is_late(*asked, answered.unwrap_or(last), answered.is_some())
+        };
         // An earlier deadline that was missed stays missed.
         if self.deadline.is_empty() {
             self.broken = self.spans.iter().copied().find(late);
@@ -212,9 +238,12 @@ impl<E: Debug> Judgement for Eventually<'_, E> {
 
     fn explain(&self, evidence: &mut Evidence) {
         let Some((asked, answered)) = self.broken else { return };
-        history(evidence, "event", self.events, asked).note("problem", format_args!("it has no response{}", self.deadline));
+        history(evidence, "event", self.events, asked)
+            .note("problem", format_args!("it has no response{}", self.deadline));
         match answered {
-            Some(at) => evidence.note("response", format_args!("event {}: {:?}", at + 1, self.events[at])),
+            Some(at) => {
+                evidence.note("response", format_args!("event {}: {:?}", at + 1, self.events[at]))
+            }
             None => evidence.note("response", "none before the log ends"),
         };
     }
@@ -245,7 +274,10 @@ mod tests {
     #[test]
     fn the_event_that_breaks_a_rule_is_named() {
         let log = events("ABbc");
-        assert_eq!(told(never(&log, |it| *it == 'B')), "event 2 of 4: 'B'; after: ['A']; problem: it must never happen");
+        assert_eq!(
+            told(never(&log, |it| *it == 'B')),
+            "event 2 of 4: 'B'; after: ['A']; problem: it must never happen"
+        );
         assert!(told(always(&log, |it| it.is_uppercase())).starts_with("event 3 of 4: 'b'"));
         assert!(told(precedes(&log, ask, reply)).starts_with("event 4 of 4: 'c'"));
         assert_eq!(precedes(&log, |it| *it == 'A', |it| *it == 'c').verdict(), Pass);
@@ -253,23 +285,37 @@ mod tests {
 
     #[test]
     fn a_state_machine_judges_each_event_and_the_end() {
-        let depth = |depth: &u8, event: &char| if *event == '(' { Some(depth + 1) } else { depth.checked_sub(1) };
-        let verdict = |log: &str| state_machine(&events(log), 0, depth).ends_in(|it| *it == 0).verdict();
+        let depth = |depth: &u8, event: &char| {
+            if *event == '(' { Some(depth + 1) } else { depth.checked_sub(1) }
+        };
+        let verdict =
+            |log: &str| state_machine(&events(log), 0, depth).ends_in(|it| *it == 0).verdict();
         assert_eq!(["(())", "", "(()"].map(verdict), [Pass, Pass, Fail]);
-        assert!(told(state_machine(&events("())("), 0, depth)).ends_with("['(', ')']; problem: it is not allowed in state 0"));
+        assert!(
+            told(state_machine(&events("())("), 0, depth))
+                .ends_with("['(', ')']; problem: it is not allowed in state 0")
+        );
     }
 
     #[test]
     fn a_deadline_in_steps_is_met_missed_or_not_yet_due() {
         let verdict = |log: &str| eventually(&events(log), ask, reply).within_steps(2).verdict();
-        assert_eq!(["A-a", "ABab", "--", "A--a", "A-b", "A-", "Aa-A"].map(verdict), [Pass, Pass, Pass, Fail, Fail, Unknown, Unknown]);
+        assert_eq!(
+            ["A-a", "ABab", "--", "A--a", "A-b", "A-", "Aa-A"].map(verdict),
+            [Pass, Pass, Pass, Fail, Fail, Unknown, Unknown]
+        );
         assert_eq!(eventually(&events("A-"), ask, reply).verdict(), Fail);
-        assert!(told(eventually(&events("A--a"), ask, reply).within_steps(2)).ends_with("within 2 steps; response: event 4: 'a'"));
+        assert!(
+            told(eventually(&events("A--a"), ask, reply).within_steps(2))
+                .ends_with("within 2 steps; response: event 4: 'a'")
+        );
     }
 
     #[test]
     fn a_deadline_in_time_goes_by_the_events_own_clock() {
-        let verdict = |log: &[(u32, char)]| eventually(log, |it| ask(&it.1), |it| reply(&it.1)).within_time(10, |it| it.0).verdict();
+        let verdict = |log: &[(u32, char)]| {
+            eventually(log, |it| ask(&it.1), |it| reply(&it.1)).within_time(10, |it| it.0).verdict()
+        };
         assert_eq!([verdict(&[(5, 'A'), (15, 'a')]), verdict(&[(5, 'A'), (0, 'a')])], [Pass; 2]);
         assert_eq!([verdict(&[(5, 'A'), (16, 'a')]), verdict(&[(5, 'A'), (16, '-')])], [Fail; 2]);
         assert_eq!(verdict(&[(5, 'A'), (15, '-')]), Unknown);

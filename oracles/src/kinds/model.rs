@@ -38,7 +38,8 @@ pub fn model<Operation: Debug, Answer: PartialEq + Debug>(
     let verdict = (!operations.is_empty()).then_some(diverged.is_none()).verdict();
     Explained(verdict, move |evidence: &mut Evidence| {
         if let Some((step, ours, expected)) = &diverged {
-            history(evidence, "step", operations, *step).compare(("subject", ours), ("model", expected));
+            history(evidence, "step", operations, *step)
+                .compare(("subject", ours), ("model", expected));
         }
     })
 }
@@ -56,6 +57,9 @@ mod tests {
             *n.min(&5)
         };
         let told = told(model(&[1, 2, 7, 9], real, |n| *n));
-        assert_eq!((told.as_str(), steps), ("step 3 of 4: 7; after: [1, 2]; subject: 5; model: 7", 4));
+        assert_eq!(
+            (told.as_str(), steps),
+            ("step 3 of 4: 7; after: [1, 2]; subject: 5; model: 7", 4)
+        );
     }
 }

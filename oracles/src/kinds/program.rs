@@ -67,7 +67,10 @@ impl Program {
     /// The next question starts it again.
     pub fn ask(&self, line: &str) -> Option<String> {
         if line.contains(['\n', '\r']) {
-            warn(&format!("a question for `{}` has a line break, and is not asked; use `ask_hex`", self.command));
+            warn(&format!(
+                "a question for `{}` has a line break, and is not asked; use `ask_hex`",
+                self.command
+            ));
             return None;
         }
         let state = &mut *self.state.lock().unwrap_or_else(PoisonError::into_inner);
@@ -76,8 +79,16 @@ impl Program {
         }
         let answer = self.exchange(&mut state.running, format!("{line}\n"));
         state.tries_left = state.tries_left.filter(|_| answer.is_err()).map(|tries| tries - 1);
-        let consequence = if state.tries_left == Some(0) { "it is not asked again" } else { "its check is unknown" };
-        answer.map_err(|cause| warn(&format!("the reference `{}` {cause}; {consequence}", self.command))).ok()
+        let consequence = if state.tries_left == Some(0) {
+            "it is not asked again"
+        } else {
+            "its check is unknown"
+        };
+        answer
+            .map_err(|cause| {
+                warn(&format!("the reference `{}` {cause}; {consequence}", self.command))
+            })
+            .ok()
     }
 
     /// As [`ask`](Self::ask), for any bytes: the line holds them in hexadecimal.
@@ -91,7 +102,8 @@ impl Program {
         let (running, timeout) = match slot.take() {
             Some(running) => (running, self.timeout),
             None => {
-                let started = Running::start(self).map_err(|cause| format!("cannot be started: {cause}"))?;
+                let started =
+                    Running::start(self).map_err(|cause| format!("cannot be started: {cause}"))?;
                 (started, self.timeout.saturating_add(START_UP))
             }
         };
@@ -102,7 +114,9 @@ impl Program {
                 Ok(answer)
             }
             Ok(Err(cause)) if cause.kind() == io::ErrorKind::InvalidData => Err(cause.to_string()),
-            Err(RecvTimeoutError::Timeout) => Err(format!("gave no answer in {:?} (does it flush its output?)", self.timeout)),
+            Err(RecvTimeoutError::Timeout) => {
+                Err(format!("gave no answer in {:?} (does it flush its output?)", self.timeout))
+            }
             _ => Err(running.obituary()),
         }
     }
@@ -120,19 +134,27 @@ struct Running {
 impl Running {
     fn start(program: &Program) -> io::Result<Self> {
         let mut command = Command::new(program.command);
-        command.args(program.arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .args(program.arguments)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         let mut child = command.spawn()?;
         let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
         let ((mut stdin, stdout), stderr) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
-        let ((questions, asked), (answered, answers)) = (mpsc::channel::<String>(), mpsc::channel());
+        let ((questions, asked), (answered, answers)) =
+            (mpsc::channel::<String>(), mpsc::channel());
         let (ended, last_error) = mpsc::channel();
         thread::spawn(move || {
             let mut stdout = BufReader::new(stdout);
-            asked.iter().try_for_each(|question| answered.send(converse(&mut stdin, &mut stdout, &question)))
+            asked.iter().try_for_each(|question| {
+                answered.send(converse(&mut stdin, &mut stdout, &question))
+            })
         });
         thread::spawn(move || {
             let lines = BufReader::new(stderr).split(b'\n').map_while(Result::ok);
-            let last = lines.filter(|line| !line.trim_ascii().is_empty()).last().unwrap_or_default();
+            let last =
+                lines.filter(|line| !line.trim_ascii().is_empty()).last().unwrap_or_default();
             ended.send(String::from_utf8_lossy(last.trim_ascii()).chars().take(200).collect())
         });
         Ok(Self { child, questions, answers, last_error })
@@ -153,7 +175,11 @@ impl Drop for Running {
     }
 }
 
-fn converse(stdin: &mut ChildStdin, stdout: &mut BufReader<ChildStdout>, question: &str) -> io::Result<String> {
+fn converse(
+    stdin: &mut ChildStdin,
+    stdout: &mut BufReader<ChildStdout>,
+    question: &str,
+) -> io::Result<String> {
     stdin.write_all(question.as_bytes())?;
     let mut line = Vec::new();
     stdout.take(MAX_LINE).read_until(b'\n', &mut line)?;
@@ -175,9 +201,16 @@ mod tests {
     #[test]
     fn it_stays_alive_and_is_started_again_after_any_trouble() {
         let shell = Program::new("sh", &["-c", SCRIPT]);
-        assert_eq!([shell.ask("a"), shell.ask_hex(b"\n\xff")], [Some("1 a".into()), Some("2 0aff".into())]);
+        assert_eq!(
+            [shell.ask("a"), shell.ask_hex(b"\n\xff")],
+            [Some("1 a".into()), Some("2 0aff".into())]
+        );
         for trouble in ["die", "hang", "two"] {
-            assert_eq!([shell.ask(trouble), shell.ask("b")], [None, Some("1 b".into())], "{trouble}");
+            assert_eq!(
+                [shell.ask(trouble), shell.ask("b")],
+                [None, Some("1 b".into())],
+                "{trouble}"
+            );
         }
         assert_eq!([shell.ask("a\nb"), shell.ask("c")], [None, Some("2 c".into())]);
     }

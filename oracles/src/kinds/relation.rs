@@ -66,7 +66,10 @@ pub fn round_trip<T: PartialEq + Debug, Encoded: Debug, E: Debug>(
 }
 
 /// Judges that applying `run` to its own result changes nothing.
-pub fn idempotent<I: ?Sized, O: Borrow<I> + PartialEq + Debug>(input: &I, mut run: impl FnMut(&I) -> O) -> impl Judgement {
+pub fn idempotent<I: ?Sized, O: Borrow<I> + PartialEq + Debug>(
+    input: &I,
+    mut run: impl FnMut(&I) -> O,
+) -> impl Judgement {
     let once = subject(|| run(input));
     let twice = subject(|| run(once.borrow()));
     equal(("once", once), ("twice", twice))
@@ -91,11 +94,23 @@ mod tests {
     #[test]
     fn each_relation_shows_its_follow_up() {
         let shorter = follow_up("ab", "b", str::len, |a, b| b >= a);
-        assert_eq!(told(shorter), r#"source: "ab"; follow-up: "b"; source gave: 2; follow-up gave: 1"#);
-        assert_eq!(told(round_trip(&-3_i8, |n| n.abs(), |n| Ok::<_, ()>(*n))), "encoded: 3; original: -3; decoded: 3");
-        assert_eq!(told(round_trip(&1, |_| (), |()| Err("no"))), r#"encoded: (); original: 1; error: "no""#);
+        assert_eq!(
+            told(shorter),
+            r#"source: "ab"; follow-up: "b"; source gave: 2; follow-up gave: 1"#
+        );
+        assert_eq!(
+            told(round_trip(&-3_i8, |n| n.abs(), |n| Ok::<_, ()>(*n))),
+            "encoded: 3; original: -3; decoded: 3"
+        );
+        assert_eq!(
+            told(round_trip(&1, |_| (), |()| Err("no"))),
+            r#"encoded: (); original: 1; error: "no""#
+        );
         assert_eq!(told(idempotent(&8, |n| n / 2)), "once: 4; twice: 2");
         let mut counter = 0..;
-        assert_eq!(told(deterministic(|| counter.next())), "first run: Some(0); second run: Some(1)");
+        assert_eq!(
+            told(deterministic(|| counter.next())),
+            "first run: Some(0); second run: Some(1)"
+        );
     }
 }

@@ -140,11 +140,21 @@ impl<T: Floats> Judgement for Near<T> {
         evidence.compare(("subject", &self.diff.subject), ("reference", &self.diff.reference));
         if let Some((_, Some((index, Pair { ours, theirs, ulps })))) = self.worst() {
             if index > 0 {
-                evidence.note("worst", format_args!("float {index}, from 0: {ours:?} against {theirs:?}"));
+                evidence.note(
+                    "worst",
+                    format_args!("float {index}, from 0: {ours:?} against {theirs:?}"),
+                );
             }
             let abs = (ours - theirs).abs();
-            let amounts = |Tolerance { abs, rel, ulps }| format!("abs {abs:.2e}, rel {rel:.2e}, {ulps} ulps");
-            evidence.note("error", amounts(Tolerance { abs, rel: abs / ours.abs().max(theirs.abs()), ulps }));
+            if !(ours.is_finite() && theirs.is_finite()) {
+                return;
+            }
+            let amounts =
+                |Tolerance { abs, rel, ulps }| format!("abs {abs:.2e}, rel {rel:.2e}, {ulps} ulps");
+            evidence.note(
+                "error",
+                amounts(Tolerance { abs, rel: abs / ours.abs().max(theirs.abs()), ulps }),
+            );
             evidence.note("allowed", amounts(self.tolerance));
         }
     }
@@ -182,7 +192,10 @@ mod tests {
 
     #[test]
     fn the_worst_float_of_many_is_named_and_shapes_must_match() {
-        assert!(told(diff([1.0, 2.1, 3.5], [1.0, 2.0, 3.0]).abs(0.01)).contains("float 2, from 0: 3.5 against 3.0"));
+        assert!(
+            told(diff([1.0, 2.1, 3.5], [1.0, 2.0, 3.0]).abs(0.01))
+                .contains("float 2, from 0: 3.5 against 3.0")
+        );
         assert_eq!(diff(vec![1.0], vec![1.0, 2.0]).abs(9.0).verdict(), Fail);
         assert_eq!(diff(Ok(1.0), Err(())).abs(9.0).verdict(), Fail);
     }

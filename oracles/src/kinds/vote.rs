@@ -14,8 +14,8 @@ use std::hash::Hasher;
 
 use super::diff::same;
 use crate::abi::window;
-use crate::window::Window;
 use crate::steering::{Mixer, class_of};
+use crate::window::Window;
 use crate::{Evidence, Judgement, Steering, Verdict};
 
 /// The judgement of [`vote`].
@@ -30,7 +30,9 @@ pub struct Vote<'a, T> {
 ///
 /// If over half agree, the others are the outliers, and their names are the finding's key. A split
 /// fails too, and names no one. With fewer than two answers the verdict is unknown.
-pub fn vote<'a, T: PartialEq + Debug>(answers: impl IntoIterator<Item = (&'a str, T)>) -> Vote<'a, T> {
+pub fn vote<'a, T: PartialEq + Debug>(
+    answers: impl IntoIterator<Item = (&'a str, T)>,
+) -> Vote<'a, T> {
     Vote { answers: answers.into_iter().collect(), abstained: Vec::new(), ruling: None }
 }
 
@@ -64,7 +66,10 @@ impl<'a, T: PartialEq + Debug> Vote<'a, T> {
     /// `None` on a split.
     fn outliers(&self) -> Option<String> {
         let mut answers = self.answers.iter().map(|(_, answer)| answer);
-        let right = self.ruling.as_ref().or_else(|| answers.find(|it| 2 * self.support(it) > self.answers.len()))?;
+        let right = self
+            .ruling
+            .as_ref()
+            .or_else(|| answers.find(|it| 2 * self.support(it) > self.answers.len()))?;
         let wrong = self.answers.iter().filter(|(_, answer)| !same(answer, right));
         Some(wrong.map(|(name, _)| *name).collect::<Vec<_>>().join(", "))
     }
@@ -83,8 +88,16 @@ impl<T: PartialEq + Debug> Judgement for Vote<'_, T> {
     }
 
     fn explain(&self, evidence: &mut Evidence) {
-        evidence.note("outlier", self.outliers().as_deref().unwrap_or("none can be named: the vote is split"));
-        for (name, answer) in self.answers.iter().map(|(name, it)| (*name, it)).chain(self.ruling.iter().map(|it| ("arbiter", it))) {
+        evidence.note(
+            "outlier",
+            self.outliers().as_deref().unwrap_or("none can be named: the vote is split"),
+        );
+        for (name, answer) in self
+            .answers
+            .iter()
+            .map(|(name, it)| (*name, it))
+            .chain(self.ruling.iter().map(|it| ("arbiter", it)))
+        {
             evidence.value(name, answer);
         }
         if !self.abstained.is_empty() {

@@ -10,6 +10,11 @@ target!(|data: &[u8]| {
     check!("little-endian", bytes(data, 2).map(u64::from_le_bytes) != Some(0x1badb002_c0ffee11));
     check!("big-endian", bytes(data, 5).map(u32::from_be_bytes) != Some(0xfeedface));
     check!("far in", bytes(data, 700).map(u32::from_le_bytes) != Some(0x5eed1e55));
+    check!("array", data.get(3..8).is_none_or(|word| word != b"magic"));
+    check!(
+        "wide",
+        bytes(data, 1).map(u128::from_be_bytes) != Some(0x0123_4567_89ab_cdef_f00d_cafe_d00d_b0ba)
+    );
     if let Some(tag) = bytes(data, 0).map(u32::from_le_bytes) {
         match tag {
             0x31415926 => check!("switch", false),
