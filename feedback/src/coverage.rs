@@ -1,5 +1,6 @@
 //! Coverage from a harness's counters, with one pass over the map for each run.
 
+mod edge_sets;
 mod scan;
 
 use libafl::corpus::Testcase;
@@ -10,6 +11,7 @@ use libafl::{Error, HasMetadata};
 use libafl_bolts::tuples::{Handle, Handled, MatchName};
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::edge_sets::{EdgeSet, EdgeSets};
 use self::scan::{LINE, Line, Pattern, Scanner, bucket};
 use crate::harness::Harness;
 use crate::objective::Footprint;

@@ -6,6 +6,7 @@ mod ledger;
 mod panics;
 mod sanitizer;
 mod sanitizer_report;
+mod sanitizer_server;
 mod second_opinions;
 mod versions;
 
@@ -21,7 +22,7 @@ use oraclefuzz_trace::{Image, Label, Locator, Scope, Symbols, Tape, recorder};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::hints::Hinted;
-use self::ledger::{COMPARING, Ledger};
+use self::ledger::{COMPARING, Ledger, SANITIZING_ALL};
 pub use self::sanitizer::Sanitizer;
 use self::second_opinions::SecondOpinions;
 use crate::counts::{Counts, MAX_SITES};
@@ -235,9 +236,20 @@ impl Harness {
         self.0.second_opinions.add_version(other, name);
     }
 
-    /// From now on, also has `sanitizer` run some inputs, or all when [explaining](Self::set_explaining).
+    /// From now on, also has `sanitizer` run as many inputs as 30% of the time allows, new edges and
+    /// new sets of edges first. Most are judged later, so add a [`RevisitStage`](crate::RevisitStage).
     pub fn sanitize_with(self, sanitizer: Sanitizer) {
         self.0.second_opinions.add_sanitizer(sanitizer);
+    }
+
+    /// Whether the sanitizer judges every run, and at once, as it does when explaining.
+    pub fn set_sanitizing_all(self, on: bool) {
+        self.set_mode(SANITIZING_ALL, on);
+    }
+
+    /// An input that the sanitizer has since reported, and that will fail if it is run again.
+    pub(crate) fn take_flagged(self) -> Option<Vec<u8>> {
+        self.0.second_opinions.take_flagged()
     }
 
     /// The harness that this one is [compared with](Self::compare_with).

@@ -10,7 +10,9 @@ use serde::{Deserialize, Serialize};
 use std::marker::PhantomData;
 
 use crate::coverage::Feature;
+use crate::harness::Harness;
 use crate::objective::FindingMetadata;
+use crate::oracle::OracleObserver;
 use crate::trace::TraceObserver;
 
 /// What the subject did for a solution.
@@ -32,6 +34,7 @@ libafl_bolts::impl_serdeany!(NextToRevisit);
 ///
 /// LibAFL shows a solution to no feedback, so the code behind a failure could go unexplored. The
 /// second time the run is no longer new to the objective, and can enter the corpus like any other.
+/// It also runs the inputs that a sanitizer has reported since their own run, for the objective to see.
 #[derive(Debug)]
 pub struct RevisitStage<I> {
     traces: Option<Handle<TraceObserver>>,
@@ -59,7 +62,7 @@ impl<I> Default for RevisitStage<I> {
 impl<E, EM, I, S, Z> Stage<E, EM, S, Z> for RevisitStage<I>
 where
     E: HasObservers<Observers: MatchName>,
-    I: Clone,
+    I: Clone + From<Vec<u8>>,
     S: HasSolutions<I> + HasMetadata,
     Z: Evaluator<E, EM, I, S>,
 {
@@ -70,6 +73,11 @@ where
         state: &mut S,
         manager: &mut EM,
     ) -> Result<(), Error> {
+        let harness =
+            crate::observer(&*executor.observers(), &OracleObserver::only_handle())?.harness();
+        while let Some(input) = harness.and_then(Harness::take_flagged) {
+            fuzzer.evaluate_input(state, executor, manager, &input.into())?;
+        }
         loop {
             let end = state.solutions().peek_free_id();
             let next = state.metadata_or_insert_with(NextToRevisit::default);

@@ -240,6 +240,7 @@ impl Campaign<'_> {
             seed: self.settings.seed.wrapping_add(self.spawned.wrapping_mul(0x9e37_79b9_7f4a_7c15)),
             runs,
             max_len: self.corpus.max_len,
+            sanitize_all: self.settings.sanitize_all,
             steering: self.settings.steering,
             tokens: self.settings.tokens.clone(),
             constants: [&self.built.library]
@@ -253,7 +254,7 @@ impl Campaign<'_> {
             sample_limits: self.sample.limits(),
         };
         self.spawned += 1;
-        Worker::new(Child::spawn(self.built, self.settings.sanitize_all)?, job, runs_seeds)
+        Worker::new(Child::spawn(self.built)?, job, runs_seeds)
     }
 
     /// Handles what a worker has done. Returns it, or the one that replaces it, unless its job is over.

@@ -54,7 +54,7 @@ impl Replayer {
 
     /// As `start`, but every call fails with [`Cancelled`] soon after `cancel` is set.
     pub fn cancellable(built: &Built, cancel: Arc<AtomicBool>) -> Result<Self> {
-        let mut child = Child::spawn(built, true)?;
+        let mut child = Child::spawn(built)?;
         let Event::Report(Report::Ready(info)) = next_event(&mut child, &cancel)? else {
             bail!("a worker did not introduce itself");
         };

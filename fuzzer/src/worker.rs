@@ -103,7 +103,7 @@ fn serve(link: &'static Link) -> Result<()> {
         harness.compare_with(unsafe { Harness::load(&library) }?, &name);
     }
     if let Some((program, timeout)) = load.sanitized {
-        let sanitizer = Sanitizer::start(&program, timeout, load.sanitize_all);
+        let sanitizer = Sanitizer::start(&program, timeout);
         harness.sanitize_with(sanitizer.context("cannot start the sanitizer build")?);
     }
     last_words::install(shared, harness.image());

@@ -198,8 +198,11 @@ pub const NO_READING: u64 = u64::MAX;
 
 /// The first argument that makes a harness's `main` serve inputs. Two paths follow. From the first
 /// it reads each input behind its length, a little-endian `u64`. To the second it writes one byte
-/// when it is ready, and one after each run.
+/// when it is ready, and one after each run whose length did not have [`MORE`] added.
 pub const SERVE: &str = "--serve";
+
+/// Marks an input that another follows at once.
+pub const MORE: u64 = 1 << 63;
 
 // SAFETY: the engine promises that `context` may be used from any thread.
 unsafe impl Sync for Engine {}

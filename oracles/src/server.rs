@@ -7,7 +7,7 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::ptr;
 
-use crate::abi::{Bytes, Descriptor, Engine, Hint, Meter, NO_READING, Place, Site, window};
+use crate::abi::{Bytes, Descriptor, Engine, Hint, MORE, Meter, NO_READING, Place, Site, window};
 
 /// An engine that wants to know nothing.
 pub(crate) const SILENT: Engine = {
@@ -46,12 +46,14 @@ pub(crate) fn main(harness: &Descriptor, requests: &Path, replies: &Path) -> Exi
 fn serve(harness: &Descriptor, requests: &Path, replies: &Path) -> io::Result<()> {
     let mut requests = BufReader::new(File::open(requests)?);
     let mut replies = File::options().write(true).open(replies)?;
+    let mut len = [0; 8];
     loop {
-        replies.write_all(&[0])?;
-        let mut len = [0; 8];
+        if u64::from_le_bytes(len) & MORE == 0 {
+            replies.write_all(&[0])?;
+        }
         requests.read_exact(&mut len)?;
         // An allocation of the exact size, so that reading past the input is an overread too.
-        let mut input = vec![0; u64::from_le_bytes(len) as usize];
+        let mut input = vec![0; (u64::from_le_bytes(len) & !MORE) as usize];
         requests.read_exact(&mut input)?;
         if leaks(|| _ = (harness.run)(Bytes::new(&input), 0)) {
             return Ok(());

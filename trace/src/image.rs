@@ -41,6 +41,7 @@ pub struct Image {
     base: usize,
     span: Range<usize>,
     sections: Vec<(String, Range<usize>)>,
+    counters: Range<usize>,
     gate: Option<&'static AtomicU64>,
 }
 
@@ -65,9 +66,15 @@ impl Image {
             Some((section.name().ok()?.to_owned(), at(section.address(), section.size())))
         });
         let end = elf.segments().map(|segment| segment.address() + segment.size()).max();
-        let mut image =
-            Self { base, span: at(0, end.unwrap_or(0)), sections: sections.collect(), gate: None };
-        if base == 0 || image.section("__sancov_cntrs").is_none() {
+        let mut image = Self {
+            base,
+            span: at(0, end.unwrap_or(0)),
+            sections: sections.collect(),
+            counters: 0..0,
+            gate: None,
+        };
+        image.counters = image.section("__sancov_cntrs").unwrap_or_default();
+        if base == 0 || image.counters.is_empty() {
             return Err(Error::library(path, "it has no coverage; use `cargo oraclefuzz build`"));
         }
         // SAFETY: the section holds one aligned `u64`, and the library stays loaded.
@@ -82,8 +89,9 @@ impl Image {
     }
 
     /// The one-byte counters that the library increments, one for each edge.
+    #[inline]
     pub fn counters(&self) -> *mut [u8] {
-        let range = self.section("__sancov_cntrs").unwrap_or_default();
+        let range = &self.counters;
         ptr::slice_from_raw_parts_mut(ptr::with_exposed_provenance_mut(range.start), range.len())
     }
 

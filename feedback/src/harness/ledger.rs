@@ -21,6 +21,9 @@ use crate::failure::{Failure, FailureId, Kind, Place};
 /// Set in a mode while comparisons are logged. The harness ignores it.
 pub(super) const COMPARING: u32 = 1 << 30;
 
+/// Set in a mode while a sanitizer is to see every run. The harness ignores it too.
+pub(super) const SANITIZING_ALL: u32 = 1 << 29;
+
 type Witness = Box<dyn Fn(Notice<'_>) + Send + Sync>;
 
 thread_local! {

@@ -42,6 +42,10 @@ impl SecondOpinions {
         self.any.store(true, Relaxed);
     }
 
+    pub fn take_flagged(&self) -> Option<Vec<u8>> {
+        self.any.load(Relaxed).then(|| self.state().sanitizer.as_mut()?.flagged.pop())?
+    }
+
     pub fn other_version(&self) -> Option<(Harness, &str)> {
         self.other.get().map(|(other, name)| (*other, name.as_str()))
     }

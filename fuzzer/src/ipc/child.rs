@@ -79,7 +79,7 @@ pub struct Child {
 
 impl Child {
     /// The worker dies with the thread that calls this.
-    pub fn spawn(built: &Built, sanitize_all: bool) -> Result<Self> {
+    pub fn spawn(built: &Built) -> Result<Self> {
         let Built { library, other, sanitized, setup } = built;
         let mut child = Self::try_spawn(library, setup.limits).context("cannot start a worker")?;
         let allowance = setup.limits.timeout.saturating_mul(SANITIZER_ALLOWANCE);
@@ -88,7 +88,6 @@ impl Child {
             library: library.held_path(),
             other: other.as_ref().map(Library::held_path).zip(setup.against.clone()),
             sanitized: sanitized.as_ref().map(|program| (program.held_path(), allowance)),
-            sanitize_all,
         }))?;
         Ok(child)
     }

@@ -33,7 +33,6 @@ pub struct Load {
     pub other: Option<(PathBuf, String)>,
     /// The sanitizer build, and the time that it has for a run.
     pub sanitized: Option<(PathBuf, Duration)>,
-    pub sanitize_all: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -43,6 +42,7 @@ pub struct Job {
     pub runs: u64,
     pub max_len: usize,
     pub steering: bool,
+    pub sanitize_all: bool,
     /// From the user's dictionaries.
     pub tokens: Vec<Vec<u8>>,
     /// From the build.

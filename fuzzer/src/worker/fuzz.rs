@@ -7,7 +7,7 @@ use libafl::inputs::BytesInput;
 use libafl::mutators::Tokens;
 use libafl::schedulers::Scheduler;
 use libafl::stages::Stage;
-use libafl::state::{HasCorpus, HasExecutions, HasMaxSize, HasRand, HasSolutions, StdState};
+use libafl::state::{HasCorpus, HasExecutions, HasMaxSize, HasRand, StdState};
 use libafl::{Error, Evaluator, Fuzzer, HasMetadata, HasScheduler, StdFuzzer, feedback_or};
 use libafl_bolts::rands::{Rand, StdRand};
 use libafl_bolts::tuples::tuple_list;
@@ -72,9 +72,6 @@ fn fuzz(harness: Harness, link: &'static Link, job: Job) -> Result<(), Error> {
     let mut stage = RevisitStage::tracing(&traces);
     let mut revisit =
         |fuzzer: &mut _, executor: &mut HarnessExecutor, state: &mut State, uplink: &mut Uplink| {
-            if state.solutions().is_empty() {
-                return Ok(());
-            }
             executor.set_counting(false);
             stage.perform(fuzzer, executor, state, uplink)?;
             executor.set_counting(true);
@@ -103,6 +100,7 @@ fn fuzz(harness: Harness, link: &'static Link, job: Job) -> Result<(), Error> {
     let mut load = |state: &mut State, source: Source, input: Vec<u8>| {
         uplink.source = source;
         executor.set_counting(source != Source::Known);
+        harness.set_sanitizing_all(job.sanitize_all || source == Source::Seeds);
         executor.runs = if source == Source::Search { job.runs } else { u64::MAX };
         fuzzer.evaluate_input(state, executor, uplink, &input.into())?;
         revisit(fuzzer, executor, state, uplink)

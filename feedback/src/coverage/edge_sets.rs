@@ -1,0 +1,169 @@
+//! Tells runs apart by which edges they took, however often: their execution pattern.
+
+use super::scan::{LINE, Line};
+
+/// The bits of the table of patterns. It fits a cache, and is cleared when an eighth are set, so a
+/// pattern is seldom taken for another and each is new again now and then.
+const TABLE_BITS: usize = 1 << 20;
+
+/// A bit for each counter of a line.
+#[derive(Clone, Copy, Debug, Default)]
+struct Bits {
+    last_run: u64,
+    any_run: u64,
+    common: u64,
+}
+
+/// What is notable in one run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct EdgeSet {
+    pub hash: u64,
+    pub has_new_edge: bool,
+    pub has_rare_edge: bool,
+}
+
+#[derive(Debug)]
+pub struct EdgeSets {
+    lines: Vec<Bits>,
+    /// For each counter, the runs with it that have been [counted](Self::count_last).
+    counts: Vec<u32>,
+    /// An edge with fewer is rare.
+    quota: u32,
+    table: Vec<u64>,
+    patterns: usize,
+}
+
+impl Default for EdgeSets {
+    fn default() -> Self {
+        Self {
+            lines: Vec::new(),
+            counts: Vec::new(),
+            quota: 16,
+            table: vec![0; TABLE_BITS / 64],
+            patterns: 0,
+        }
+    }
+}
+
+impl EdgeSets {
+    /// Looks at which counters are not zero.
+    pub fn take(&mut self, counters: &[u8]) -> EdgeSet {
+        #[cfg(target_arch = "x86_64")]
+        if is_x86_feature_detected!("avx2") {
+            // SAFETY: the processor has AVX2.
+            return unsafe { self.take_avx2(counters) };
+        }
+        self.take_by(counters, touched)
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    #[target_feature(enable = "avx2")]
+    fn take_avx2(&mut self, counters: &[u8]) -> EdgeSet {
+        use std::arch::x86_64::*;
+        self.take_by(counters, |line| {
+            // SAFETY: two vectors are the size of a line, and any bytes are valid for them.
+            let [low, high] = unsafe { line.as_ptr().cast::<[__m256i; 2]>().read_unaligned() };
+            let zeros = |half| {
+                u64::from(
+                    _mm256_movemask_epi8(_mm256_cmpeq_epi8(half, _mm256_setzero_si256())) as u32
+                )
+            };
+            !(zeros(low) | zeros(high) << 32)
+        })
+    }
+
+    #[inline(always)]
+    fn take_by(&mut self, counters: &[u8], touched: impl Fn(&Line) -> u64) -> EdgeSet {
+        let (lines, rest) = counters.as_chunks::<LINE>();
+        let mut last = [0; LINE];
+        last[..rest.len()].copy_from_slice(rest);
+        self.lines.resize(lines.len() + 1, Bits::default());
+        let (mut hash, mut new, mut rare, mut factor) = (0_u64, 0, 0, 1_u64);
+        // With no branch, and no line waiting for the one before.
+        let mut add = |line: &Line, bits: &mut Bits| {
+            let mask = touched(line);
+            new |= mask & !bits.any_run;
+            rare |= mask & !bits.common;
+            (bits.last_run, bits.any_run) = (mask, bits.any_run | mask);
+            factor = factor.wrapping_add(0x3c6e_f372_fe94_f82a);
+            let product = u128::from(mask) * u128::from(factor);
+            hash = hash.wrapping_add(product as u64 ^ (product >> 64) as u64);
+        };
+        lines.iter().zip(&mut self.lines).for_each(|(line, bits)| add(line, bits));
+        add(&last, &mut self.lines[lines.len()]);
+        EdgeSet { hash, has_new_edge: new != 0, has_rare_edge: rare != 0 }
+    }
+
+    /// Counts the last run towards the quota of each of its rare edges.
+    pub fn count_last(&mut self) {
+        self.counts.resize(self.lines.len() * LINE, 0);
+        for (bits, counts) in self.lines.iter_mut().zip(self.counts.chunks_mut(LINE)) {
+            let mut rare = bits.last_run & !bits.common;
+            while rare != 0 {
+                let edge = rare.trailing_zeros();
+                counts[edge as usize] += 1;
+                bits.common |= u64::from(counts[edge as usize] >= self.quota) << edge;
+                rare &= rare - 1;
+            }
+        }
+    }
+
+    /// Makes every edge rare again, for a while.
+    pub fn raise_quota(&mut self) {
+        if self.quota > u32::MAX / 2 {
+            self.counts.fill(0);
+            self.quota = 0;
+        }
+        self.quota += 16;
+        self.lines.iter_mut().for_each(|bits| bits.common = 0);
+    }
+
+    /// Remembers a pattern, and returns whether it is new.
+    pub fn insert(&mut self, pattern: u64) -> bool {
+        if self.patterns >= TABLE_BITS / 8 {
+            self.table.fill(0);
+            self.patterns = 0;
+        }
+        let index = (pattern.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize % TABLE_BITS;
+        let (word, bit) = (&mut self.table[index / 64], 1 << (index % 64));
+        let is_new = *word & bit == 0;
+        *word |= bit;
+        self.patterns += usize::from(is_new);
+        is_new
+    }
+}
+
+/// A bit for each counter that is not zero.
+fn touched(line: &Line) -> u64 {
+    line.iter().rev().fold(0, |mask, &count| mask << 1 | u64::from(count != 0))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_edge_makes_another_pattern_and_no_count_does() {
+        let (mut fastest, mut portable) = (EdgeSets::default(), EdgeSets::default());
+        for edge in 0..200 {
+            let map = |count: u8| Vec::from_iter((0..200).map(|at| count * u8::from(at == edge)));
+            let first = fastest.take(&map(1));
+            assert!(
+                first.has_new_edge && fastest.insert(first.hash) && !fastest.insert(first.hash)
+            );
+            assert_eq!(fastest.take(&map(200)), EdgeSet { has_new_edge: false, ..first });
+            assert_eq!(portable.take_by(&map(9), touched), first);
+        }
+    }
+
+    #[test]
+    fn an_edge_is_rare_until_it_has_had_its_quota() {
+        let mut sets = EdgeSets::default();
+        while sets.take(&[1, 0]).has_rare_edge {
+            sets.count_last();
+        }
+        assert_eq!((sets.counts[0], sets.take(&[1, 1]).has_rare_edge), (16, true));
+        sets.raise_quota();
+        assert!(sets.take(&[1, 0]).has_rare_edge);
+    }
+}
