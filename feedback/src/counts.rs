@@ -1,5 +1,6 @@
 //! Everything that a harness's runs count.
 
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use oraclefuzz::abi::Tally;
@@ -16,6 +17,8 @@ pub const MAX_FAILURES: usize = 2 * MAX_SITES;
 #[repr(C)]
 #[derive(Debug)]
 pub struct Counts {
+    /// Rises when the harness is entered and when it returns, so it is odd during a run.
+    beat: AtomicU64,
     /// Completed runs.
     pub runs: PerLabel<AtomicU64>,
     /// Runs whose bytes did not decode.
@@ -31,6 +34,20 @@ pub struct Counts {
 }
 
 impl Counts {
+    /// Changes with each call into the harness, and is odd for as long as that lasts. A supervisor
+    /// can keep a deadline by it.
+    pub fn beat(&self) -> u64 {
+        self.beat.load(Acquire)
+    }
+
+    #[inline]
+    pub(crate) fn beating<T>(&self, call: impl FnOnce() -> T) -> T {
+        self.beat.store(self.beat.load(Relaxed) + 1, Release);
+        let result = call();
+        self.beat.store(self.beat.load(Relaxed) + 1, Release);
+        result
+    }
+
     pub(crate) fn leak() -> &'static Self {
         // SAFETY: every field is a number or a flag, for which zero is valid.
         Box::leak(unsafe { Box::new_zeroed().assume_init() })

@@ -126,6 +126,11 @@ impl Failure {
         Self { kind, oracle: kind.name().to_owned(), key: key.into(), place, evidence: Vec::new() }
     }
 
+    /// A difference from the version named `other`.
+    pub fn difference(other: &str, key: &str) -> Self {
+        Self { oracle: format!("same as {other}"), ..Self::unnamed(Kind::Difference, key, None) }
+    }
+
     /// Adds a line of evidence.
     #[must_use]
     pub fn with(mut self, label: &str, text: impl Into<String>) -> Self {

@@ -3,6 +3,7 @@
 mod book;
 mod hints;
 mod ledger;
+mod load;
 mod panics;
 mod sanitizer;
 mod sanitizer_report;
@@ -12,54 +13,25 @@ mod versions;
 
 use std::ffi::c_void;
 use std::path::{Path, PathBuf};
-use std::ptr;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use libafl::executors::ExitKind;
 use oraclefuzz::Value;
-use oraclefuzz::abi::{self, Bytes, Descriptor, Site, SiteKind, bump, mode, status};
+use oraclefuzz::abi::{Bytes, Descriptor, bump, mode, status};
 use oraclefuzz_trace::{Image, Label, Locator, Scope, Symbols, Tape, recorder};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::hints::Hinted;
 use self::ledger::{COMPARING, Ledger, SANITIZING_ALL};
+pub use self::load::LoadError;
 pub use self::sanitizer::Sanitizer;
 use self::second_opinions::SecondOpinions;
-use crate::counts::{Counts, MAX_SITES};
+use crate::counts::Counts;
 use crate::failure::{Failure, FailureId, Place};
-
-/// Why a harness library cannot be used.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum LoadError {
-    /// The system's loader refused it.
-    #[error("cannot load the harness library: {0}")]
-    Open(String),
-    /// It has no `target!`.
-    #[error("the harness does not use `oraclefuzz::target!`")]
-    NoTarget,
-    /// Its `oraclefuzz` is older than this engine's.
-    #[error(
-        "the harness's `oraclefuzz` library speaks interface {0} and this engine speaks {ours}; update the library",
-        ours = abi::VERSION
-    )]
-    TooOld(u32),
-    /// Its `oraclefuzz` is newer than this engine's.
-    #[error(
-        "the harness's `oraclefuzz` library speaks interface {0} and this engine speaks {ours}; update the engine",
-        ours = abi::VERSION
-    )]
-    TooNew(u32),
-    /// It has [`MAX_SITES`] or more.
-    #[error("the harness has {0} checks and assumptions, and it must have under {MAX_SITES}")]
-    TooManySites(usize),
-    /// Its file cannot be read, or has no coverage.
-    #[error(transparent)]
-    Image(#[from] oraclefuzz_trace::Error),
-}
 
 /// What a site is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum SiteRole {
     /// It judges results.
     Oracle,
@@ -75,6 +47,7 @@ pub enum SiteRole {
 
 /// What a harness tells its [witness](Harness::set_witness) at once.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub enum Notice<'a> {
     /// An oracle's evidence is complete. The rest of the run may yet crash.
     Failed(FailureId, &'a Failure),
@@ -125,67 +98,6 @@ struct Loaded {
 pub struct Harness(&'static Loaded);
 
 impl Harness {
-    /// Loads the library at `path`.
-    ///
-    /// # Safety
-    ///
-    /// This runs the library's code, and trusts it to be a harness. Load each library only once.
-    pub unsafe fn load(path: &Path) -> Result<Self, LoadError> {
-        // SAFETY: passed on to the caller.
-        unsafe { Self::load_counting(path, Counts::leak()) }
-    }
-
-    /// Loads the library at `path`, which will count its runs in `counts`.
-    ///
-    /// # Safety
-    ///
-    /// As for [`load`](Self::load).
-    pub unsafe fn load_counting(path: &Path, counts: &'static Counts) -> Result<Self, LoadError> {
-        // The loader would look for a bare file name among the system's libraries.
-        let path = Path::new(".").join(path);
-        // SAFETY: the caller vouches for the library, and it is never unloaded.
-        let (descriptor, image) = unsafe {
-            let descriptor = open(&path)?;
-            (descriptor, Image::new(&path, ptr::from_ref(descriptor).cast())?)
-        };
-        let package = PathBuf::from(&*descriptor.package.to_str());
-        let ledger = Ledger::leak(image, &path, package, counts)?;
-
-        unsafe extern "C" fn collect(sites: *mut c_void, site: &'static Site) {
-            // SAFETY: the context is the vector below, which nothing else uses meanwhile.
-            unsafe { &mut *sites.cast::<Vec<&'static Site>>() }.push(site);
-        }
-        let mut sites: Vec<&'static Site> = Vec::new();
-        (descriptor.attach)(ledger.engine(), collect, (&raw mut sites).cast());
-        if sites.len() >= MAX_SITES {
-            return Err(LoadError::TooManySites(sites.len()));
-        }
-        sites.sort_by_key(|site| (site.place.file.get(), site.place.line, site.place.column));
-        ledger.enrol(&sites);
-        let sites = sites.iter().map(|site| SiteInfo {
-            role: match site.kind {
-                SiteKind::Check => SiteRole::Oracle,
-                SiteKind::Assume => SiteRole::Assumption,
-                SiteKind::Sometimes => SiteRole::Sometimes,
-                SiteKind::Unreachable => SiteRole::Unreachable,
-            },
-            name: site.name.to_str().into_owned(),
-            place: ledger.place(site.place),
-        });
-        let (mode, status) = (AtomicU32::new(mode::COUNT), AtomicU32::new(0));
-        let second_opinions = SecondOpinions::default();
-        let loaded = Loaded {
-            path,
-            descriptor,
-            sites: sites.collect(),
-            ledger,
-            mode,
-            status,
-            second_opinions,
-        };
-        Ok(Self(Box::leak(Box::new(loaded))))
-    }
-
     /// Runs one input. A failed oracle or a panic is no crash, so this always gives `ExitKind::Ok`;
     /// an [`OracleObserver`](crate::OracleObserver) or [`outcome`](Self::outcome) has the verdict.
     #[inline]
@@ -199,7 +111,7 @@ impl Harness {
     #[inline]
     fn run_alone(self, input: &[u8], mode: u32) -> u32 {
         self.0.ledger.begin_run(mode);
-        let status = (self.0.descriptor.run)(Bytes::new(input), mode);
+        let status = self.counts().beating(|| (self.0.descriptor.run)(Bytes::new(input), mode));
         self.0.status.store(status, Relaxed);
         status
     }
@@ -322,7 +234,9 @@ impl Harness {
             unsafe { *text.cast::<String>() = described.to_str().into_owned() }
         }
         let mut text = String::new();
-        (self.0.descriptor.describe)(Bytes::new(input), receive, (&raw mut text).cast());
+        self.counts().beating(|| {
+            (self.0.descriptor.describe)(Bytes::new(input), receive, (&raw mut text).cast())
+        });
         text
     }
 
@@ -345,7 +259,7 @@ impl Harness {
     pub fn sites(self) -> Vec<SiteInfo> {
         let comparison = self.0.second_opinions.other_version().map(|(_, name)| SiteInfo {
             role: SiteRole::Comparison,
-            name: format!("same as {name}"),
+            name: Failure::difference(name, "").oracle,
             place: Place::default(),
         });
         self.0.sites.iter().cloned().chain(comparison).collect()
@@ -369,28 +283,5 @@ impl Harness {
     /// A locator for its traces.
     pub fn locator(self) -> Result<Locator, oraclefuzz_trace::Error> {
         Ok(Locator::new(Symbols::load(self.path())?, self.scope()))
-    }
-}
-
-/// # Safety
-///
-/// As for [`Harness::load`].
-unsafe fn open(path: &Path) -> Result<&'static Descriptor, LoadError> {
-    use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
-
-    // SAFETY: the caller vouches for the library's initialisers.
-    let library = unsafe { Library::open(Some(path), RTLD_NOW | RTLD_LOCAL) }.map_err(|error| {
-        let cause = std::error::Error::source(&error);
-        LoadError::Open(cause.map_or_else(|| error.to_string(), ToString::to_string))
-    })?;
-    let library = Box::leak(Box::new(library));
-    // SAFETY: `target!` gives the symbol this type.
-    let entry =
-        unsafe { library.get::<abi::Entry>(abi::ENTRY) }.map_err(|_| LoadError::NoTarget)?;
-    let descriptor = entry();
-    match descriptor.version {
-        abi::VERSION => Ok(descriptor),
-        theirs if theirs < abi::VERSION => Err(LoadError::TooOld(theirs)),
-        theirs => Err(LoadError::TooNew(theirs)),
     }
 }

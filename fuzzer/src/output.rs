@@ -30,10 +30,10 @@ fn to_json(value: &Value) -> serde_json::Value {
     match value {
         Value::Bool(flag) => json!(flag),
         Value::Int(int) => number(Number::from_i128(*int)),
-        Value::Uint(_) => number(None),
         Value::Float(float) => number(Number::from_f64(*float)),
         Value::Text(text) | Value::Debug(text) => json!(text),
         Value::List(items) => items.iter().map(to_json).collect(),
+        _ => number(None),
     }
 }
 

@@ -44,6 +44,8 @@ pub struct Replayer {
     pub info: HarnessInfo,
     /// What the harness has warned of, each once.
     pub warnings: Vec<String>,
+    /// Whether one of those was that an oracle could not do its job.
+    pub has_warned: bool,
 }
 
 impl Replayer {
@@ -58,7 +60,15 @@ impl Replayer {
         let Event::Report(Report::Ready(info)) = next_event(&mut child, &cancel)? else {
             bail!("a worker did not introduce itself");
         };
-        Ok(Self { built: built.clone(), cancel, child, alive: true, info, warnings: Vec::new() })
+        Ok(Self {
+            built: built.clone(),
+            cancel,
+            child,
+            alive: true,
+            info,
+            warnings: Vec::new(),
+            has_warned: false,
+        })
     }
 
     pub fn locator(&self) -> Result<Locator> {
@@ -122,7 +132,10 @@ impl Replayer {
         self.child.send(order)?;
         loop {
             let warning = match next_event(&mut self.child, &self.cancel)? {
-                Event::Report(Report::Warning(text)) => text,
+                Event::Report(Report::Warning(text)) => {
+                    self.has_warned = true;
+                    text
+                }
                 Event::Report(Report::Unstable(name)) => unstable(&name),
                 event => {
                     self.alive = !matches!(event, Event::Died(_));

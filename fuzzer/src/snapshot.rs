@@ -13,12 +13,15 @@ use crate::output::distinct_names;
 use crate::replayer::Replayer;
 
 /// The further runs in which a value must repeat before it is recorded, and before it is called a
-/// change. An output that is unstable for any input is left out for all, so the first can be few.
+/// change. An output that is unstable for any input is recorded for none, so the first can be few.
 const REPEATS_TO_RECORD: usize = 3;
 const REPEATS_TO_ACCUSE: usize = 20;
 
 /// The name under which a panic or a fault is recorded among the outputs.
 const ENDING: &str = "(ends in)";
+
+/// The value of an output that does not repeat.
+const UNSTABLE: &str = "(differs from run to run)";
 
 /// What one input gave.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,7 +43,8 @@ pub struct Snapshot {
 /// An output that is not what was recorded.
 #[derive(Debug)]
 pub struct Change {
-    pub case: Case,
+    /// The input.
+    pub decoded: String,
     pub name: String,
     pub recorded: Option<String>,
     pub now: Option<String>,
@@ -59,35 +63,38 @@ pub fn take(
     let inputs: BTreeSet<(usize, Vec<u8>)> = inputs.map(|input| (input.len(), input)).collect();
     // Two processes, since some things are chosen only once in each.
     let (mut first, mut second) = (Replayer::start(built)?, Replayer::start(built)?);
-    let mut today = Snapshot::default();
+    let (mut today, mut changes) = (Snapshot::default(), Vec::new());
     for (_, input) in inputs {
-        let (outputs, is_fatal) = observe(&mut first, &input)?;
-        let has_changed = before.get(&input[..]).is_some_and(|case| {
-            differing(&case.outputs, &outputs).any(|name| !recorded.unstable.contains(base(name)))
-        });
-        let repeats = if has_changed { REPEATS_TO_ACCUSE } else { REPEATS_TO_RECORD };
+        let (mut outputs, is_fatal) = observe(&mut first, &input)?;
+        let changed = |outputs: &BTreeMap<String, String>| -> Vec<String> {
+            let names = before
+                .get(&input[..])
+                .into_iter()
+                .flat_map(|case| differing(&case.outputs, outputs));
+            names.filter(|name| !recorded.unstable.contains(base(name))).cloned().collect()
+        };
+        let repeats =
+            if changed(&outputs).is_empty() { REPEATS_TO_RECORD } else { REPEATS_TO_ACCUSE };
+        let mut unstable = BTreeSet::new();
         for _ in 0..if is_fatal { 1 } else { repeats } {
-            let (again, _) = observe(&mut second, &input)?;
-            today.unstable.extend(differing(&outputs, &again).map(|name| base(name).to_owned()));
+            unstable.extend(differing(&outputs, &observe(&mut second, &input)?.0).cloned());
         }
-        today.cases.push(Case { decoded: first.describe(&input)?, input, outputs });
+        // A recorded output that has become unstable has changed.
+        outputs.extend(unstable.iter().map(|name| (name.clone(), UNSTABLE.to_owned())));
+        today.unstable.extend(
+            unstable.iter().filter(|name| *name != ENDING).map(|name| base(name).to_owned()),
+        );
+        let (changed, decoded) = (changed(&outputs), first.describe(&input)?);
+        changes.extend(changed.into_iter().map(|name| Change {
+            decoded: decoded.clone(),
+            recorded: before[&input[..]].outputs.get(&name).cloned(),
+            now: outputs.get(&name).cloned(),
+            name,
+        }));
+        today.cases.push(Case { input, decoded, outputs });
     }
-
-    let mut changes = Vec::new();
     for case in &mut today.cases {
         case.outputs.retain(|name, _| !today.unstable.contains(base(name)));
-        let Some(before) = before.get(&case.input[..]) else { continue };
-        let is_compared = |name: &&String| {
-            !(today.unstable.contains(base(name)) || recorded.unstable.contains(base(name)))
-        };
-        changes.extend(differing(&before.outputs, &case.outputs).filter(is_compared).map(|name| {
-            Change {
-                case: case.clone(),
-                name: name.clone(),
-                recorded: before.outputs.get(name).cloned(),
-                now: case.outputs.get(name).cloned(),
-            }
-        }));
     }
     Ok((today, changes))
 }

@@ -112,6 +112,7 @@ fn serve(link: &'static Link) -> Result<()> {
             Notice::Failed(id, failure) => Report::Witness(id, failure.clone()),
             Notice::Warning(text) => Report::Warning(text.to_owned()),
             Notice::Unstable(name) => Report::Unstable(name.to_owned()),
+            other => Report::Warning(format!("{other:?}")),
         });
     });
     let (sites, scope, min_len) = (harness.sites(), harness.scope(), harness.min_len());
@@ -121,7 +122,7 @@ fn serve(link: &'static Link) -> Result<()> {
             Order::Fuzz(job) => return Ok(fuzz::run(harness, link, job)?),
             Order::Load(_) | Order::Import(_) => bail!("an order came out of turn"),
             Order::Describe(input) => {
-                Report::Described(shared.watched(&input, |input| harness.describe(input)))
+                Report::Described(shared.with_copy(&input, |input| harness.describe(input)))
             }
             Order::Replay { input, traced } => {
                 Report::Replayed(replay(harness, shared, &input, traced))
@@ -133,7 +134,7 @@ fn serve(link: &'static Link) -> Result<()> {
 fn replay(harness: Harness, shared: &'static Shared, input: &[u8], traced: bool) -> Replayed {
     harness.set_explaining(true);
     harness.set_tracing(traced.then_some(&shared.tape));
-    shared.watched(input, |input| harness.run(input));
+    shared.with_copy(input, |input| harness.run(input));
     harness.set_tracing(None);
     let mut outcome = Outcome::default();
     harness.outcome(&mut outcome);

@@ -121,6 +121,8 @@ pub enum SiteKind {
     Check,
     /// An `assume!`, named by its condition.
     Assume,
+    /// A `requires!`: an oracle whose passing says nothing of the result.
+    Precondition,
     /// A `sometimes!`. It counts as passed when true, and as unknown when false.
     Sometimes,
     /// A `check_unreachable!`, for which never being reached is success.
@@ -191,6 +193,8 @@ pub enum Meter {
     Edges,
     /// Bytes asked of `malloc`.
     Bytes,
+    /// It has no reading. While it runs, the engine's callbacks cost no time.
+    Time,
 }
 
 /// What an engine without a meter reads from it.

@@ -75,10 +75,8 @@ fn align<'a>(old: &[&'a str], new: &[&'a str]) -> (Vec<(char, &'a str)>, bool) {
     }
     let (mut lines, mut i, mut j) = (Vec::new(), 0, 0);
     // Where one side was cut, the other's lines are not known to be missing from it.
-    while (i < rows || j < columns)
-        && (i < rows || rows == old.len())
-        && (j < columns || columns == new.len())
-    {
+    let is_cut = |i, j| (i == rows && rows < old.len()) || (j == columns && columns < new.len());
+    while (i < rows || j < columns) && !is_cut(i, j) {
         if i < rows && j < columns && old[i] == new[j] {
             lines.push((' ', old[i]));
             (i, j) = (i + 1, j + 1);

@@ -14,6 +14,7 @@ const RUNNING: u32 = 1 << 31;
 
 static ENGINE: AtomicPtr<Engine> = AtomicPtr::new(ptr::null_mut());
 static MODE: AtomicU32 = AtomicU32::new(0);
+static RUNS: AtomicU32 = AtomicU32::new(0);
 // One flag each, so that setting one is a plain store.
 static JUDGED: AtomicBool = AtomicBool::new(false);
 static REJECTED: AtomicBool = AtomicBool::new(false);
@@ -46,6 +47,7 @@ pub(crate) fn increment() -> u64 {
 
 #[inline]
 pub(crate) fn begin_run(mode: u32) {
+    RUNS.store(RUNS.load(Relaxed).wrapping_add(1), Relaxed);
     JUDGED.store(false, Relaxed);
     REJECTED.store(false, Relaxed);
     VOID.store(false, Relaxed);
@@ -72,6 +74,29 @@ pub(crate) fn mark_rejected() {
 #[inline]
 pub(crate) fn rejected() -> bool {
     REJECTED.load(Relaxed)
+}
+
+/// While it lives, verdicts are not counted and outputs are not kept: the code has run before.
+pub(crate) struct Repeating(u32);
+
+impl Repeating {
+    #[inline(never)]
+    pub(crate) fn begin() -> Self {
+        const SUSPENDED: u32 = mode::COUNT | mode::OUTPUTS;
+        Self(MODE.fetch_and(!SUSPENDED, Relaxed) & SUSPENDED)
+    }
+}
+
+impl Drop for Repeating {
+    #[inline(never)]
+    fn drop(&mut self) {
+        MODE.fetch_or(self.0, Relaxed);
+    }
+}
+
+/// Names the run in progress, if there is one.
+pub(crate) fn run_number() -> Option<u32> {
+    running().map(|_| RUNS.load(Relaxed))
 }
 
 /// Notes that a precondition has failed, so that this run's postconditions promise nothing.

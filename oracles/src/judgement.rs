@@ -8,6 +8,7 @@ use crate::steering::Steering;
 
 /// What an oracle says of one result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[must_use]
 pub enum Verdict {
     /// The result is right, as far as this oracle can see.
     Pass,
@@ -47,6 +48,7 @@ impl From<bool> for Verdict {
     message = "`check!` needs a `bool` or another `Judgement`, not `{Self}`",
     note = "the first argument of `check!` is the oracle's name, and the second is its condition"
 )]
+#[must_use = "a judgement does nothing until it is given to `check!`"]
 pub trait Judgement {
     /// Called once for each check.
     fn verdict(&self) -> Verdict;
@@ -138,6 +140,7 @@ impl<J: Judgement> Judgement for Option<J> {
 
 /// What [`Judgement::keyed`] returns.
 #[derive(Debug)]
+#[must_use = "a judgement does nothing until it is given to `check!`"]
 pub struct Keyed<J, K> {
     inner: J,
     key: K,
@@ -163,6 +166,7 @@ impl<J: Judgement, K: Display> Judgement for Keyed<J, K> {
 
 /// What [`Judgement::with`] returns.
 #[derive(Debug)]
+#[must_use = "a judgement does nothing until it is given to `check!`"]
 pub struct With<J, V> {
     inner: J,
     label: &'static str,

@@ -88,7 +88,9 @@ impl Site {
     #[inline(never)]
     fn pass(&self) {
         bump(&self.tally().passed, engine::increment());
-        engine::mark_judged();
+        if self.kind == SiteKind::Check {
+            engine::mark_judged();
+        }
     }
 
     #[inline(never)]

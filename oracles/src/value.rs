@@ -6,6 +6,7 @@ use std::fmt::{self, Display};
 
 /// A result of the subject.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Value {
     /// A boolean.
     Bool(bool),

@@ -322,11 +322,18 @@ engine_functions! {
     }
 
     fn meter(ledger, meter: Meter, start: bool) -> u64 {
-        if meter == Meter::Bytes {
-            return allocations::bytes();
+        let mode = ledger.mode.load(Relaxed);
+        match meter {
+            Meter::Bytes => allocations::bytes(),
+            Meter::Time => {
+                ledger.set_gate(if start { 0 } else { mode });
+                abi::NO_READING
+            }
+            Meter::Edges => {
+                ledger.edge_meters.fetch_add(if start { 1 } else { u32::MAX }, Relaxed);
+                ledger.set_gate(mode);
+                recorder::edges_taken()
+            }
         }
-        ledger.edge_meters.fetch_add(if start { 1 } else { u32::MAX }, Relaxed);
-        ledger.set_gate(ledger.mode.load(Relaxed));
-        recorder::edges_taken()
     }
 }

@@ -50,7 +50,6 @@ impl SecondOpinions {
         self.other.get().map(|(other, name)| (*other, name.as_str()))
     }
 
-    /// The part that the run's deadline covers.
     #[inline]
     pub fn after_run(&self, ours: Harness, input: &[u8]) {
         if self.any.load(Relaxed) {

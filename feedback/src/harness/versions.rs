@@ -38,10 +38,14 @@ impl Versions {
     }
 
     pub fn run_other(&self, ours: Harness, input: &[u8]) {
-        let flag = &ours.counts().in_other_version;
-        flag.store(true, Relaxed);
-        self.other.run_alone(input, self.other.0.mode.load(Relaxed));
-        flag.store(false, Relaxed);
+        // Nothing will be compared, and a fault there would take the panic along.
+        if ours.0.status.load(Relaxed) & status::PANICKED != 0 {
+            return;
+        }
+        let counts = ours.counts();
+        counts.in_other_version.store(true, Relaxed);
+        counts.beating(|| self.other.run_alone(input, self.other.0.mode.load(Relaxed)));
+        counts.in_other_version.store(false, Relaxed);
     }
 
     /// Adds each difference to `failed`, and returns whether the versions were seen to agree.
@@ -61,9 +65,9 @@ impl Versions {
             return false;
         }
         if their_status & status::PANICKED != 0 {
-            failed.push(ledger.raise(Failure::unnamed(Kind::Difference, PANIC, None), |it| {
-                self.explain_panic(it)
-            }));
+            failed.push(
+                ledger.raise(Failure::difference(&self.name, PANIC), |it| self.explain_panic(it)),
+            );
             bump(&tally.failed, by);
             return false;
         }
@@ -86,7 +90,7 @@ impl Versions {
         self.drop_unstable(ours, input, &first, &mut differing);
         for name in &differing {
             self.by_output.entry(name.to_vec()).or_insert(Reputation::Steady);
-            let failure = Failure::unnamed(Kind::Difference, String::from_utf8_lossy(name), None);
+            let failure = Failure::difference(&self.name, &String::from_utf8_lossy(name));
             failed.push(ledger.raise(failure, |failure| {
                 let [this, that] = first
                     .each_ref()

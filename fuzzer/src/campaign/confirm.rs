@@ -68,7 +68,7 @@ impl Confirmer {
         let (built, cancelled) = (built.clone(), cancel.clone());
         thread::spawn(move || {
             let start = || Replayer::cancellable(&built, cancelled.clone());
-            queue.iter().try_for_each(|request| done.send(confirm(request, start)))
+            queue.iter().all(|request| done.send(confirm(request, start)).is_ok())
         });
         Self { requests, confirmations, pending: 0, cancel }
     }

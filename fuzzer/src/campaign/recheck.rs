@@ -140,9 +140,11 @@ fn fate(store: &Store, finding: &Finding, replayer: &mut Replayer) -> Result<Fat
         match run.failures.into_iter().find(is_it) {
             Some(now) => fate.failing.push((input_id, now)),
             None => {
-                // A new panic may stand before a check, and a flaky finding that does not show
-                // proves nothing.
-                fate.cleared |= !(finding.is_flaky() || run.cut_short && *kind == Kind::Oracle);
+                // A new panic may stand before a check, a reference may have failed to answer, and
+                // a flaky finding that does not show proves nothing.
+                let is_judged = *kind != Kind::Panic && !kind.is_fault();
+                fate.cleared |=
+                    !(finding.is_flaky() || is_judged && (run.cut_short || replayer.has_warned));
                 fate.others.push((input_id, input));
             }
         }

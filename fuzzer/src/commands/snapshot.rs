@@ -64,7 +64,7 @@ pub fn snapshot(target: &Target, options: &cli::Snapshot) -> Result<Answer> {
             "{BAD}{changed}{BAD:#} in the {cases} of {file}. If that is intended:\n  {accept} --accept"
         ));
     }
-    let listed = changes.iter().map(|it| json!({ "decoded": it.case.decoded, "output": it.name, "recorded": it.recorded, "now": it.now }));
+    let listed = changes.iter().map(|it| json!({ "decoded": it.decoded, "output": it.name, "recorded": it.recorded, "now": it.now }));
     let answer = json!({
         "snapshot": path.to_string_lossy(),
         "cases": today.cases.len(),
@@ -75,11 +75,11 @@ pub fn snapshot(target: &Target, options: &cli::Snapshot) -> Result<Answer> {
     Ok((Exit::failure_if(!writes && !changes.is_empty()), answer))
 }
 
-fn story(Change { case, name, recorded, now }: &Change) -> String {
+fn story(Change { decoded, name, recorded, now }: &Change) -> String {
     let [recorded, now] = [recorded, now].map(|text| text.as_deref().unwrap_or("(no such output)"));
     let mut evidence = Evidence::default();
     evidence
-        .note("input", &case.decoded)
+        .note("input", decoded)
         .compare(("recorded", &format_args!("{recorded}")), ("now", &format_args!("{now}")));
     format!("{BAD}Changed:{BAD:#} {}{}\n", escape(name), fields(evidence.fields(), "  "))
 }

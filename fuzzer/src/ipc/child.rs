@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use oraclefuzz_feedback::{Failure, FailureId, Kind};
+use oraclefuzz_feedback::{Failure, FailureId};
 use oraclefuzz_trace::Symbols;
 
 use super::fault::{Breach, Remains};
@@ -320,7 +320,7 @@ impl Child {
             self.against.as_ref().filter(|_| self.shared.counts.in_other_version.load(Relaxed))
         {
             let cause = fault.evidence.swap_remove(0).1;
-            fault = Failure::unnamed(Kind::Difference, fault.kind.name(), None)
+            fault = Failure::difference(against, fault.kind.name())
                 .with("this build", "returns")
                 .with(against, cause);
         }

@@ -6,10 +6,9 @@ use std::io;
 use std::ops::Deref;
 use std::os::fd::{AsRawFd, FromRawFd};
 use std::ptr::{self, NonNull};
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64, AtomicUsize};
 
-use oraclefuzz::abi::bump;
 use oraclefuzz_feedback::Counts;
 use oraclefuzz_trace::Tape;
 
@@ -25,8 +24,6 @@ pub struct Shared {
     pub stop: AtomicBool,
     /// The number of imports that the supervisor has sent.
     pub imports: AtomicU64,
-    /// Rises when a run starts and when it ends, so it is odd during one.
-    beat: AtomicU64,
     /// The runs that count, begun so far.
     pub executions: AtomicU64,
     /// The sum of their inputs' lengths.
@@ -48,32 +45,29 @@ pub struct Shared {
 #[repr(C, align(64))]
 struct Aligned([u8; MAX_INPUT]);
 
-// SAFETY: `input` is only copied to and from, and a reader checks `beat` or waits for the death.
+// SAFETY: `input` is only copied to and from, and a reader checks the beat or waits for the death.
 unsafe impl Sync for Shared {}
 
 impl Shared {
-    /// Calls `run` under the supervisor's deadline, with `input` left where a death cannot take it.
-    /// `run` gets that copy, so an input has one alignment in a campaign and in its replay.
+    /// Calls `run` with a copy of `input` that a death cannot take along. The copy also gives an
+    /// input one alignment in a campaign and in its replay.
     #[inline]
-    pub fn watched<T>(&self, input: &[u8], run: impl FnOnce(&[u8]) -> T) -> T {
+    pub fn with_copy<T>(&self, input: &[u8], run: impl FnOnce(&[u8]) -> T) -> T {
         let len = input.len().min(MAX_INPUT);
         // SAFETY: `len` fits both, and only the worker's main thread writes here.
         unsafe { ptr::copy_nonoverlapping(input.as_ptr(), self.input.get().cast(), len) };
         self.input_len.store(len, Relaxed);
-        self.beat.store(self.beat.load(Relaxed) + 1, Release);
         // SAFETY: those bytes were just written, and stay as they are until the next call.
-        let result = run(unsafe { std::slice::from_raw_parts(self.input.get().cast(), len) });
-        bump(&self.beat, 1);
-        result
+        run(unsafe { std::slice::from_raw_parts(self.input.get().cast(), len) })
     }
 
     /// Names the run in progress, if there is one.
     pub fn run_in_progress(&self) -> Option<u64> {
-        Some(self.beat.load(Acquire)).filter(|beat| beat % 2 == 1)
+        Some(self.counts.beat()).filter(|beat| beat % 2 == 1)
     }
 
     pub fn has_run(&self) -> bool {
-        self.beat.load(Acquire) > 0
+        self.counts.beat() > 0
     }
 
     /// The input of the run in progress, or of the last.

@@ -76,7 +76,7 @@ impl<EM, S: HasExecutions, Z> Executor<EM, BytesInput, S, Z> for HarnessExecutor
         if !self.fatal.is_empty() && self.fatal.contains(&input_hash(input)) {
             return Ok(ExitKind::Crash);
         }
-        Ok(shared.watched(input, |input| self.harness.run(input)))
+        Ok(shared.with_copy(input, |input| self.harness.run(input)))
     }
 }
 

@@ -86,6 +86,16 @@ fn contracts_in_the_subjects_own_code() {
     assert!(text(&evidence(&findings, "removes one")["message"]).contains("7] to ["));
     // A broken precondition is the caller's fault alone.
     assert_eq!(puzzle("contracts").replay(&[[100]])[0]["failed"], json!(["is not empty"]));
+    // The subject takes the same path whether or not that broke, so the traces must end alike.
+    let ending = |input: &[u8]| {
+        list(&puzzle("contracts").trace(input)["edges"])
+            .iter()
+            .rev()
+            .take(3)
+            .cloned()
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(ending(&[100, 1, 1, 100]), ending(&[254, 1, 1, 100]));
     let done =
         puzzle("contracts").call("run --seed 1 --runs 50000").says("sometimes!(\"wishful\")");
     assert!(!done.stderr.contains("sometimes!(\"pushes when full\")"));

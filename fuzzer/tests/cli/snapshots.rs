@@ -33,6 +33,12 @@ fn a_snapshot_records_reports_changes_and_accepts_them() {
     subject("text.chars().flat_map(char::to_uppercase).collect()");
     made.call("snapshot captured").exits(0).says("No change");
 
+    // An output that stops repeating for one input hides no change.
+    subject(
+        "if text == \"one\" { format!(\"{:?}\", std::time::Instant::now()) } else { text.to_uppercase() }",
+    );
+    made.call("snapshot captured").exits(1).says("(differs from run to run)");
+
     subject("assert!(text != \"one\", \"too short\"); text.to_ascii_uppercase()");
     let changes = made.call("snapshot captured --json").exits(1).json()["changes"].clone();
     let sharp = find(&changes, "decoded", "\"straße\"");

@@ -43,6 +43,7 @@ numbers! {
 
 /// The judgement of this module's functions. NaN is within no limit.
 #[derive(Clone, Copy, Debug)]
+#[must_use = "a judgement does nothing until it is given to `check!`"]
 pub struct Bound<N> {
     value: N,
     least: Option<N>,

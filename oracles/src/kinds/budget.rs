@@ -2,6 +2,9 @@
 //!
 //! Each function runs its closure as the [`subject`]. If that overspends, it is run up to twice
 //! more, untraced, and the least counts: first-time initialisation and a busy machine are no bugs.
+//! For a closure that changes something, use [`edges_once`] or [`bytes_once`].
+//!
+//! What a check or a contract inside the closure costs is counted too.
 //!
 //! ```
 //! use oraclefuzz::{budget, check};
@@ -23,10 +26,11 @@ const RETRIES: usize = 2;
 
 /// What a call returned, and the judgement of its cost.
 #[derive(Debug)]
+#[must_use = "a judgement does nothing until it is given to `check!`"]
 pub struct Spent<T> {
     /// What the closure returned the first time.
     pub value: T,
-    meter: Option<Meter>,
+    meter: Meter,
     limit: u64,
     used: Option<u64>,
 }
@@ -34,54 +38,75 @@ pub struct Spent<T> {
 /// At most `limit` edges of instrumented code: a cost that is the same on every machine.
 ///
 /// Precompiled code, such as much of std, takes none. Outside the engine the verdict is unknown.
-pub fn edges<T>(limit: usize, f: impl FnMut() -> T) -> Spent<T> {
-    spend(Some(Meter::Edges), limit as u64, f)
+pub fn edges<T>(limit: usize, f: impl Fn() -> T) -> Spent<T> {
+    spend(Meter::Edges, limit as u64, &f).retry(f)
 }
 
 /// At most `limit` bytes asked of `malloc`, in all, freed or not.
 ///
 /// A `#[global_allocator]` that does not call `malloc` is not seen. Outside the engine the verdict
 /// is unknown.
-pub fn bytes<T>(limit: usize, f: impl FnMut() -> T) -> Spent<T> {
-    spend(Some(Meter::Bytes), limit as u64, f)
+pub fn bytes<T>(limit: usize, f: impl Fn() -> T) -> Spent<T> {
+    spend(Meter::Bytes, limit as u64, &f).retry(f)
 }
 
 /// At most `limit` by the clock. Prefer [`edges`], unless the time goes in waiting or in std.
-pub fn time<T>(limit: Duration, f: impl FnMut() -> T) -> Spent<T> {
-    spend(None, nanoseconds(limit), f)
+pub fn time<T>(limit: Duration, f: impl Fn() -> T) -> Spent<T> {
+    spend(Meter::Time, nanoseconds(limit), &f).retry(f)
+}
+
+/// As [`edges`], but `f` runs only once, so its first-time initialisation counts.
+pub fn edges_once<T>(limit: usize, f: impl FnOnce() -> T) -> Spent<T> {
+    spend(Meter::Edges, limit as u64, f)
+}
+
+/// As [`bytes`], but `f` runs only once, so its first-time initialisation counts.
+pub fn bytes_once<T>(limit: usize, f: impl FnOnce() -> T) -> Spent<T> {
+    spend(Meter::Bytes, limit as u64, f)
 }
 
 fn nanoseconds(duration: Duration) -> u64 {
     duration.as_nanos().try_into().unwrap_or(u64::MAX)
 }
 
-fn spend<T>(meter: Option<Meter>, limit: u64, mut f: impl FnMut() -> T) -> Spent<T> {
+fn spend<T>(meter: Meter, limit: u64, f: impl FnOnce() -> T) -> Spent<T> {
     let _pause = Pause::begin();
-    let (value, mut used) = measure(meter, || subject(&mut f));
-    for _ in 0..RETRIES {
-        if used > Some(limit) {
-            let _mute = Window::change(window::MUTED);
-            used = used.min(measure(meter, || call(&mut f)).1);
-        }
-    }
+    let (value, used) = measure(meter, || subject(f));
     Spent { value, meter, limit, used }
+}
+
+impl<T> Spent<T> {
+    fn retry(mut self, f: impl Fn() -> T) -> Self {
+        let _mute = Window::change(window::MUTED);
+        for _ in 0..RETRIES {
+            if self.used > Some(self.limit) {
+                let _repeating = engine::Repeating::begin();
+                // The first run may have been traced, which is slow.
+                engine::read_meter(Meter::Time, true);
+                self.used = self.used.min(measure(self.meter, || call(&f)).1);
+                engine::read_meter(Meter::Time, false);
+            }
+        }
+        self
+    }
 }
 
 /// A function takes note of the meter only as it is entered.
 #[inline(never)]
-fn call<T>(f: &mut impl FnMut() -> T) -> T {
+fn call<T>(f: &impl Fn() -> T) -> T {
     black_box(f())
 }
 
-fn measure<T>(meter: Option<Meter>, f: impl FnOnce() -> T) -> (T, Option<u64>) {
-    let Some(meter) = meter else {
+fn measure<T>(meter: Meter, f: impl FnOnce() -> T) -> (T, Option<u64>) {
+    if meter == Meter::Time {
         let start = Instant::now();
         return (f(), Some(nanoseconds(start.elapsed())));
-    };
+    }
     // After a panic the engine stops its meters itself.
     let start = engine::read_meter(meter, true);
     let value = f();
-    (value, engine::read_meter(meter, false).zip(start).map(|(end, start)| end.wrapping_sub(start)))
+    let end = engine::read_meter(meter, false);
+    (value, end.zip(start).map(|(end, start)| end.wrapping_sub(start)))
 }
 
 impl<T> Judgement for Spent<T> {
@@ -91,16 +116,16 @@ impl<T> Judgement for Spent<T> {
 
     fn explain(&self, evidence: &mut Evidence) {
         let amount = |amount: u64| match self.meter {
-            Some(Meter::Edges) => format!("{amount} edges"),
-            Some(Meter::Bytes) => format!("{amount} bytes"),
-            None => format!("{:?}", Duration::from_nanos(amount)),
+            Meter::Edges => format!("{amount} edges"),
+            Meter::Bytes => format!("{amount} bytes"),
+            Meter::Time => format!("{:?}", Duration::from_nanos(amount)),
         };
         evidence.note("used", amount(self.used.unwrap_or(0))).note("budget", amount(self.limit));
     }
 
     fn steer(&self, steering: Steering<'_>) {
         // A share, since the limit grows with the input. A clock would reward only its own noise.
-        if let (Some(_), Some(used)) = (self.meter, self.used) {
+        if let (Meter::Edges | Meter::Bytes, Some(used)) = (self.meter, self.used) {
             steering.distance(self.limit as f64 / (used as f64 + 1.0));
         }
     }
@@ -112,8 +137,8 @@ mod tests {
 
     #[test]
     fn only_a_cost_that_repeats_is_overspending() {
-        let mut naps = [Duration::from_millis(300), Duration::ZERO, Duration::ZERO].into_iter();
-        let slow_once = time(Duration::from_millis(200), || naps.next().map(std::thread::sleep));
+        let nap = std::cell::Cell::new(Duration::from_millis(300));
+        let slow_once = time(Duration::from_millis(200), || std::thread::sleep(nap.take()));
         assert_eq!(slow_once.verdict(), Verdict::Pass);
         let slow = time(Duration::ZERO, || std::thread::sleep(Duration::from_millis(1)));
         assert_eq!(slow.verdict(), Verdict::Fail);

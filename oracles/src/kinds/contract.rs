@@ -119,13 +119,13 @@ impl<J: Judgement> Judgement for Precondition<J> {
 }
 
 /// A precondition, written as [`check!`](crate::check) is. Its failure is the caller's bug, and
-/// excuses the run's later postconditions.
+/// excuses the run's later postconditions. Its success makes no run a pass.
 #[macro_export]
 macro_rules! requires {
     ($name:expr, $condition:expr $(, $($message:tt)*)?) => {
         $crate::__contract!(
             $crate::__judge!(
-                Check,
+                Precondition,
                 $name,
                 $crate::__private::Precondition(&$condition),
                 ::core::stringify!($condition)
@@ -141,8 +141,12 @@ macro_rules! requires {
 macro_rules! ensures {
     ($name:expr, $condition:expr $(, $($message:tt)*)?) => {
         $crate::__contract!(
-            if $crate::__private::contracts_bind() {
-                $crate::check!($name, $condition $(, $($message)*)?)
+            {
+                // This branch tells of a failure, so it too must stay out of the trace.
+                let _pause = $crate::__private::Pause::begin();
+                if $crate::__private::contracts_bind() {
+                    $crate::check!($name, $condition $(, $($message)*)?)
+                }
             },
             $condition $(, $($message)*)?
         )

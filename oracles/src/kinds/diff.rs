@@ -28,6 +28,7 @@ fn prints_alike(a: &dyn Debug, b: &dyn Debug) -> bool {
 
 /// The judgement of [`diff`].
 #[derive(Clone, Debug)]
+#[must_use = "a judgement does nothing until it is given to `check!`"]
 pub struct Diff<T> {
     pub(super) subject: T,
     pub(super) reference: T,
@@ -36,7 +37,8 @@ pub struct Diff<T> {
     classes: [u64; 2],
 }
 
-/// Judges that the subject's answer equals the reference's. NaN equals NaN.
+/// Judges that the subject's answer equals the reference's. NaN equals NaN: two values that both
+/// hold one are compared by their `Debug` text.
 ///
 /// The search keeps an input for each new pair of kinds of answer, such as `Ok(Number(…))` and
 /// `Err(…)`.
@@ -55,7 +57,6 @@ impl<T> Diff<T> {
     /// Makes the verdict unknown if either answer is one that `abstains`.
     ///
     /// If only the reference may abstain, write `reference.map(|it| diff(ours, it))`.
-    #[must_use]
     pub fn abstain_if(mut self, abstains: impl Fn(&T) -> bool) -> Self {
         self.abstained[0] |= abstains(&self.subject);
         self.abstained[1] |= abstains(&self.reference);

@@ -33,6 +33,7 @@ struct Factor<'a> {
 
 /// The judgement of [`score`].
 #[derive(Clone, Debug)]
+#[must_use = "a judgement does nothing until it is given to `check!`"]
 pub struct Score<'a> {
     factors: Vec<Factor<'a>>,
     broken_guard: Option<&'a str>,
@@ -41,14 +42,12 @@ pub struct Score<'a> {
 }
 
 /// Starts a score. Above 0 it passes, below 0 it fails, and at 0 it is unknown.
-#[must_use]
 pub fn score<'a>() -> Score<'a> {
     Score { factors: Vec::new(), broken_guard: None, bad: -1, good: 1 }
 }
 
 impl<'a> Score<'a> {
     /// Adds `points`, which may be negative, if the factor is `present`.
-    #[must_use]
     pub fn factor(mut self, name: &'a str, present: bool, points: i32) -> Self {
         self.factors.push(Factor {
             name,
@@ -60,7 +59,6 @@ impl<'a> Score<'a> {
     }
 
     /// Adds `points` if the last factor was missing.
-    #[must_use]
     pub fn otherwise(mut self, points: i32) -> Self {
         if let Some(missing) = self.factors.last_mut().filter(|factor| !factor.present) {
             missing.points = points;
@@ -69,7 +67,6 @@ impl<'a> Score<'a> {
     }
 
     /// If the factor is `present`, the score is `points`, whatever the others say. The first wins.
-    #[must_use]
     pub fn overriding(mut self, name: &'a str, present: bool, points: i32) -> Self {
         self.factors.push(Factor {
             name,
@@ -82,7 +79,6 @@ impl<'a> Score<'a> {
 
     /// An assumption that the factors rest on. If it does not hold the score means nothing, and
     /// the check fails with the guard's name as its key.
-    #[must_use]
     pub fn guard(mut self, name: &'a str, holds: bool) -> Self {
         self.broken_guard = self.broken_guard.or((!holds).then_some(name));
         self
@@ -93,7 +89,6 @@ impl<'a> Score<'a> {
     /// # Panics
     ///
     /// Unless `bad` is less than `good`.
-    #[must_use]
     #[track_caller]
     pub fn thresholds(self, bad: i32, good: i32) -> Self {
         assert!(bad < good, "the threshold for bad, {bad}, must be below that for good, {good}");

@@ -118,6 +118,7 @@ pub fn state_machine<E: Debug, S: Debug>(
 
 /// The judgement of [`state_machine`].
 #[derive(Debug)]
+#[must_use = "a judgement does nothing until it is given to `check!`"]
 pub struct Machine<'a, E, S> {
     events: &'a [E],
     state: S,
@@ -127,7 +128,6 @@ pub struct Machine<'a, E, S> {
 
 impl<E, S> Machine<'_, E, S> {
     /// Also judges that the log ends in a state that `accepts`.
-    #[must_use]
     pub fn ends_in(self, accepts: impl FnOnce(&S) -> bool) -> Self {
         Self { may_end: accepts(&self.state), ..self }
     }
@@ -172,6 +172,7 @@ pub fn eventually<E: Debug, P: Picked>(
 
 /// The judgement of [`eventually`].
 #[derive(Debug)]
+#[must_use = "a judgement does nothing until it is given to `check!`"]
 pub struct Eventually<'a, E> {
     events: &'a [E],
     /// Each trigger, with its first response.
@@ -185,7 +186,6 @@ pub struct Eventually<'a, E> {
 impl<E> Eventually<'_, E> {
     /// The response must be among the next `steps` events. If the log ends sooner, the verdict is
     /// unknown.
-    #[must_use]
     pub fn within_steps(mut self, steps: usize) -> Self {
         let longest =
             self.spans.iter().filter_map(|(asked, answered)| Some((*answered)? - asked)).max();
@@ -198,7 +198,6 @@ impl<E> Eventually<'_, E> {
 
     /// The response must come within `span` of the trigger, by the events' own `time`. If the log
     /// ends sooner, the verdict is unknown.
-    #[must_use]
     pub fn within_time<T, Span>(self, span: Span, time: impl Fn(&E) -> T) -> Self
     where
         T: PartialOrd + Sub<Output = Span>,

@@ -14,13 +14,13 @@
 
 use std::fmt::Write as _;
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
+use std::process::{Child, ChildStdout, Command, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Mutex, PoisonError};
 use std::thread;
 use std::time::Duration;
 
-use crate::warn;
+use crate::{engine, warn};
 
 /// The further time that a program has for its first answer.
 const START_UP: Duration = Duration::from_secs(2);
@@ -28,6 +28,8 @@ const START_UP: Duration = Duration::from_secs(2);
 const TRIES: u32 = 20;
 /// The longest answer.
 const MAX_LINE: u64 = 64 << 20;
+
+const EXTRA_LINE: &str = "answered with more than one line";
 
 /// An outside program. Keep it in a `static`.
 #[derive(Debug)]
@@ -43,13 +45,15 @@ struct State {
     running: Option<Running>,
     /// `None` once it has answered.
     tries_left: Option<u32>,
+    /// The run in which it last failed. Waiting for it again there could pass the run's own timeout.
+    failed_in: Option<u32>,
 }
 
 impl Program {
     /// It is started by the first question, in the folder where the command was typed. For a file
     /// in the fuzz package, write `concat!(env!("CARGO_MANIFEST_DIR"), "/reference.py")`.
     pub const fn new(command: &'static str, arguments: &'static [&'static str]) -> Self {
-        let state = Mutex::new(State { running: None, tries_left: Some(TRIES) });
+        let state = Mutex::new(State { running: None, tries_left: Some(TRIES), failed_in: None });
         Self { command, arguments, timeout: Duration::from_secs(1), state }
     }
 
@@ -64,7 +68,7 @@ impl Program {
     /// Sends one line, and returns the answer without its line ending.
     ///
     /// If the program hangs or dies, this warns and gives `None`, which `check!` takes as unknown.
-    /// The next question starts it again.
+    /// A question in the next run starts it again.
     pub fn ask(&self, line: &str) -> Option<String> {
         if line.contains(['\n', '\r']) {
             warn(&format!(
@@ -74,10 +78,12 @@ impl Program {
             return None;
         }
         let state = &mut *self.state.lock().unwrap_or_else(PoisonError::into_inner);
-        if state.tries_left == Some(0) {
+        let run = engine::run_number();
+        if state.tries_left == Some(0) || run.is_some() && state.failed_in == run {
             return None;
         }
         let answer = self.exchange(&mut state.running, format!("{line}\n"));
+        state.failed_in = run.filter(|_| answer.is_err());
         state.tries_left = state.tries_left.filter(|_| answer.is_err()).map(|tries| tries - 1);
         let consequence = if state.tries_left == Some(0) {
             "it is not asked again"
@@ -107,6 +113,10 @@ impl Program {
                 (started, self.timeout.saturating_add(START_UP))
             }
         };
+        // Every later answer would belong to an earlier question.
+        if let Ok(Ok(_)) = running.answers.try_recv() {
+            return Err(EXTRA_LINE.to_owned());
+        }
         let _ = running.questions.send(question);
         match running.answers.recv_timeout(timeout) {
             Ok(Ok(answer)) => {
@@ -143,13 +153,12 @@ impl Running {
         let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
         let ((mut stdin, stdout), stderr) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
         let ((questions, asked), (answered, answers)) =
-            (mpsc::channel::<String>(), mpsc::channel());
+            (mpsc::channel::<String>(), mpsc::sync_channel(1));
         let (ended, last_error) = mpsc::channel();
+        thread::spawn(move || asked.iter().try_for_each(|line| stdin.write_all(line.as_bytes())));
         thread::spawn(move || {
             let mut stdout = BufReader::new(stdout);
-            asked.iter().try_for_each(|question| {
-                answered.send(converse(&mut stdin, &mut stdout, &question))
-            })
+            while answered.send(read_answer(&mut stdout)).is_ok() {}
         });
         thread::spawn(move || {
             let lines = BufReader::new(stderr).split(b'\n').map_while(Result::ok);
@@ -175,18 +184,12 @@ impl Drop for Running {
     }
 }
 
-fn converse(
-    stdin: &mut ChildStdin,
-    stdout: &mut BufReader<ChildStdout>,
-    question: &str,
-) -> io::Result<String> {
-    stdin.write_all(question.as_bytes())?;
+fn read_answer(stdout: &mut BufReader<ChildStdout>) -> io::Result<String> {
     let mut line = Vec::new();
     stdout.take(MAX_LINE).read_until(b'\n', &mut line)?;
     let line = line.strip_suffix(b"\n").ok_or(io::ErrorKind::UnexpectedEof)?;
-    // Every later answer would belong to an earlier question.
     if !stdout.buffer().is_empty() {
-        return Err(io::Error::new(io::ErrorKind::InvalidData, "answered with more than one line"));
+        return Err(io::Error::new(io::ErrorKind::InvalidData, EXTRA_LINE));
     }
     Ok(String::from_utf8_lossy(line.strip_suffix(b"\r").unwrap_or(line)).into_owned())
 }

@@ -40,11 +40,9 @@ pub fn follow_up<I: Debug + ?Sized, O: Debug, J: Judgement>(
     holds: impl FnOnce(&O, &O) -> J,
 ) -> impl Judgement {
     let (first, second) = (subject(|| run(source)), subject(|| run(follow_up)));
-    let judgement = holds(&first, &second);
-    Explained(judgement.verdict(), move |evidence: &mut Evidence| {
-        evidence.value("source", source).value("follow-up", follow_up);
-        judgement.explain(evidence.compare(("source gave", &first), ("follow-up gave", &second)));
-    })
+    (holds(&first, &second).with("follow-up gave", second).with("source gave", first))
+        .with("follow-up", follow_up)
+        .with("source", source)
 }
 
 /// Judges that decoding an encoded value gives it back.

@@ -88,6 +88,7 @@ impl Tolerance {
 /// A [`Diff`] in which two floats are equal if any one tolerance allows it. NaN equals only NaN,
 /// and an infinity only itself. The search is steered towards larger errors.
 #[derive(Clone, Debug)]
+#[must_use = "a judgement does nothing until it is given to `check!`"]
 pub struct Near<T> {
     diff: Diff<T>,
     tolerance: Tolerance,
@@ -99,19 +100,16 @@ impl<T: Floats> Near<T> {
     }
 
     /// Allows a difference of up to `abs`.
-    #[must_use]
     pub fn abs(self, abs: f64) -> Self {
         Self { tolerance: Tolerance { abs, ..self.tolerance }, ..self }
     }
 
     /// Allows a difference of up to `rel` times the larger magnitude.
-    #[must_use]
     pub fn rel(self, rel: f64) -> Self {
         Self { tolerance: Tolerance { rel, ..self.tolerance }, ..self }
     }
 
     /// Allows floats that are up to `ulps` representable values apart.
-    #[must_use]
     pub fn ulps(self, ulps: u64) -> Self {
         Self { tolerance: Tolerance { ulps, ..self.tolerance }, ..self }
     }

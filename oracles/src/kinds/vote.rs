@@ -20,6 +20,7 @@ use crate::{Evidence, Judgement, Steering, Verdict};
 
 /// The judgement of [`vote`].
 #[derive(Clone, Debug)]
+#[must_use = "a judgement does nothing until it is given to `check!`"]
 pub struct Vote<'a, T> {
     answers: Vec<(&'a str, T)>,
     abstained: Vec<&'a str>,
@@ -38,7 +39,6 @@ pub fn vote<'a, T: PartialEq + Debug>(
 
 impl<'a, T: PartialEq + Debug> Vote<'a, T> {
     /// Leaves out each answer that `abstains`.
-    #[must_use]
     pub fn abstain_if(mut self, abstains: impl Fn(&T) -> bool) -> Self {
         self.answers.retain(|(name, answer)| {
             let abstains = abstains(answer);
@@ -50,7 +50,6 @@ impl<'a, T: PartialEq + Debug> Vote<'a, T> {
 
     /// Calls `arbiter` only if the answers disagree. Whoever differs from it is then an outlier,
     /// majority or not. If it gives `None`, the vote stands.
-    #[must_use]
     pub fn arbiter(mut self, arbiter: impl FnOnce() -> Option<T>) -> Self {
         if self.verdict() == Verdict::Fail {
             let _mute = Window::change(window::MUTED);

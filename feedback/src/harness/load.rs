@@ -1,0 +1,130 @@
+//! Loads a harness library, and connects it to the engine.
+
+use std::ffi::c_void;
+use std::path::{Path, PathBuf};
+use std::ptr;
+use std::sync::atomic::AtomicU32;
+
+use oraclefuzz::abi::{self, Descriptor, Site, SiteKind, mode};
+use oraclefuzz_trace::Image;
+
+use super::ledger::Ledger;
+use super::second_opinions::SecondOpinions;
+use super::{Harness, Loaded, SiteInfo, SiteRole};
+use crate::counts::{Counts, MAX_SITES};
+
+/// Why a harness library cannot be used.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum LoadError {
+    /// The system's loader refused it.
+    #[error("cannot load the harness library: {0}")]
+    Open(String),
+    /// It has no `target!`.
+    #[error("the harness does not use `oraclefuzz::target!`")]
+    NoTarget,
+    /// Its `oraclefuzz` is older than this engine's.
+    #[error(
+        "the harness's `oraclefuzz` library speaks interface {0} and this engine speaks {ours}; update the library",
+        ours = abi::VERSION
+    )]
+    TooOld(u32),
+    /// Its `oraclefuzz` is newer than this engine's.
+    #[error(
+        "the harness's `oraclefuzz` library speaks interface {0} and this engine speaks {ours}; update the engine",
+        ours = abi::VERSION
+    )]
+    TooNew(u32),
+    /// It has [`MAX_SITES`] or more.
+    #[error("the harness has {0} checks and assumptions, and it must have under {MAX_SITES}")]
+    TooManySites(usize),
+    /// Its file cannot be read, or has no coverage.
+    #[error(transparent)]
+    Image(#[from] oraclefuzz_trace::Error),
+}
+
+impl Harness {
+    /// Loads the library at `path`.
+    ///
+    /// # Safety
+    ///
+    /// This runs the library's code, and trusts it to be a harness. Load each library only once.
+    pub unsafe fn load(path: &Path) -> Result<Self, LoadError> {
+        // SAFETY: passed on to the caller.
+        unsafe { Self::load_counting(path, Counts::leak()) }
+    }
+
+    /// Loads the library at `path`, which will count its runs in `counts`.
+    ///
+    /// # Safety
+    ///
+    /// As for [`load`](Self::load).
+    pub unsafe fn load_counting(path: &Path, counts: &'static Counts) -> Result<Self, LoadError> {
+        // The loader would look for a bare file name among the system's libraries.
+        let path = Path::new(".").join(path);
+        // SAFETY: the caller vouches for the library, and it is never unloaded.
+        let (descriptor, image) = unsafe {
+            let descriptor = open(&path)?;
+            (descriptor, Image::new(&path, ptr::from_ref(descriptor).cast())?)
+        };
+        let package = PathBuf::from(&*descriptor.package.to_str());
+        let ledger = Ledger::leak(image, &path, package, counts)?;
+
+        unsafe extern "C" fn collect(sites: *mut c_void, site: &'static Site) {
+            // SAFETY: the context is the vector below, which nothing else uses meanwhile.
+            unsafe { &mut *sites.cast::<Vec<&'static Site>>() }.push(site);
+        }
+        let mut sites: Vec<&'static Site> = Vec::new();
+        (descriptor.attach)(ledger.engine(), collect, (&raw mut sites).cast());
+        if sites.len() >= MAX_SITES {
+            return Err(LoadError::TooManySites(sites.len()));
+        }
+        sites.sort_by_key(|site| (site.place.file.get(), site.place.line, site.place.column));
+        ledger.enrol(&sites);
+        let sites = sites.iter().map(|site| SiteInfo {
+            role: match site.kind {
+                SiteKind::Check | SiteKind::Precondition => SiteRole::Oracle,
+                SiteKind::Assume => SiteRole::Assumption,
+                SiteKind::Sometimes => SiteRole::Sometimes,
+                SiteKind::Unreachable => SiteRole::Unreachable,
+            },
+            name: site.name.to_str().into_owned(),
+            place: ledger.place(site.place),
+        });
+        let (mode, status) = (AtomicU32::new(mode::COUNT), AtomicU32::new(0));
+        let second_opinions = SecondOpinions::default();
+        let loaded = Loaded {
+            path,
+            descriptor,
+            sites: sites.collect(),
+            ledger,
+            mode,
+            status,
+            second_opinions,
+        };
+        Ok(Self(Box::leak(Box::new(loaded))))
+    }
+}
+
+/// # Safety
+///
+/// As for [`Harness::load`].
+unsafe fn open(path: &Path) -> Result<&'static Descriptor, LoadError> {
+    use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
+
+    // SAFETY: the caller vouches for the library's initialisers.
+    let library = unsafe { Library::open(Some(path), RTLD_NOW | RTLD_LOCAL) }.map_err(|error| {
+        let cause = std::error::Error::source(&error);
+        LoadError::Open(cause.map_or_else(|| error.to_string(), ToString::to_string))
+    })?;
+    let library = Box::leak(Box::new(library));
+    // SAFETY: `target!` gives the symbol this type.
+    let entry =
+        unsafe { library.get::<abi::Entry>(abi::ENTRY) }.map_err(|_| LoadError::NoTarget)?;
+    let descriptor = entry();
+    match descriptor.version {
+        abi::VERSION => Ok(descriptor),
+        theirs if theirs < abi::VERSION => Err(LoadError::TooOld(theirs)),
+        theirs => Err(LoadError::TooNew(theirs)),
+    }
+}
