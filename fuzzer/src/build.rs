@@ -58,11 +58,13 @@ pub struct Library {
     pub id: BuildId,
     /// What its code compares with where the engine cannot see.
     pub constants: Arc<[Vec<u8>]>,
+    /// Cargo's ids of its dependencies.
+    pub dependencies: Arc<BTreeSet<String>>,
     held: Arc<File>,
 }
 
 impl Library {
-    fn open(path: PathBuf, libraries: &[PathBuf]) -> Result<Self> {
+    fn open(path: PathBuf, libraries: &[PathBuf], dependencies: BTreeSet<String>) -> Result<Self> {
         let held =
             Arc::new(File::open(&path).with_context(|| format!("cannot open {}", path.display()))?);
         // Cargo names a dependency by its file in `deps`, and the harness by a link to its file there.
@@ -81,6 +83,7 @@ impl Library {
         Ok(Self {
             id: BuildId::of(&descriptor_path(&held))?,
             constants: constants.into_iter().collect(),
+            dependencies: dependencies.into(),
             path,
             held,
         })
@@ -127,7 +130,11 @@ pub fn build(target: &Target, setup: Setup) -> Result<Built> {
     let other = other.transpose()?;
     let sanitized = (setup.sanitizer != Sanitizer::None).then(|| {
         note(format_args!("Building with the {} sanitizer.", setup.sanitizer.name()));
-        let leaks = if setup.sanitizer == Sanitizer::Leak { " --cfg=oraclefuzz_leaks" } else { "" };
+        let leaks = match setup.sanitizer {
+            Sanitizer::Leak => " --cfg=oraclefuzz_leaks",
+            // So that a frequent fault does not cost a process each time, and hide a rare one.
+            _ => " -Zsanitizer-recover=address",
+        };
         let flags = format!(
             "{}{} {}{leaks}",
             wrapper::SANITIZER,
@@ -157,21 +164,24 @@ fn compile(target: &Target, package: &Path, compiler: &Compiler, flags: &str) ->
     let mut cargo =
         command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn().context("cannot run cargo")?;
 
-    let (mut built, mut libraries) = (None, Vec::new());
+    let (mut built, mut libraries, mut dependencies) = (None, Vec::new(), BTreeSet::new());
     for message in
         Message::parse_stream(BufReader::new(cargo.stdout.take().context("cargo has no stdout")?))
     {
         if let Ok(Message::CompilerArtifact(artifact)) = message {
+            if artifact.manifest_path != package.join("Cargo.toml") {
+                dependencies.insert(artifact.package_id.repr);
+            }
             built = artifact.executable.or(built);
             libraries.extend(artifact.filenames.into_iter().map(PathBuf::from));
         }
     }
     ensure!(
         cargo.wait()?.success(),
-        "the target {:?} does not compile; cargo's errors are above",
+        "the target {:?} does not compile, or its dependencies do not resolve; cargo's errors are above",
         target.name
     );
-    Library::open(built.context("cargo built no executable")?.into(), &libraries)
+    Library::open(built.context("cargo built no executable")?.into(), &libraries, dependencies)
 }
 
 struct Compiler {

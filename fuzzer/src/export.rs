@@ -49,6 +49,13 @@ pub fn export(
     let summary = store.map(Store::summary).transpose()?.unwrap_or_default();
     let mut replayer = Replayer::start(built)?;
     check_selection(selection, &findings, &replayer)?;
+    for finding in findings.iter().filter(|it| selection.finding.contains(&it.id.to_string())) {
+        if let Some([flag, value]) =
+            finding.needs.as_ref().filter(|_| !finding.is_checked_by(&built.setup))
+        {
+            bail!("the finding {} is met only with {flag} {value}; add that", finding.id);
+        }
+    }
     // Until `run` has seen this build, findings stand on the lines of the last one.
     let is = if summary.build.as_ref() == Some(&built.library.id) {
         Failure::is

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use anyhow::{Context, Result, bail, ensure};
-use cargo_metadata::TargetKind;
+use cargo_metadata::{Package, TargetKind};
 use toml_edit::{ArrayOfTables, DocumentMut, InlineTable, Item, Table, value};
 
 use crate::library_copy;
@@ -59,21 +59,30 @@ pub fn init(folder: Option<&Path>, target: &str) -> Result<PathBuf> {
             show_path(taken)
         );
     }
-    let (_, package) = read_package(root)?;
+    let (metadata, package) = read_package(root)?;
     fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
     let folder = folder.canonicalize()?;
 
     let mut manifest: DocumentMut = MANIFEST.parse()?;
     let is_library = |kind: &TargetKind| matches!(kind, TargetKind::Lib | TargetKind::RLib);
+    let has_library = |it: &Package| it.targets.iter().flat_map(|it| &it.kind).any(is_library);
     match package {
-        Some(package) if package.targets.iter().flat_map(|it| &it.kind).any(is_library) => {
+        Some(package) if has_library(&package) => {
             manifest["package"]["name"] = value(format!("{}-fuzz", package.name));
             manifest["dependencies"][package.name.as_str()] =
                 path_dependency(&relative(root, &folder));
         }
-        _ => warn(
-            "there is no library crate here; add the crate to fuzz to the new package's [dependencies]",
-        ),
+        _ => {
+            let libraries = metadata.packages.iter().filter(|it| has_library(it));
+            let lines = libraries.filter_map(|it| {
+                let path = relative(it.manifest_path.parent()?.as_std_path(), &folder);
+                Some(format!("\n{} = {}", it.name, path_dependency(&path)))
+            });
+            warn(format_args!(
+                "this folder has no library crate; add the one to fuzz to the new package's [dependencies]{}",
+                lines.collect::<String>()
+            ));
+        }
     }
     if !folder.join(".gitignore").exists() {
         write(&folder.join(".gitignore"), IGNORED)?;

@@ -102,6 +102,8 @@ impl Store {
         }
         let mut store = Self::connect(folder)?;
         if store.is_blank()? {
+            // A package that `init` did not make has no rule for it.
+            write_input(&folder.join(".gitignore"), b"*\n", false)?;
             let header =
                 format!("PRAGMA application_id = {MAGIC}; PRAGMA user_version = {VERSION};");
             store.write(|store| Ok(store.database.execute_batch(&(header + SCHEMA))?))?;

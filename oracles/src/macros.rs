@@ -96,12 +96,12 @@ macro_rules! check_eq {
 
 /// Rejects the input and returns, unless the condition holds.
 ///
-/// The run is labelled `unknown`, unless a check has failed already.
+/// The run is labelled `unknown`, unless a check has failed already. A literal reason may follow.
 #[macro_export]
 macro_rules! assume {
-    ($condition:expr $(,)?) => {{
+    ($condition:expr $(, $reason:literal)? $(,)?) => {{
         let _pause = $crate::__private::Pause::begin();
-        if !$crate::__site!(Assume, ::core::stringify!($condition)).assume($condition) {
+        if !$crate::__site!(Assume, ::core::concat!(::core::stringify!($condition) $(, ", ", ::core::stringify!($reason))?)).assume($condition) {
             return;
         }
     }};

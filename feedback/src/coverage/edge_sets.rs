@@ -145,12 +145,12 @@ mod tests {
     #[test]
     fn every_edge_makes_another_pattern_and_no_count_does() {
         let (mut fastest, mut portable) = (EdgeSets::default(), EdgeSets::default());
+        let mut hashes = std::collections::HashSet::new();
+        assert!(fastest.insert(7) && !fastest.insert(7));
         for edge in 0..200 {
             let map = |count: u8| Vec::from_iter((0..200).map(|at| count * u8::from(at == edge)));
             let first = fastest.take(&map(1));
-            assert!(
-                first.has_new_edge && fastest.insert(first.hash) && !fastest.insert(first.hash)
-            );
+            assert!(first.has_new_edge && hashes.insert(first.hash), "{edge}");
             assert_eq!(fastest.take(&map(200)), EdgeSet { has_new_edge: false, ..first });
             assert_eq!(portable.take_by(&map(9), touched), first);
         }

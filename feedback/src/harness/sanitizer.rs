@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use ahash::AHashMap;
+use ahash::{AHashMap, AHashSet};
 use oraclefuzz::abi::{bump, mode};
 use oraclefuzz_trace::Symbols;
 use xxhash_rust::xxh3::xxh3_64;
@@ -35,6 +35,9 @@ const RAISE_STRIDE: u64 = 2048;
 const BATCH_INPUTS: usize = 256;
 const BATCH_BYTES: usize = 32 * 1024;
 const BATCH_AGE: Duration = Duration::from_millis(20);
+/// How long a server is kept after its first report. A new one can report that instruction again,
+/// which may be another fault: all bad calls of `memcpy` share one.
+const RENEWAL: Duration = Duration::from_millis(500);
 /// The most bad inputs remembered.
 const REMEMBERED: usize = 1 << 16;
 
@@ -45,6 +48,8 @@ pub struct Sanitizer {
     timeout: Duration,
     symbols: Symbols,
     server: Option<Server>,
+    /// When the server first made a report. It makes none twice from one instruction.
+    first_report: Option<Instant>,
     started: Instant,
     spent: Duration,
     share: f64,
@@ -53,8 +58,9 @@ pub struct Sanitizer {
     batch: Vec<Vec<u8>>,
     batch_bytes: usize,
     sent_at: Instant,
+    signatures: AHashSet<String>,
     /// By the input's hash.
-    reported: AHashMap<u64, FailureId>,
+    reported: AHashMap<u64, Vec<FailureId>>,
     /// The inputs of batches that got a report, which no observer has seen fail yet.
     pub(super) flagged: Vec<Vec<u8>>,
 }
@@ -67,6 +73,7 @@ impl Sanitizer {
             timeout,
             symbols: Symbols::load(program).map_err(io::Error::other)?,
             server: Some(Server::start(program)?),
+            first_report: None,
             started: Instant::now(),
             spent: Duration::ZERO,
             share: 0.0,
@@ -75,23 +82,25 @@ impl Sanitizer {
             batch: Vec::new(),
             batch_bytes: 0,
             sent_at: Instant::now(),
+            signatures: AHashSet::new(),
             reported: AHashMap::new(),
             flagged: Vec::new(),
         })
     }
 
-    /// The failure of the run that `ours` has just made, if it is sent at once and gets a report.
-    pub(super) fn judge(&mut self, ours: Harness, input: &[u8]) -> Option<FailureId> {
+    /// The failures of the run that `ours` has just made, if it is sent at once.
+    pub(super) fn judge(&mut self, ours: Harness, input: &[u8]) -> Vec<FailureId> {
         let mode = ours.0.mode.load(Relaxed);
         if mode & mode::EXPLAIN != 0 {
+            self.renew(Duration::ZERO);
             return self.timed(|it| it.send_one(ours, input));
         }
         // An input that is run again keeps its verdict, at no cost.
         let known = (!self.reported.is_empty())
-            .then(|| self.reported.get(&xxh3_64(input)).copied())
+            .then(|| self.reported.get(&xxh3_64(input)).cloned())
             .flatten();
         if known.is_some() || mode & mode::COUNT == 0 {
-            return known;
+            return known.unwrap_or_default();
         }
         // SAFETY: the counters can be read for as long as their library is loaded.
         let EdgeSet { hash: pattern, has_new_edge, has_rare_edge } =
@@ -118,7 +127,7 @@ impl Sanitizer {
                 (is_full || it.sent_at.elapsed() > BATCH_AGE).then(|| it.send_batch(ours))
             });
         }
-        None
+        Vec::new()
     }
 
     fn timed<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
@@ -133,36 +142,66 @@ impl Sanitizer {
     fn send_batch(&mut self, ours: Harness) {
         let batch = std::mem::take(&mut self.batch);
         (self.batch_bytes, self.sent_at) = (0, Instant::now());
-        if batch.is_empty() || matches!(self.check(&batch), Ok(None)) {
+        if batch.is_empty() || self.check(&batch).is_ok_and(|failures| failures.is_empty()) {
             return bump(&ours.counts().sanitized, batch.len() as u64);
         }
-        // Each report costs a process, so the rest of the batch is let go.
-        let bad = batch.into_iter().find(|input| self.send_one(ours, input).is_some());
-        self.flagged.extend(bad);
+        // To learn which input it was, a server that has reported nothing gets them one by one.
+        self.renew(Duration::ZERO);
+        for input in batch {
+            if !self.send_one(ours, &input).is_empty() {
+                self.flagged.push(input);
+            }
+            if self.server.is_none() {
+                // Each further death would cost a process.
+                break;
+            }
+        }
     }
 
-    fn send_one(&mut self, ours: Harness, input: &[u8]) -> Option<FailureId> {
-        let (ledger, checked) = (ours.0.ledger, self.check(&[input]));
+    fn send_one(&mut self, ours: Harness, input: &[u8]) -> Vec<FailureId> {
+        let (ledger, mut checked) = (ours.0.ledger, self.check(&[input]));
+        // A server that has gone on after a report may mistake one fault for another, so a new one
+        // is named by a fresh server, if that sees any.
+        if checked.iter().flatten().any(|failure| !self.signatures.contains(&failure.signature())) {
+            self.renew(Duration::ZERO);
+            checked =
+                self.check(&[input]).ok().filter(|fresh| !fresh.is_empty()).map_or(checked, Ok);
+            self.signatures.extend(checked.iter().flatten().map(Failure::signature));
+        }
         bump(&ours.counts().sanitized, ledger.increment() * u64::from(checked.is_ok()));
-        let warn = |cause| {
+        let failures = checked.unwrap_or_else(|cause| {
             ledger
-                .notify(Notice::Warning(&format!("the sanitizer build skipped an input: {cause}")))
-        };
-        let id = ledger.raise(checked.map_err(warn).ok()??, |_| {});
+                .notify(Notice::Warning(&format!("the sanitizer build skipped an input: {cause}")));
+            Vec::new()
+        });
+        let mut ids: Vec<FailureId> =
+            failures.into_iter().map(|it| ledger.raise(it, |_| {})).collect();
+        ids.sort_unstable_by_key(|id| id.0);
+        ids.dedup();
         if self.reported.len() >= REMEMBERED {
             self.reported.clear();
         }
-        self.reported.insert(xxh3_64(input), id);
-        Some(id)
+        self.reported.extend((!ids.is_empty()).then(|| (xxh3_64(input), ids.clone())));
+        ids
     }
 
-    fn check(&mut self, inputs: &[impl AsRef<[u8]>]) -> io::Result<Option<Failure>> {
+    /// Ends the server if its first report is at least `age` old.
+    fn renew(&mut self, age: Duration) {
+        if self.first_report.take_if(|first| first.elapsed() >= age).is_some() {
+            self.server = None;
+        }
+    }
+
+    fn check(&mut self, inputs: &[impl AsRef<[u8]>]) -> io::Result<Vec<Failure>> {
+        self.renew(RENEWAL);
         let mut server = self.server.take().map_or_else(|| Server::start(&self.program), Ok)?;
-        let Some(log) = server.run(inputs, self.timeout)? else {
-            self.server = Some(server);
-            return Ok(None);
-        };
-        let failure = sanitizer_report::parse(&log, &self.symbols);
-        failure.map(Some).ok_or_else(|| io::Error::other("it died without a report"))
+        let (log, lives) = server.run(inputs, self.timeout)?;
+        let failures = sanitizer_report::parse(&log, &self.symbols);
+        if !lives && failures.is_empty() {
+            return Err(io::Error::other("it died without a report"));
+        }
+        let first = self.first_report.or((!failures.is_empty()).then(Instant::now));
+        (self.server, self.first_report) = (lives.then_some(server), first.filter(|_| lives));
+        Ok(failures)
     }
 }

@@ -8,20 +8,23 @@ use crate::failure::{Failure, Kind, Place};
 const STACKS: usize = 3;
 const FRAMES: usize = 6;
 
-/// The failure that `log` reports, known by its kind and its first frame outside std.
-pub(super) fn parse(log: &str, symbols: &Symbols) -> Option<Failure> {
-    // The report has addresses of instructions, where `blame` takes those just past them.
+/// The failures that `log` reports, each known by its kind and its first frame outside std.
+pub(super) fn parse(log: &str, symbols: &Symbols) -> Vec<Failure> {
+    // A report has addresses of instructions, where `blame` takes those just past them.
     parse_with(log, |offset| {
         symbols.blame(offset + 1).filter(|at| !at.file.contains("compiler-rt"))
     })
 }
 
-fn parse_with(log: &str, blame: impl Fn(u32) -> Option<Location>) -> Option<Failure> {
-    let start = ["ERROR: AddressSanitizer: ", "ERROR: LeakSanitizer: "]
-        .iter()
-        .filter_map(|it| log.rfind(it))
-        .max()?;
-    let (report, summary) = log[start..].split_once("SUMMARY: ")?;
+fn parse_with(log: &str, blame: impl Fn(u32) -> Option<Location>) -> Vec<Failure> {
+    let starts = ["ERROR: AddressSanitizer: ", "ERROR: LeakSanitizer: "]
+        .into_iter()
+        .flat_map(|it| log.match_indices(it));
+    starts.filter_map(|(start, _)| parse_one(&log[start..], &blame)).collect()
+}
+
+fn parse_one(log: &str, blame: impl Fn(u32) -> Option<Location>) -> Option<Failure> {
+    let (report, summary) = log.split_once("SUMMARY: ")?;
     let is_leak = report.starts_with("ERROR: LeakSanitizer: detected memory leaks");
     let key = if is_leak { "leak" } else { summary.split_whitespace().nth(1)? };
 
@@ -57,8 +60,9 @@ fn offset(frame: &str) -> Option<u32> {
     u32::from_str_radix(rest.split(')').next()?, 16).ok().filter(|_| !in_library)
 }
 
-/// Addresses mean nothing to a reader, and would make two reports of one fault differ.
+/// Addresses and process ids mean nothing to a reader, and would make two reports of one fault differ.
 fn without_addresses(line: &str) -> String {
+    let line = line.rsplit_once("==").map_or(line, |(_, rest)| rest);
     let words = line.split(' ').filter(|word| !word.starts_with("[0x"));
     let words: Vec<&str> =
         words.map(|word| if word.starts_with("0x") { "the address" } else { word }).collect();
@@ -79,7 +83,7 @@ mod tests {
         let blame = |line: u32| {
             (line != 0x10).then(|| Location { file: "f.rs".into(), line, function: "f".into() })
         };
-        let failure = parse_with(log, blame).unwrap();
+        let failure = parse_with(log, blame).remove(0);
         assert_eq!(
             (failure.key.as_str(), failure.place.unwrap().line),
             ("heap-use-after-free", 0x30)
@@ -88,6 +92,6 @@ mod tests {
             failure.evidence[0].1,
             "READ of size 1 at the address thread T0\n  f at f.rs:48"
         );
-        assert_eq!(parse_with("thread 'main' panicked", blame), None);
+        assert_eq!(parse_with("thread 'main' panicked", blame), []);
     }
 }

@@ -1,5 +1,6 @@
-//! The process of a sanitizer build, which serves inputs until one gets a report.
+//! The process of a sanitizer build, which serves inputs.
 
+use std::borrow::Cow;
 use std::env;
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::AsRawFd;
@@ -14,7 +15,7 @@ use oraclefuzz::abi::{MORE, SERVE};
 const LOG_LIMIT: usize = 256 * 1024;
 
 /// The engine finds the lines itself. A huge allocation is not the sanitizer's business.
-const OPTIONS: &str = "symbolize=0:allocator_may_return_null=1:detect_odr_violation=0:color=never:\
+const OPTIONS: &str = "symbolize=0:halt_on_error=0:print_legend=0:dump_registers=0:allocator_may_return_null=1:detect_odr_violation=0:color=never:\
                        leak_check_at_exit=0:quarantine_size_mb=16:malloc_context_size=16:max_leaks=1";
 
 #[derive(Debug)]
@@ -58,12 +59,12 @@ impl Server {
         Ok(server)
     }
 
-    /// Runs `inputs` in turn. If it dies of one, returns the end of what it printed.
+    /// Runs `inputs` in turn. Returns the end of what it printed, and whether it still lives.
     pub fn run(
         &mut self,
         inputs: &[impl AsRef<[u8]>],
         timeout: Duration,
-    ) -> io::Result<Option<String>> {
+    ) -> io::Result<(Cow<'_, str>, bool)> {
         let mut request = Vec::new();
         for (left, input) in (0..inputs.len()).rev().zip(inputs) {
             request.extend(
@@ -73,7 +74,8 @@ impl Server {
         }
         self.log.clear();
         self.requests.write_all(&request)?;
-        Ok((!self.wait(timeout)?).then(|| String::from_utf8_lossy(&self.log).into_owned()))
+        let lives = self.wait(timeout)?;
+        Ok((String::from_utf8_lossy(&self.log), lives))
     }
 
     /// Waits for its reply, and returns whether that came before its death.

@@ -67,7 +67,7 @@ impl SecondOpinions {
         }
         let State { input, versions, sanitizer } = &mut *self.state();
         // A clean run is no pass: it shows that the memory is sound, not that the answer is right.
-        failed.extend(sanitizer.as_mut().and_then(|sanitizer| sanitizer.judge(ours, input)));
+        sanitizer.iter_mut().for_each(|sanitizer| failed.extend(sanitizer.judge(ours, input)));
         let agrees =
             versions.as_mut().is_some_and(|versions| versions.judge(ours, status, input, failed));
         if agrees { status::JUDGED } else { 0 }

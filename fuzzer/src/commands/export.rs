@@ -40,6 +40,9 @@ pub fn export(target: &Target, options: &cli::Export) -> Result<Answer> {
         [manifest.counts.pass, manifest.counts.fail, manifest.counts.unknown].map(count);
     let (rows, folder) = (counted(manifest.rows, "trace"), show_path(&options.out));
     say(format_args!("Wrote {rows} to {folder}: {pass} pass, {fail} fail, {unknown} unknown."));
+    if manifest.rows == 0 {
+        warn("no row matches the selection");
+    }
     if manifest.truncated > 0 {
         warn(format_args!(
             "{} of them are truncated; --max-edges sets that limit",

@@ -65,6 +65,9 @@ pub fn run(target: &Target, options: &cli::Run) -> Result<Answer> {
         let (time, replay) = (seconds(time.as_secs_f64()), target.command("replay", &[path]));
         format!("an input had been running for {time} when the campaign stopped, and may hang; to see: {replay}")
     }));
+    if built.other.as_ref().is_some_and(|other| other.dependencies == built.library.dependencies) {
+        doubts.push("--against names the version that the harness has already".to_owned());
+    }
     doubts.extend(ending.warnings.iter().cloned());
     conclude(target, &built.setup, &ending, &doubts);
     let sanitizer = (built.setup.sanitizer != Sanitizer::None).then(|| {
@@ -172,8 +175,10 @@ fn conclude(target: &Target, setup: &Setup, ending: &Ending, doubts: &[String]) 
         say(format_args!("Finding {} was not checked in this run: it needs {flags}.", finding.id));
     }
     doubts.iter().for_each(warn);
-    let (runs, found) =
-        (counted(status.executions, "run"), counted(findings.len() as u64, "finding"));
+    let (runs, found) = (
+        counted(status.executions, "run"),
+        counted(findings.iter().filter(|it| it.is_checked_by(setup)).count() as u64, "finding"),
+    );
     if ending.failing {
         say(format_args!(
             "{BAD}{found}{BAD:#} after {runs}. To see more: {}",

@@ -67,7 +67,7 @@ fn an_outside_program_that_dies_or_hangs_gives_unknown_and_a_warning() {
 
 #[test]
 fn metamorphic_relations() {
-    let findings = solve("relations", "--runs 100000");
+    let findings = solve("relations", "--runs 500000");
     assert_eq!(
         each(&findings, "oracle"),
         ["deterministic", "idempotent", "ignores case", "round trip"]

@@ -40,6 +40,17 @@ fn by_default_it_sees_a_share_with_every_new_edge_and_says_which() {
 }
 
 #[test]
+fn a_frequent_report_hides_no_other() {
+    let findings = solve("two_overreads", "--runs 30000 --sanitizer address --sanitize-all");
+    assert_eq!(each(&findings, "function"), ["two_overreads::common", "two_overreads::rare"]);
+    // 83 times 37 ends in 255.
+    let campaign = puzzle("two_overreads");
+    campaign.write("both", [1, 83]);
+    let runs = campaign.json("replay both both --sanitizer address", 1)["runs"].clone();
+    assert!(list(&runs).iter().all(|run| list(&run["failures"]).len() == 2), "{runs:#}");
+}
+
+#[test]
 fn a_leak_is_found_and_a_cache_is_not() {
     let findings = solve("leak", "--runs 3000 --sanitizer leak");
     assert_eq!((each(&findings, "key"), &findings[0]["flaky"]), (vec!["leak"], &json!(false)));

@@ -28,7 +28,9 @@ fn humantime_2_1_and_2_3_differ_on_zero() {
     assert_eq!((labels, files()), (vec![json!("fail"), json!("pass")], before));
 
     Campaign::new(package.clone(), "duration")
-        .json("run --seed 1 --runs 100000 --against humantime@2.1.0", 0);
+        .call("run --seed 1 --runs 100000 --against humantime@2.1.0")
+        .exits(0)
+        .says("has already");
     for (against, cause) in [
         ("humantime@99.0.0", "99.0.0"),
         ("nothing@1.0.0", "does not depend on"),

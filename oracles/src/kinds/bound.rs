@@ -10,7 +10,7 @@
 //! ```
 
 use std::fmt::Debug;
-use std::ops::RangeInclusive;
+use std::ops::{self, RangeBounds};
 use std::time::Duration;
 
 use crate::{Evidence, Judgement, Steering, Verdict};
@@ -62,8 +62,13 @@ pub fn at_least<N: Number>(value: N, limit: N) -> Bound<N> {
 }
 
 /// `range.contains(&value)`.
-pub fn within<N: Number>(value: N, range: RangeInclusive<N>) -> Bound<N> {
-    Bound { value, least: Some(*range.start()), most: Some(*range.end()), not: None }
+pub fn within<N: Number>(value: N, range: impl RangeBounds<N>) -> Bound<N> {
+    let ends = [range.start_bound().cloned(), range.end_bound().cloned()];
+    let [least, most] = ends.map(|end| match end {
+        ops::Bound::Included(limit) | ops::Bound::Excluded(limit) => Some(limit),
+        ops::Bound::Unbounded => None,
+    });
+    Bound { value, least, most, not: ends.contains(&ops::Bound::Excluded(value)).then_some(value) }
 }
 
 /// `value != forbidden`.
@@ -111,6 +116,10 @@ mod tests {
             assert_eq!(bound.verdict(), Verdict::Pass);
         }
         assert_eq!(told(within(f64::NAN, 0.0..=1.0)), "value: NaN; at least: 0.0; at most: 1.0");
+        assert_eq!(
+            [0, 9, 10].map(|it| within(it, 0..10).verdict()),
+            [Verdict::Pass, Verdict::Pass, Verdict::Fail]
+        );
         assert_eq!(told(not_equal(3, 3)), "value: 3; must not be: 3");
     }
 

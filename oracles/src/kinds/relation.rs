@@ -33,10 +33,10 @@ impl<F: Fn(&mut Evidence)> Judgement for Explained<F> {
 }
 
 /// Runs `run` on an input and on a follow-up made from it, and judges the two results by `holds`.
-pub fn follow_up<I: Debug + ?Sized, O: Debug, J: Judgement>(
-    source: &I,
-    follow_up: &I,
-    mut run: impl FnMut(&I) -> O,
+pub fn follow_up<'a, I: Debug + ?Sized, O: Debug, J: Judgement>(
+    source: &'a I,
+    follow_up: &'a I,
+    mut run: impl FnMut(&'a I) -> O,
     holds: impl FnOnce(&O, &O) -> J,
 ) -> impl Judgement {
     let (first, second) = (subject(|| run(source)), subject(|| run(follow_up)));
@@ -45,25 +45,44 @@ pub fn follow_up<I: Debug + ?Sized, O: Debug, J: Judgement>(
         .with("source", source)
 }
 
-/// Judges that decoding an encoded value gives it back.
-pub fn round_trip<T: PartialEq + Debug, Encoded: Debug, E: Debug>(
-    value: &T,
-    encode: impl FnOnce(&T) -> Encoded,
-    decode: impl FnOnce(&Encoded) -> Result<T, E>,
+/// What a decoder returns: a `Result` or an `Option`. One that cannot fail wraps its value in `Some`.
+pub trait Decoded<T>: Debug {
+    /// The value, if there is one.
+    fn value(&self) -> Option<&T>;
+}
+
+impl<T: Debug> Decoded<T> for Option<T> {
+    fn value(&self) -> Option<&T> {
+        self.as_ref()
+    }
+}
+
+impl<T: Debug, E: Debug> Decoded<T> for Result<T, E> {
+    fn value(&self) -> Option<&T> {
+        self.as_ref().ok()
+    }
+}
+
+/// Judges that decoding an encoded value gives it back. The value's type is the decoder's, so for
+/// text take a `String` and not a `str`.
+pub fn round_trip<'a, T: PartialEq + Debug, Encoded: Debug, D: Decoded<T>>(
+    value: &'a T,
+    encode: impl FnOnce(&'a T) -> Encoded,
+    decode: impl FnOnce(&Encoded) -> D,
 ) -> impl Judgement {
     let encoded = subject(|| encode(value));
     let decoded = subject(|| decode(&encoded));
-    let holds = decoded.as_ref().is_ok_and(|decoded| same(value, decoded));
+    let holds = decoded.value().is_some_and(|decoded| same(value, decoded));
     Explained(holds.into(), move |evidence: &mut Evidence| {
         evidence.value("encoded", &encoded);
-        match &decoded {
-            Ok(decoded) => evidence.compare(("original", value), ("decoded", decoded)),
-            Err(error) => evidence.value("original", value).value("error", error),
+        match decoded.value() {
+            Some(decoded) => evidence.compare(("original", value), ("decoded", decoded)),
+            None => evidence.value("original", value).value("decoded", &decoded),
         };
     })
 }
 
-/// Judges that applying `run` to its own result changes nothing.
+/// Judges that applying `run` to its own result changes nothing. That result must be owned.
 pub fn idempotent<I: ?Sized, O: Borrow<I> + PartialEq + Debug>(
     input: &I,
     mut run: impl FnMut(&I) -> O,
@@ -92,17 +111,18 @@ mod tests {
     #[test]
     fn each_relation_shows_its_follow_up() {
         let shorter = follow_up("ab", "b", str::len, |a, b| b >= a);
+        assert_eq!(follow_up(" a", "a ", str::trim, |a, b| a == b).verdict(), Verdict::Pass);
         assert_eq!(
             told(shorter),
             r#"source: "ab"; follow-up: "b"; source gave: 2; follow-up gave: 1"#
         );
         assert_eq!(
-            told(round_trip(&-3_i8, |n| n.abs(), |n| Ok::<_, ()>(*n))),
+            told(round_trip(&-3_i8, |n| n.abs(), |n| Some(*n))),
             "encoded: 3; original: -3; decoded: 3"
         );
         assert_eq!(
             told(round_trip(&1, |_| (), |()| Err("no"))),
-            r#"encoded: (); original: 1; error: "no""#
+            r#"encoded: (); original: 1; decoded: Err("no")"#
         );
         assert_eq!(told(idempotent(&8, |n| n / 2)), "once: 4; twice: 2");
         let mut counter = 0..;

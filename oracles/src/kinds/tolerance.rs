@@ -114,6 +114,11 @@ impl<T: Floats> Near<T> {
         Self { tolerance: Tolerance { ulps, ..self.tolerance }, ..self }
     }
 
+    /// See [`Diff::abstain_if`].
+    pub fn abstain_if(self, abstains: impl Fn(&T) -> bool) -> Self {
+        Self { diff: self.diff.abstain_if(abstains), ..self }
+    }
+
     /// The least room of any pair, with its number and the pair. `None` if the shapes differ.
     fn worst(&self) -> Option<(f64, Option<(usize, Pair)>)> {
         let (mut worst, mut index) = ((f64::INFINITY, None), 0);

@@ -1,6 +1,7 @@
 //! Metamorphic relations.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use kinds::buggy;
 use oraclefuzz::relation::{deterministic, follow_up, idempotent, round_trip};
@@ -23,13 +24,12 @@ fn distinct_letters(text: &str) -> usize {
     text.chars().map(fold).collect::<BTreeSet<_>>().len()
 }
 
-/// The bug: the order is a hash set's.
+/// The bug: where it starts depends on how often it has been called.
 fn alphabet(text: &str) -> String {
-    if buggy() {
-        HashSet::<char>::from_iter(text.chars()).iter().collect()
-    } else {
-        BTreeSet::from_iter(text.chars()).iter().collect()
-    }
+    static CALLS: AtomicUsize = AtomicUsize::new(0);
+    let letters: Vec<char> = BTreeSet::from_iter(text.chars()).into_iter().collect();
+    let start = if buggy() { CALLS.fetch_add(1, Relaxed) } else { 0 };
+    letters.iter().cycle().skip(start % 2).take(letters.len()).collect()
 }
 
 target!(|text: String| {
