@@ -56,8 +56,14 @@ pub mod __private {
 
 use libafl_bolts::tuples::{Handle, MatchName, MatchNameRef};
 
+/// The one [`OracleObserver`]. Its name is a constant here, so the look-up compiles to nothing.
+#[inline(always)]
+fn oracles(observers: &impl MatchName) -> Result<&OracleObserver, libafl::Error> {
+    observer(observers, &Handle::new(std::borrow::Cow::Borrowed("oracles")))
+}
+
 /// The observer that `handle` names, or an error that says which one the executor lacks.
-#[inline]
+#[inline(always)]
 fn observer<'a, O>(
     observers: &'a impl MatchName,
     handle: &Handle<O>,

@@ -58,7 +58,6 @@ libafl_bolts::impl_serdeany!(KeptSamples);
 /// All other failing runs go on to the fuzzer's feedback, so the search continues behind a failure.
 /// Add a [`RevisitStage`](crate::RevisitStage) to give the solutions that chance too.
 pub struct OracleObjective<F: Footprint> {
-    oracles: Handle<OracleObserver>,
     footprint: Handle<F>,
     cap: usize,
     /// By failure id.
@@ -68,9 +67,9 @@ pub struct OracleObjective<F: Footprint> {
 
 impl<F: Footprint> OracleObjective<F> {
     /// Tells paths apart by `footprint`, and keeps up to 32 solutions for each failure.
-    pub fn new(oracles: &OracleObserver, footprint: &F) -> Self {
-        let (oracles, footprint) = (oracles.handle(), footprint.handle());
-        Self { oracles, footprint, cap: DEFAULT_CAP, seen: Vec::new(), hits: Vec::new() }
+    pub fn new(_oracles: &OracleObserver, footprint: &F) -> Self {
+        let footprint = footprint.handle();
+        Self { footprint, cap: DEFAULT_CAP, seen: Vec::new(), hits: Vec::new() }
     }
 
     /// Keeps up to `cap` solutions for each failure instead.
@@ -117,7 +116,7 @@ impl<EM, F: Footprint, I, OT: MatchName, S: HasMetadata> Feedback<EM, I, OT, S>
         _: &ExitKind,
     ) -> Result<bool, Error> {
         self.hits.clear();
-        let oracles = crate::observer(observers, &self.oracles)?;
+        let oracles = crate::oracles(observers)?;
         for &id in &oracles.outcome().failed {
             let index = id.0 as usize;
             if self.seen.len() <= index {

@@ -3,7 +3,6 @@
 use libafl::Error;
 use libafl::executors::ExitKind;
 use libafl::observers::Observer;
-use libafl_bolts::tuples::{Handle, Handled};
 use serde::{Deserialize, Serialize};
 
 use crate::harness::{Harness, Outcome};
@@ -30,10 +29,6 @@ impl OracleObserver {
     #[inline]
     pub fn outcome(&self) -> &Outcome {
         &self.outcome
-    }
-
-    pub(crate) fn only_handle() -> Handle<Self> {
-        Self { harness: None, outcome: Outcome::default() }.handle()
     }
 
     pub(crate) fn harness(&self) -> Option<Harness> {

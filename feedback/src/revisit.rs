@@ -12,7 +12,6 @@ use std::marker::PhantomData;
 use crate::coverage::Feature;
 use crate::harness::Harness;
 use crate::objective::FindingMetadata;
-use crate::oracle::OracleObserver;
 use crate::trace::TraceObserver;
 
 /// What the subject did for a solution.
@@ -73,8 +72,7 @@ where
         state: &mut S,
         manager: &mut EM,
     ) -> Result<(), Error> {
-        let harness =
-            crate::observer(&*executor.observers(), &OracleObserver::only_handle())?.harness();
+        let harness = crate::oracles(&*executor.observers())?.harness();
         while let Some(input) = harness.and_then(Harness::take_flagged) {
             fuzzer.evaluate_input(state, executor, manager, &input.into())?;
         }

@@ -6,7 +6,7 @@ use libafl::executors::ExitKind;
 use libafl::feedbacks::{Feedback, StateInitializer};
 use libafl::inputs::HasTargetBytes;
 use libafl::{Error, HasMetadata};
-use libafl_bolts::tuples::{Handle, Handled, MatchName};
+use libafl_bolts::tuples::MatchName;
 use oraclefuzz_trace::dataset::Sampling;
 use oraclefuzz_trace::{Label, PerLabel};
 use serde::{Deserialize, Serialize};
@@ -53,24 +53,23 @@ impl<S: HasMetadata> SampleSink<S> for InState {
 /// Draws the sample. It finds no run interesting, so join it to others with an eager `or`.
 #[derive(Debug)]
 pub struct SampleFeedback<K> {
-    oracles: Handle<OracleObserver>,
     drawn: PerLabel<Reservoir<()>>,
     sink: K,
 }
 
 impl SampleFeedback<InState> {
     /// Keeps the sample in the fuzzer's state, where [`write_dataset`](crate::write_dataset) looks.
-    pub fn new(oracles: &OracleObserver) -> Self {
-        Self { oracles: oracles.handle(), drawn: PerLabel::default(), sink: InState }
+    pub fn new(_oracles: &OracleObserver) -> Self {
+        Self { drawn: PerLabel::default(), sink: InState }
     }
 }
 
 impl<K> SampleFeedback<K> {
     /// Adds to a sample that is kept elsewhere, and whose reservoirs have these
     /// [`limit`](Reservoir::limit)s.
-    pub fn with_sink(oracles: &OracleObserver, limits: PerLabel<u64>, sink: K) -> Self {
+    pub fn with_sink(_oracles: &OracleObserver, limits: PerLabel<u64>, sink: K) -> Self {
         let drawn = PerLabel::from_fn(|label| Reservoir::below(limits[label]));
-        Self { oracles: oracles.handle(), drawn, sink }
+        Self { drawn, sink }
     }
 }
 
@@ -93,7 +92,7 @@ where
         observers: &OT,
         exit: &ExitKind,
     ) -> Result<bool, Error> {
-        let oracles = crate::observer(observers, &self.oracles)?;
+        let oracles = crate::oracles(observers)?;
         let (label, input) = (oracles.outcome().label, input.target_bytes());
         let ran_here = *exit == ExitKind::Ok && oracles.harness().is_some();
         if ran_here && self.drawn[label].offer(&input, |_| ()) {

@@ -6,7 +6,7 @@ use libafl::executors::ExitKind;
 use libafl::feedbacks::{Feedback, StateInitializer};
 use libafl::{Error, HasMetadata};
 use libafl_bolts::HasLen;
-use libafl_bolts::tuples::{Handle, Handled, MatchName};
+use libafl_bolts::tuples::MatchName;
 use oraclefuzz::abi::Hint;
 use serde::{Deserialize, Serialize};
 
@@ -49,7 +49,6 @@ struct Record {
 /// What it has seen is not part of the fuzzer's state: after a restart, run the corpus again.
 #[derive(Debug)]
 pub struct SteeringFeedback {
-    oracles: Handle<OracleObserver>,
     /// By goal.
     records: Vec<Record>,
     outcomes: AHashSet<(u32, u64)>,
@@ -64,7 +63,6 @@ impl SteeringFeedback {
         let harness = oracles.harness().inspect(|harness| harness.set_steering(true));
         let sites = harness.map_or(0, |harness| harness.sites().len());
         Self {
-            oracles: oracles.handle(),
             records: vec![Record { distance: f64::INFINITY, steps: 0 }; sites * LENGTHS],
             outcomes: AHashSet::new(),
             outcome_counts: vec![0; sites],
@@ -112,7 +110,7 @@ impl<EM, I: HasLen, OT: MatchName, S> Feedback<EM, I, OT, S> for SteeringFeedbac
     ) -> Result<bool, Error> {
         self.found.nearest.clear();
         self.found.new_outcome = false;
-        for &hinted in &crate::observer(observers, &self.oracles)?.outcome().hints {
+        for &hinted in &crate::oracles(observers)?.outcome().hints {
             self.follow(hinted, input.len());
         }
         Ok(self.found_any())

@@ -12,11 +12,11 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::{DirEntryExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::process::{self, Command, Stdio};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result, ensure};
 use cargo_metadata::Message;
-use oraclefuzz_trace::BuildId;
+use oraclefuzz_trace::{BuildId, Symbols};
 
 use crate::project::{Target, cargo};
 use crate::setup::{Sanitizer, Setup};
@@ -61,6 +61,7 @@ pub struct Library {
     /// Cargo's ids of its dependencies.
     pub dependencies: Arc<BTreeSet<String>>,
     held: Arc<File>,
+    symbols: Arc<Mutex<Option<Symbols>>>,
 }
 
 impl Library {
@@ -84,9 +85,17 @@ impl Library {
             id: BuildId::of(&descriptor_path(&held))?,
             constants: constants.into_iter().collect(),
             dependencies: dependencies.into(),
+            symbols: Arc::default(),
             path,
             held,
         })
+    }
+
+    /// Calls `read` with its debug information, which is parsed only once.
+    pub fn with_symbols<T>(&self, read: impl FnOnce(&Symbols) -> T) -> Result<T> {
+        let mut slot = self.symbols.lock().unwrap_or_else(PoisonError::into_inner);
+        let symbols = slot.take().map_or_else(|| Symbols::load(&self.held_path()), Ok)?;
+        Ok(read(slot.insert(symbols)))
     }
 
     /// A path to this very build for as long as the process lives, also if the user rebuilds.

@@ -60,7 +60,7 @@ impl Site {
     /// Records a judgement. Returns a failure only if its evidence is wanted.
     #[doc(hidden)]
     #[inline(always)]
-    pub fn judge<J: Judgement>(&'static self, judgement: &J, source: &str) -> Option<Failure> {
+    pub fn judge<J: Judgement>(&'static self, judgement: &J, source: &str) -> Option<Box<Failure>> {
         // Each arm is an edge, so the first time that an oracle gives a verdict is new coverage.
         // `black_box` keeps the condition's code from sinking out of the paused window.
         let verdict = black_box(judgement.verdict());
@@ -98,9 +98,9 @@ impl Site {
         bump(&self.tally().unknown, engine::increment());
     }
 
+    /// A check may fail in most runs, so this path is kept nearly as short as a pass.
     #[inline(never)]
-    fn fail(&'static self, judgement: &dyn Judgement, source: &str) -> Option<Failure> {
-        let _mute = Window::change(window::MUTED);
+    fn fail(&'static self, judgement: &dyn Judgement, source: &str) -> Option<Box<Failure>> {
         let key = judgement.key();
         if let Some(engine) = engine::running() {
             // An `assume!` in a helper or a closure returns only from that. The input is rejected
@@ -114,11 +114,18 @@ impl Site {
                 return None;
             }
         }
+        Some(self.explain(judgement, source, &key))
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn explain(&'static self, judgement: &dyn Judgement, source: &str, key: &str) -> Box<Failure> {
+        let _mute = Window::change(window::MUTED);
         let mut evidence = Evidence::default();
         // `stringify!` wraps long lines.
         let source = source.lines().map(str::trim).collect::<Vec<_>>().join(" ");
         judgement.explain(evidence.note("check", source));
-        Some(Failure { site: self, key: key.into_owned(), evidence, _mute })
+        Box::new(Failure { site: self, key: key.to_owned(), evidence, _mute })
     }
 
     /// Records an assumption, and returns whether it holds.

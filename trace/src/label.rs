@@ -73,11 +73,8 @@ impl<T> Index<Label> for PerLabel<T> {
 
     #[inline]
     fn index(&self, label: Label) -> &T {
-        match label {
-            Label::Pass => &self.pass,
-            Label::Fail => &self.fail,
-            Label::Unknown => &self.unknown,
-        }
+        // With no branch: a run's label cannot be predicted.
+        [&self.pass, &self.fail, &self.unknown][label as usize]
     }
 }
 

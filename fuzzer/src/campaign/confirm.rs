@@ -1,10 +1,11 @@
 //! Replays each new finding in fresh processes, beside the campaign and without holding it up.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use oraclefuzz_feedback::{Failure, Kind};
@@ -18,14 +19,22 @@ use crate::terminal::warn;
 
 /// Catches a finding that fails half of the time 31 times in 32. Each replay costs a process.
 const REPLAYS: u32 = 5;
-/// How long the end of a campaign waits for one finding's replays. The next `run` makes them up.
-const PATIENCE: Duration = Duration::from_millis(700);
+/// How long the end of a campaign waits for all the replays that are left, and for one that is
+/// bound to be slow. The next `run` makes up for those that are cut short.
+const PATIENCE: Duration = Duration::from_secs(3);
+const PATIENCE_IF_SLOW: Duration = Duration::from_millis(300);
 
 #[derive(Clone, Debug)]
 pub struct Request {
     pub finding: Index,
     pub failure: Failure,
     pub input: Vec<u8>,
+}
+
+impl Request {
+    fn is_slow(&self) -> bool {
+        matches!(self.failure.kind, Kind::Timeout | Kind::Memory)
+    }
 }
 
 #[derive(Debug)]
@@ -56,7 +65,8 @@ impl Confirmation {
 pub struct Confirmer {
     requests: Sender<Request>,
     confirmations: Receiver<Confirmation>,
-    pending: usize,
+    /// For each request that is not yet answered, whether it is slow.
+    pending: VecDeque<bool>,
     cancel: Arc<AtomicBool>,
 }
 
@@ -68,29 +78,39 @@ impl Confirmer {
         let (built, cancelled) = (built.clone(), cancel.clone());
         thread::spawn(move || {
             let start = || Replayer::cancellable(&built, cancelled.clone());
-            queue.iter().all(|request| done.send(confirm(request, start)).is_ok())
+            queue.iter().all(|request| {
+                cancelled.store(false, Relaxed);
+                done.send(confirm(request, start)).is_ok()
+            })
         });
-        Self { requests, confirmations, pending: 0, cancel }
+        Self { requests, confirmations, pending: VecDeque::new(), cancel }
     }
 
     pub fn request(&mut self, request: Request) {
-        self.pending += usize::from(self.requests.send(request).is_ok());
+        let is_slow = request.is_slow();
+        self.pending.extend(self.requests.send(request).ok().map(|()| is_slow));
     }
 
     /// A confirmation, if one is ready.
     pub fn next(&mut self) -> Option<Confirmation> {
-        self.confirmations.try_recv().ok().inspect(|_| self.pending -= 1)
+        self.confirmations.try_recv().ok().inspect(|_| _ = self.pending.pop_front())
     }
 
     /// Answers every request that is left, cutting the replays short if they are slow.
     pub fn finish(&mut self) -> Vec<Confirmation> {
-        let wait = |_| {
-            self.confirmations.recv_timeout(PATIENCE).ok().or_else(|| {
-                self.cancel.store(true, Relaxed);
-                self.confirmations.recv().ok()
-            })
+        let deadline = Instant::now() + PATIENCE;
+        let wait = |is_slow| {
+            let left = deadline.saturating_duration_since(Instant::now());
+            let mut patience = if is_slow { left.min(PATIENCE_IF_SLOW) } else { left };
+            loop {
+                match self.confirmations.recv_timeout(patience) {
+                    Err(RecvTimeoutError::Timeout) => self.cancel.store(true, Relaxed),
+                    answer => return answer.ok(),
+                }
+                patience = Duration::from_millis(10);
+            }
         };
-        (0..std::mem::take(&mut self.pending)).filter_map(wait).collect()
+        std::mem::take(&mut self.pending).into_iter().filter_map(wait).collect()
     }
 }
 
@@ -107,8 +127,7 @@ fn confirm(request: Request, start: impl Fn() -> Result<Replayer>) -> Confirmati
     };
     let mut replay_all = || {
         result.decoded = Some(start()?.describe(input)?);
-        let is_slow = matches!(failure.kind, Kind::Timeout | Kind::Memory);
-        for _ in 0..if is_slow { 1 } else { REPLAYS } {
+        for _ in 0..if result.request.is_slow() { 1 } else { REPLAYS } {
             let mut replayer = start()?;
             let run = replayer.run(input)?;
             result.replays += 1;

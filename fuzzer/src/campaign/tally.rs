@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::terminal::{count, show_path};
 
 /// The share of inputs from which rejecting them is "nearly everything".
-const NEARLY_ALL: f64 = 0.95;
+const NEARLY_ALL: f64 = 0.9;
 /// The share of judged runs under which that is a warning. It is far lower, because a harness that
 /// checks only what parses rightly judges few.
 const HARDLY_ANY: f64 = 0.001;

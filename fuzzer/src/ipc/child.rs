@@ -11,7 +11,6 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use oraclefuzz_feedback::{Failure, FailureId};
-use oraclefuzz_trace::Symbols;
 
 use super::fault::{Breach, Remains};
 use super::protocol::{self, Load, Order, Report};
@@ -315,7 +314,8 @@ impl Child {
                 .collect(),
             printed: &printed,
         };
-        let mut fault = remains.failure(&Symbols::load(&self.library.held_path())?, self.limits);
+        let mut fault =
+            self.library.with_symbols(|symbols| remains.failure(symbols, self.limits))?;
         if let Some(against) =
             self.against.as_ref().filter(|_| self.shared.counts.in_other_version.load(Relaxed))
         {
