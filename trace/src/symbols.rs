@@ -49,6 +49,16 @@ pub fn is_std(file: &str) -> bool {
         || file.contains("/lib/rustlib/src/rust/")
 }
 
+/// `target!` wraps the harness's closure in a function that is the library's and not its author's.
+fn as_written(function: &str) -> String {
+    const WRAPPER: &str = "::_::oraclefuzz_serve";
+    if function.ends_with(WRAPPER) {
+        "oraclefuzz::target!".to_owned()
+    } else {
+        function.replace(WRAPPER, "")
+    }
+}
+
 /// The debug information of one library. Addresses are return addresses, from its start.
 pub struct Symbols {
     loader: Loader,
@@ -73,8 +83,7 @@ impl Symbols {
             found.push(Location {
                 file: at.and_then(|at| at.file).unwrap_or_default().to_owned(),
                 line: at.and_then(|at| at.line).unwrap_or(0),
-                // `target!` wraps the harness's closure in items that its author never wrote.
-                function: function.unwrap_or_default().replace("::_::oraclefuzz_serve", ""),
+                function: as_written(&function.unwrap_or_default()),
             });
         }
         found
