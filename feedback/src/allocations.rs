@@ -1,17 +1,39 @@
-//! Counts the bytes that a harness library asks of `malloc`, whose calls it is linked to make here.
+//! Counts and limits what a harness library asks of `malloc`, whose calls it is linked to make here.
 
 use std::ffi::{c_int, c_void};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::ptr;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 static BYTES: AtomicU64 = AtomicU64::new(0);
+static LIMIT: AtomicUsize = AtomicUsize::new(usize::MAX);
+static ON_REFUSAL: OnceLock<Box<dyn Fn(usize) + Send + Sync>> = OnceLock::new();
 
-/// All that has been asked for so far. It wraps around, and racing threads may lose some.
+/// The bytes that harnesses have asked for so far. It wraps around, and racing threads may lose some.
+#[inline]
 pub fn bytes() -> u64 {
     BYTES.load(Relaxed)
 }
 
+/// Refuses any one allocation of over `limit` bytes, as a smaller machine would. Memory that is
+/// never touched shows in no other measure.
+///
+/// `on_refusal` is given the size, on the thread that asked. Only the first is kept.
+pub fn limit_allocations(limit: usize, on_refusal: impl Fn(usize) + Send + Sync + 'static) {
+    let _ = ON_REFUSAL.set(Box::new(on_refusal));
+    LIMIT.store(limit, Relaxed);
+}
+
+#[cold]
+fn refuse<T>(size: usize, refusal: T) -> T {
+    ON_REFUSAL.get().inspect(|tell| tell(size));
+    // SAFETY: this is the calling thread's own `errno`.
+    unsafe { *libc::__errno_location() = libc::ENOMEM };
+    refusal
+}
+
 macro_rules! counted {
-    ($($name:ident($($argument:ident: $type:ty),+) -> $result:ty, $size:expr;)+) => {$(
+    ($($name:ident($($argument:ident: $type:ty),+) -> $result:ty, $size:expr, $refusal:expr;)+) => {$(
         /// Counts, and calls libc's function of this name.
         ///
         /// # Safety
@@ -19,6 +41,9 @@ macro_rules! counted {
         /// As for that function.
         pub unsafe extern "C" fn $name($($argument: $type),+) -> $result {
             BYTES.store(bytes().wrapping_add($size as u64), Relaxed);
+            if $size > LIMIT.load(Relaxed) {
+                return refuse($size, $refusal);
+            }
             // SAFETY: passed on to the caller.
             unsafe { libc::$name($($argument),+) }
         }
@@ -26,8 +51,8 @@ macro_rules! counted {
 }
 
 counted! {
-    malloc(size: usize) -> *mut c_void, size;
-    calloc(count: usize, size: usize) -> *mut c_void, count.wrapping_mul(size);
-    realloc(old: *mut c_void, size: usize) -> *mut c_void, size;
-    posix_memalign(out: *mut *mut c_void, alignment: usize, size: usize) -> c_int, size;
+    malloc(size: usize) -> *mut c_void, size, ptr::null_mut();
+    calloc(count: usize, size: usize) -> *mut c_void, count.saturating_mul(size), ptr::null_mut();
+    realloc(old: *mut c_void, size: usize) -> *mut c_void, size, ptr::null_mut();
+    posix_memalign(out: *mut *mut c_void, alignment: usize, size: usize) -> c_int, size, libc::ENOMEM;
 }

@@ -80,6 +80,11 @@ impl CountersObserver {
         self.maps.iter_mut().for_each(|map| map.scanner.take(&mut map.pattern));
     }
 
+    /// Those of the last run, in order.
+    pub fn features(&self) -> Vec<Feature> {
+        SeenCounters(vec![[0; LINE]; self.lines()]).add(self).features
+    }
+
     /// Whether the last run had every one of `features`.
     pub fn covers(&self, features: &[Feature]) -> bool {
         features.iter().all(|feature| {

@@ -121,6 +121,14 @@ impl Failure {
     /// The key of all failures past that.
     pub const FURTHER_KEYS: &str = "(further keys)";
 
+    /// The key of a `memory` failure that built up over many runs.
+    pub const LEAK: &str = "leak";
+
+    /// Whether this is memory that built up over many runs, so that no one run shows it.
+    pub fn is_leak(&self) -> bool {
+        self.kind == Kind::Memory && self.key == Self::LEAK
+    }
+
     /// A failure that no named oracle reported.
     pub fn unnamed(kind: Kind, key: impl Into<String>, place: Option<Place>) -> Self {
         Self { kind, oracle: kind.name().to_owned(), key: key.into(), place, evidence: Vec::new() }
@@ -151,7 +159,10 @@ impl Failure {
 
     /// Whether `other` is this failure again, wherever either stands.
     pub fn is_like(&self, other: &Self) -> bool {
-        let same_key = self.key == other.key || self.key == Self::FURTHER_KEYS;
+        // Memory that keeps growing passes its limit, or is refused, whichever comes first.
+        let takes_any =
+            self.key == Self::FURTHER_KEYS || self.kind == Kind::Memory && self.key.is_empty();
+        let same_key = self.key == other.key || takes_any && !other.is_leak();
         let home = |failure: &Self| {
             let place = failure.place.as_ref().filter(|_| failure.kind.is_known_by_place());
             place.map(|at| (at.file.rsplit('/').next().map(str::to_owned), at.function.clone()))

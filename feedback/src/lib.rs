@@ -27,6 +27,7 @@ mod sample;
 mod steering;
 mod trace;
 
+pub use crate::allocations::{bytes as allocated_bytes, limit_allocations};
 pub use crate::comparisons::{ComparisonStage, CostMetadata};
 pub use crate::counts::{Counts, MAX_FAILURES, MAX_SITES};
 pub use crate::coverage::{CountersObserver, CoverageFeedback, CoverageMetadata, Feature};

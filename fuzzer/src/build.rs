@@ -18,8 +18,9 @@ use anyhow::{Context, Result, ensure};
 use cargo_metadata::Message;
 use oraclefuzz_trace::{BuildId, Symbols};
 
+use crate::formats::settings::Sanitizer;
 use crate::project::{Target, cargo};
-use crate::setup::{Sanitizer, Setup};
+use crate::setup::Setup;
 use crate::terminal::{note, warn};
 
 /// For every crate of the harness but the `oraclefuzz` library. They follow cargo's own flags and
@@ -129,23 +130,24 @@ pub fn build(target: &Target, setup: Setup) -> Result<Built> {
     } else {
         warn("this rustc cannot gate its coverage callbacks, so runs are slower; Rust 1.87 can");
     }
-    let library = compile(target, folder, &compiler, &flags.join(" "))?;
+    let flags = flags.join(" ");
+    let library = compile(target, folder, &compiler, &flags)?;
     let other = setup.against.as_ref().map(|against| {
         note(format_args!("Building against {}.", crate::terminal::escape(against)));
         let package = other_version::lay_out(&target.project, against);
-        (package.and_then(|package| compile(target, &package, &compiler, &flags.join(" "))))
+        (package.and_then(|package| compile(target, &package, &compiler, &flags)))
             .with_context(|| format!("cannot build against {against}"))
     });
     let other = other.transpose()?;
     let sanitized = (setup.sanitizer != Sanitizer::None).then(|| {
         note(format_args!("Building with the {} sanitizer.", setup.sanitizer.name()));
-        let leaks = match setup.sanitizer {
+        let own_flag = match setup.sanitizer {
             Sanitizer::Leak => " --cfg=oraclefuzz_leaks",
             // So that a frequent fault does not cost a process each time, and hide a rare one.
             _ => " -Zsanitizer-recover=address",
         };
         let flags = format!(
-            "{}{} {}{leaks}",
+            "{}{} {}{own_flag}",
             wrapper::SANITIZER,
             setup.sanitizer.name(),
             SANITIZING.join(" ")

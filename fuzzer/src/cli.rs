@@ -2,15 +2,13 @@
 
 use std::env;
 use std::path::PathBuf;
-use std::time::Duration;
 
-use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
+use clap::{Args, Parser, Subcommand, ValueEnum};
 use oraclefuzz_trace::dataset::Origin;
 use oraclefuzz_trace::{DEFAULT_MAX_EDGES, Label, Tape};
 use serde::Serialize;
 
-use crate::limits::{parse_duration, parse_max_len, parse_memory};
-use crate::setup::Sanitizer;
+use crate::formats::settings::{RunSettings, SetupSettings};
 
 /// A fuzzer for bugs that do not crash.
 #[derive(Debug, Parser)]
@@ -53,6 +51,9 @@ pub enum Command {
     Trace(Trace),
     /// Write a campaign's inputs as a dataset of labelled traces
     Export(Export),
+    /// Make the corpus smaller, keeping all that it covers
+    #[command(visible_aliases = ["minimize", "minimise"])]
+    Cmin(Cmin),
     /// Record the corpus's `output!` values in a file, or report how they have changed
     Snapshot(Snapshot),
 }
@@ -68,22 +69,17 @@ pub struct Target {
 }
 
 #[derive(Debug, Args)]
-#[command(
-    next_help_heading = "What fails (outside `run`, the default is what the last `run` used)"
-)]
-pub struct SetupFlags {
-    /// A run that takes longer than this [default: 5s]
-    #[arg(long, value_name = "DURATION", value_parser = parse_duration, allow_hyphen_values = true)]
-    pub timeout: Option<Duration>,
-    /// A run that takes more memory than this [default: 2GiB]
-    #[arg(long, value_name = "SIZE", value_parser = parse_memory, allow_hyphen_values = true)]
-    pub memory: Option<u64>,
-    /// An `output!` that differs in this other version of the subject, or `none`
-    #[arg(long, value_name = "GIT_REV|CRATE@VERSION")]
-    pub against: Option<String>,
-    /// A report from a second build with this sanitizer: address, leak or none
-    #[arg(long, value_name = "NAME", value_parser = Sanitizer::parse)]
-    pub sanitizer: Option<Sanitizer>,
+pub struct Cmin {
+    #[command(flatten)]
+    pub target: Target,
+    /// Also remove files that this campaign did not write, such as your own
+    #[arg(long, conflicts_with = "out")]
+    pub all: bool,
+    /// Copy the inputs that are needed to this folder, and leave the corpus as it is
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    #[command(flatten)]
+    pub setup: SetupSettings,
 }
 
 #[derive(Debug, Args)]
@@ -103,38 +99,8 @@ pub struct Snapshot {
 pub struct Run {
     #[command(flatten)]
     pub target: Target,
-    /// Stop after this long, such as 30s or 2h [default: until Ctrl-C]
-    #[arg(long, value_name = "DURATION", value_parser = parse_duration, allow_hyphen_values = true)]
-    pub time: Option<Duration>,
-    /// Stop after this many runs. The corpus and the seeds are always run in full
-    #[arg(long, value_name = "N")]
-    pub runs: Option<u64>,
-    /// Stop at the first failure
-    #[arg(long)]
-    pub stop_on_finding: bool,
-    /// The number of workers
-    #[arg(long, short, value_name = "N", default_value_t = 1, value_parser = value_parser!(u16).range(1..=256))]
-    pub jobs: u16,
-    /// Seeds every random choice [default: a new one each time]
-    #[arg(long, value_name = "N")]
-    pub seed: Option<u64>,
-    /// The longest input, in bytes [default: 4096, or the longest seed up to 1MiB]
-    #[arg(long, value_name = "N", value_parser = parse_max_len)]
-    pub max_len: Option<usize>,
-    /// A dictionary of tokens, in the format of AFL and libFuzzer. May be repeated
-    #[arg(long, value_name = "FILE")]
-    pub dict: Vec<PathBuf>,
-    /// A folder of inputs to start from, which is only read. May be repeated
-    #[arg(long, value_name = "DIR")]
-    pub seeds: Vec<PathBuf>,
-    /// Do not let oracles steer the search: go by coverage alone
-    #[arg(long)]
-    pub no_steering: bool,
-    /// Send every run to the sanitizer, and not only those with a new execution pattern
-    #[arg(long, requires = "sanitizer")]
-    pub sanitize_all: bool,
     #[command(flatten)]
-    pub setup: SetupFlags,
+    pub settings: RunSettings,
 }
 
 #[derive(Debug, Args)]
@@ -145,7 +111,7 @@ pub struct Replay {
     #[arg(value_name = "FILE", required = true)]
     pub files: Vec<PathBuf>,
     #[command(flatten)]
-    pub setup: SetupFlags,
+    pub setup: SetupSettings,
 }
 
 #[derive(Debug, Args)]
@@ -155,7 +121,7 @@ pub struct TraceFlags {
     #[arg(value_parser = clap::builder::RangedU64ValueParser::<usize>::from(1..=Tape::CAPACITY as u64))]
     pub max_edges: usize,
     #[command(flatten)]
-    pub setup: SetupFlags,
+    pub setup: SetupSettings,
 }
 
 #[derive(Debug, Args)]

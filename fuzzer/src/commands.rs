@@ -1,5 +1,6 @@
 //! The commands. Each parses and prints; the work is done beside them.
 
+mod cmin;
 mod export;
 mod finding_view;
 mod findings;
@@ -13,9 +14,12 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use crate::build::{Built, build};
-use crate::cli::{self, Cli, Command, SetupFlags};
+use crate::cli::{self, Cli, Command};
 use crate::exit::Exit;
+use crate::files::is_disk_full;
+use crate::formats::settings::SetupSettings;
 use crate::project::{Project, Target};
+use crate::setup::Setup;
 use crate::store::Store;
 use crate::terminal::{self, BAD, escape_lines};
 
@@ -25,7 +29,11 @@ type Answer = (Exit, Value);
 pub fn main(cli: Cli) -> Exit {
     terminal::set_json(cli.json);
     let (exit, answer) = dispatch(&cli).unwrap_or_else(|error| {
-        let message = format!("{error:#}");
+        let mut message = format!("{error:#}");
+        if is_disk_full(&error) {
+            message += "\nThe disk is full. All that was saved before is safe. Make room, \
+                        or choose a lower --disk or another --work-dir, and try again.";
+        }
         terminal::note(format_args!("{BAD}error:{BAD:#} {}", escape_lines(&message, "  ")));
         (Exit::Error, json!({ "error": message }))
     });
@@ -47,6 +55,7 @@ fn dispatch(cli: &Cli) -> Result<Answer> {
         Command::Findings(listed) => findings::findings(&target(listed)?),
         Command::Replay(options) => replay::replay(&target(&options.target)?, options),
         Command::Trace(options) => trace::trace(&target(&options.target)?, options),
+        Command::Cmin(options) => cmin::cmin(&target(&options.target)?, options),
         Command::Snapshot(options) => snapshot::snapshot(&target(&options.target)?, options),
         Command::Export(options) => export::export(&target(&options.target)?, options),
     }
@@ -54,8 +63,9 @@ fn dispatch(cli: &Cli) -> Result<Answer> {
 
 /// Builds for replaying: with the campaign's setup, so that its findings fail again, unless flags
 /// say otherwise.
-fn build_as_last_run(target: &Target, flags: &SetupFlags) -> Result<Built> {
+fn build_as_last_run(target: &Target, flags: &SetupSettings) -> Result<Built> {
     let summary =
         Store::open_to_read(&target.store_folder())?.map(|store| store.summary()).transpose()?;
-    build(target, summary.unwrap_or_default().setup.with(flags))
+    let last = summary.filter(|summary| summary.build.is_some()).map(|summary| summary.setup);
+    build(target, last.unwrap_or_else(|| Setup::default().with(&target.settings.setup)).with(flags))
 }

@@ -8,8 +8,8 @@ use ahash::AHashSet;
 use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 
-use crate::limits::MAX_INPUT;
-use crate::store::is_partial;
+use crate::files::is_partial;
+use crate::formats::units::MAX_INPUT;
 use crate::terminal::{show_path, warn};
 
 /// Up to `limit` bytes of a file, and whether it has more.
@@ -23,9 +23,16 @@ pub fn read_start(path: &Path, limit: usize) -> io::Result<(Vec<u8>, bool)> {
 
 /// A whole file, unless it is longer than an input may be.
 pub fn read_file(path: &Path) -> Result<Vec<u8>> {
-    let (bytes, has_more) =
-        read_start(path, MAX_INPUT).with_context(|| format!("cannot read {}", path.display()))?;
-    ensure!(!has_more, "{} is over the limit of {}", path.display(), ByteSize(MAX_INPUT as u64));
+    read_up_to(path, MAX_INPUT)
+}
+
+/// A whole file, unless it is longer than `limit`.
+pub fn read_up_to(path: &Path, limit: usize) -> Result<Vec<u8>> {
+    // A pipe has no length, and is known to be too long only when that much has been read.
+    let is_long = path.metadata().is_ok_and(|it| it.len() > limit as u64);
+    let (bytes, has_more) = read_start(path, if is_long { 0 } else { limit })
+        .with_context(|| format!("cannot read {}", path.display()))?;
+    ensure!(!has_more, "{} is over the limit of {}", path.display(), ByteSize(limit as u64));
     Ok(bytes)
 }
 

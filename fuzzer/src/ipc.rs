@@ -2,5 +2,8 @@
 
 pub mod child;
 mod fault;
+pub mod printed;
+pub mod process;
 pub mod protocol;
 pub mod shared;
+mod watch;

@@ -1,15 +1,8 @@
-//! What one run may take, and how users write durations and sizes.
+//! What one run may take.
 
 use std::time::Duration;
 
-use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
-
-/// The longest input. The current one lies in shared memory, in a buffer of this size.
-pub const MAX_INPUT: usize = 16 << 20;
-
-/// A worker needs a few megabytes before the subject takes any.
-const MIN_MEMORY: u64 = 32 << 20;
 
 /// What one run may take before it is a finding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -22,61 +15,5 @@ pub struct Limits {
 impl Default for Limits {
     fn default() -> Self {
         Self { timeout: Duration::from_secs(5), memory: 2 << 30 }
-    }
-}
-
-/// A bare number is seconds, as in libFuzzer's flags.
-pub fn parse_duration(text: &str) -> Result<Duration, String> {
-    let duration = match text.parse::<f64>() {
-        Ok(seconds) => Duration::try_from_secs_f64(seconds).map_err(|error| error.to_string()),
-        Err(_) => humantime::parse_duration(text).map_err(|error| error.to_string()),
-    };
-    match duration {
-        Ok(Duration::ZERO) => Err("it must be longer than zero".to_owned()),
-        other => {
-            other.map_err(|cause| format!("{cause}; write a duration such as 500ms, 30s or 2h"))
-        }
-    }
-}
-
-fn parse_size(text: &str) -> Result<u64, String> {
-    let size = text.parse::<ByteSize>().map(|size| size.as_u64());
-    size.map_err(|_| "write a size such as 4096, 512MiB or 2GiB".to_owned())
-}
-
-pub fn parse_memory(text: &str) -> Result<u64, String> {
-    match parse_size(text)? {
-        ..MIN_MEMORY => {
-            Err(format!("it must be at least {}; a bare number is bytes", ByteSize(MIN_MEMORY)))
-        }
-        bytes => Ok(bytes),
-    }
-}
-
-pub fn parse_max_len(text: &str) -> Result<usize, String> {
-    let len = usize::try_from(parse_size(text)?).ok().filter(|len| (1..=MAX_INPUT).contains(len));
-    len.ok_or_else(|| format!("it must be from 1 byte to {}", ByteSize(MAX_INPUT as u64)))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn durations_are_read_as_people_write_them() {
-        let millis = ["90", "1.5", "1m30s", "1.5s", "250ms"]
-            .map(|it| parse_duration(it).unwrap().as_millis());
-        assert_eq!(millis, [90_000, 1_500, 90_000, 1_500, 250]);
-        for bad in ["0", "0s", "-1", "-1s", "soon", "", "inf", "NaN", "1e99"] {
-            assert!(parse_duration(bad).is_err(), "{bad}");
-        }
-    }
-
-    #[test]
-    fn sizes_are_bounded() {
-        assert_eq!(parse_memory("2GiB"), Ok(2 << 30));
-        assert!(parse_memory("2048").unwrap_err().contains("a bare number is bytes"));
-        assert_eq!(parse_max_len("16MiB"), Ok(MAX_INPUT));
-        assert!(parse_max_len("16777217").is_err() && parse_max_len("0").is_err());
     }
 }

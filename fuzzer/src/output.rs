@@ -18,6 +18,24 @@ impl Output {
         Self { name, text: value.to_string(), json: to_json(value).to_string() }
     }
 
+    /// Keeps values in full while they fit `budget` bytes, and of the others a hash, by which a
+    /// change still shows.
+    pub fn bounded(outputs: impl IntoIterator<Item = Self>, mut budget: usize) -> Vec<Self> {
+        let bound = |output: Self| {
+            if let Some(left) = budget.checked_sub(output.text.len() + output.json.len()) {
+                budget = left;
+                return output;
+            }
+            let (len, hash) =
+                (output.text.len(), xxhash_rust::xxh3::xxh3_64(output.text.as_bytes()));
+            Self::new(
+                output.name,
+                &Value::Debug(format!("({len} bytes, with the hash {hash:016x})")),
+            )
+        };
+        outputs.into_iter().map(bound).collect()
+    }
+
     pub fn json(&self) -> serde_json::Value {
         serde_json::from_str(&self.json).unwrap_or_else(|_| json!(self.text))
     }
@@ -50,6 +68,17 @@ pub fn distinct_names<'a>(names: impl IntoIterator<Item = &'a str>) -> Vec<Strin
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_value_past_the_budget_is_kept_as_its_hash() {
+        let kept = |long: &str| {
+            let outputs =
+                [long, "b"].map(|it| Output::new(String::new(), &Value::Debug(it.into())));
+            Output::bounded(outputs, 10).into_iter().map(|it| it.text).collect::<Vec<_>>()
+        };
+        assert!(kept("0123456789")[0].starts_with("(10 bytes") && kept("0123456789")[1] == "b");
+        assert_ne!(kept("0123456789"), kept("0123456780"));
+    }
 
     #[test]
     fn values_keep_their_type_where_json_has_it() {

@@ -7,8 +7,13 @@ use std::process::Command;
 use anyhow::{Context, Result, bail};
 use cargo_metadata::{Metadata, Package};
 
+use crate::formats::settings::{RunSettings, SettingsFile};
+use crate::inputs::read_up_to;
 use crate::library_copy;
 use crate::terminal::{quote, short_path, show_path};
+
+const SETTINGS: &str = "oraclefuzz.toml";
+const MAX_SETTINGS: usize = 1 << 20;
 
 /// A fuzz package.
 #[derive(Debug)]
@@ -26,6 +31,8 @@ pub struct Target {
     pub project: Project,
     pub name: String,
     pub work_folder: PathBuf,
+    /// From `oraclefuzz.toml`.
+    pub settings: RunSettings,
 }
 
 impl Project {
@@ -62,7 +69,17 @@ impl Project {
             bail!("{} has no target {name:?}; {known}", show_path(&self.folder));
         }
         let work_folder = std::path::absolute(work_folder.unwrap_or(&self.folder))?;
-        Ok(Target { project: self, name: name.to_owned(), work_folder })
+        let settings = self.settings()?.of(name, &self.folder);
+        Ok(Target { project: self, name: name.to_owned(), work_folder, settings })
+    }
+
+    fn settings(&self) -> Result<SettingsFile> {
+        let path = self.folder.join(SETTINGS);
+        if path.symlink_metadata().is_err() {
+            return Ok(SettingsFile::default());
+        }
+        SettingsFile::parse(&read_up_to(&path, MAX_SETTINGS)?, &self.targets)
+            .with_context(|| format!("cannot use {}", show_path(&path)))
     }
 }
 

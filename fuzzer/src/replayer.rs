@@ -1,31 +1,17 @@
 //! Runs single inputs in a worker, so that one that crashes or hangs costs only that worker.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-
 use anyhow::{Result, bail};
 use oraclefuzz_feedback::Kind;
 use oraclefuzz_trace::{Label, Locator, Recording, Symbols};
 
 use crate::build::Built;
-use crate::ipc::child::{self, Child, Event};
-use crate::ipc::protocol::{HarnessInfo, Order, Replayed, Report};
+use crate::deadline::Deadline;
+use crate::ipc::child::{self, Cause, Child, Event, KILLS_AT_START};
+use crate::ipc::protocol::{Covered, HarnessInfo, Order, Replayed, Report};
 use crate::limits::Limits;
 
 /// How many times the timeout a traced run gets, if the input is known to finish untraced.
 const TRACING_ALLOWANCE: u32 = 20;
-
-/// The error of a replayer that was told to give up.
-#[derive(Debug)]
-pub struct Cancelled;
-
-impl std::fmt::Display for Cancelled {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("the replay was cancelled")
-    }
-}
-
-impl std::error::Error for Cancelled {}
 
 /// A replayed input with its steps.
 #[derive(Debug)]
@@ -37,10 +23,12 @@ pub struct Traced {
 #[derive(Debug)]
 pub struct Replayer {
     built: Built,
-    cancel: Arc<AtomicBool>,
+    deadline: Deadline,
     /// The last worker, and whether it lives.
     child: Child,
     alive: bool,
+    /// What it printed, if it is dead.
+    last_words: String,
     pub info: HarnessInfo,
     /// What the harness has warned of, each once.
     pub warnings: Vec<String>,
@@ -51,20 +39,18 @@ pub struct Replayer {
 impl Replayer {
     /// Starts a worker, and waits until it has loaded the harness.
     pub fn start(built: &Built) -> Result<Self> {
-        Self::cancellable(built, Arc::default())
+        Self::until(built, Deadline::default())
     }
 
-    /// As `start`, but every call fails with [`Cancelled`] soon after `cancel` is set.
-    pub fn cancellable(built: &Built, cancel: Arc<AtomicBool>) -> Result<Self> {
-        let mut child = Child::spawn(built)?;
-        let Event::Report(Report::Ready(info)) = next_event(&mut child, &cancel)? else {
-            bail!("a worker did not introduce itself");
-        };
+    /// As `start`, but every call fails with `Cancelled` soon after `deadline` has passed.
+    pub fn until(built: &Built, deadline: Deadline) -> Result<Self> {
+        let (child, info) = spawn(built, &deadline)?;
         Ok(Self {
             built: built.clone(),
-            cancel,
+            deadline,
             child,
             alive: true,
+            last_words: String::new(),
             info,
             warnings: Vec::new(),
             has_warned: false,
@@ -103,7 +89,7 @@ impl Replayer {
 
     /// The end of what the subject printed for the last input.
     pub fn printed(&mut self) -> String {
-        self.child.take_printed()
+        std::mem::take(&mut self.last_words) + &self.child.printed.take()
     }
 
     fn replay(&mut self, input: &[u8], traced: bool, limits: Limits) -> Result<Replayed> {
@@ -123,15 +109,47 @@ impl Replayer {
         }
     }
 
-    fn ask(&mut self, order: &Order, limits: Limits) -> Result<Event> {
-        if !self.alive {
-            self.child = Self::cancellable(&self.built, self.cancel.clone())?.child;
+    /// The bytes that each run of `input` leaves behind. If it kills the process for want of memory,
+    /// that is the limit.
+    pub fn weigh(&mut self, input: &[u8]) -> Result<u64> {
+        let limits = self.built.setup.limits;
+        Ok(match self.ask(&Order::Weigh(input.to_vec()), limits)? {
+            Event::Report(Report::Weighed(bytes)) => bytes,
+            Event::Died(death) if death.fault.kind == Kind::Memory => limits.memory,
+            _ => 0,
+        })
+    }
+
+    /// What `input` would be kept in a corpus for.
+    pub fn cover(&mut self, input: &[u8]) -> Result<Covered> {
+        match self.ask(&Order::Cover(input.to_vec()), self.built.setup.limits)? {
+            Event::Report(Report::Covered(covered)) => Ok(covered),
+            Event::Report(other) => bail!("a worker answered with {other:?}"),
+            Event::Died(death) => {
+                Ok(Covered { failures: vec![death.fault.signature()], ..Covered::default() })
+            }
         }
-        self.child.take_printed();
-        self.child.limits = limits;
+    }
+
+    /// A death that may not be the input's doing counts only if it happens in a new worker too.
+    fn ask(&mut self, order: &Order, limits: Limits) -> Result<Event> {
+        match self.ask_once(order, limits)? {
+            Event::Died(death) if death.cause != Cause::Subject || death.fault.is_leak() => {
+                self.ask_once(order, limits)
+            }
+            event => Ok(event),
+        }
+    }
+
+    fn ask_once(&mut self, order: &Order, limits: Limits) -> Result<Event> {
+        if !self.alive {
+            (self.child, _) = spawn(&self.built, &self.deadline)?;
+        }
+        self.child.printed.take();
+        self.child.watch.limits = limits;
         self.child.send(order)?;
         loop {
-            let warning = match next_event(&mut self.child, &self.cancel)? {
+            let warning = match next_event(&mut self.child, &self.deadline)? {
                 Event::Report(Report::Warning(text)) => {
                     self.has_warned = true;
                     text
@@ -139,6 +157,10 @@ impl Replayer {
                 Event::Report(Report::Unstable(name)) => unstable(&name),
                 event => {
                     self.alive = !matches!(event, Event::Died(_));
+                    self.last_words = match &event {
+                        Event::Died(death) => death.printed.clone(),
+                        Event::Report(_) => String::new(),
+                    };
                     return Ok(event);
                 }
             };
@@ -170,14 +192,26 @@ impl Replayed {
     }
 }
 
-fn next_event(child: &mut Child, cancel: &AtomicBool) -> Result<Event> {
+fn spawn(built: &Built, deadline: &Deadline) -> Result<(Child, HarnessInfo)> {
+    let mut kills = 0;
     loop {
+        deadline.check()?;
+        let mut child = Child::spawn(built)?;
+        match next_event(&mut child, deadline)? {
+            Event::Report(Report::Ready(info)) => return Ok((child, info)),
+            Event::Report(other) => bail!("a worker introduced itself with {other:?}"),
+            Event::Died(death) if kills == KILLS_AT_START => return Err(death.at_start()),
+            Event::Died(_) => kills += 1,
+        }
+    }
+}
+
+fn next_event(child: &mut Child, deadline: &Deadline) -> Result<Event> {
+    loop {
+        deadline.check()?;
         if let Some(event) = child.next()? {
             return Ok(event);
         }
         child::wait([&*child], true);
-        if cancel.load(Relaxed) {
-            bail!(Cancelled);
-        }
     }
 }

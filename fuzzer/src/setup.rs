@@ -4,37 +4,8 @@ use bytesize::ByteSize;
 use oraclefuzz_feedback::Kind;
 use serde::{Deserialize, Serialize};
 
-use crate::cli::SetupFlags;
+use crate::formats::settings::{Sanitizer, SetupSettings};
 use crate::limits::Limits;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Sanitizer {
-    None,
-    Address,
-    Leak,
-}
-
-impl Sanitizer {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::None => "none",
-            Self::Address => "address",
-            Self::Leak => "leak",
-        }
-    }
-
-    pub fn parse(text: &str) -> Result<Self, String> {
-        match [Self::None, Self::Address, Self::Leak].into_iter().find(|it| it.name() == text) {
-            Some(sanitizer) => Ok(sanitizer),
-            None if ["thread", "memory"].contains(&text) => Err(format!(
-                "the {text} sanitizer needs a rebuilt std, which stable Rust cannot make, and without \
-                 one it reports faults in correct code; use address or leak"
-            )),
-            None => Err("the sanitizers are address, leak and none".to_owned()),
-        }
-    }
-}
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -53,7 +24,7 @@ impl Default for Setup {
 
 impl Setup {
     /// This setup, but for what `flags` say.
-    pub fn with(self, flags: &SetupFlags) -> Self {
+    pub fn with(self, flags: &SetupSettings) -> Self {
         Self {
             limits: Limits {
                 timeout: flags.timeout.unwrap_or(self.limits.timeout),

@@ -1,14 +1,15 @@
 //! Capture and assert: what each input of the corpus gives today is what it must give tomorrow.
 
-mod file;
-
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use oraclefuzz_feedback::Kind;
 
-pub use self::file::{read, write};
 use crate::build::Built;
+use crate::files::{Durability, write_whole};
+use crate::formats::snapshot::{Case, Snapshot, parse, print};
+use crate::inputs::read_up_to;
 use crate::output::distinct_names;
 use crate::replayer::Replayer;
 
@@ -17,28 +18,14 @@ use crate::replayer::Replayer;
 const REPEATS_TO_RECORD: usize = 3;
 const REPEATS_TO_ACCUSE: usize = 20;
 
+/// The largest snapshot file.
+const MAX_FILE: usize = 256 << 20;
+
 /// The name under which a panic or a fault is recorded among the outputs.
 const ENDING: &str = "(ends in)";
 
 /// The value of an output that does not repeat.
 const UNSTABLE: &str = "(differs from run to run)";
-
-/// What one input gave.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Case {
-    pub input: Vec<u8>,
-    /// For the reviewer. It is not compared.
-    pub decoded: String,
-    pub outputs: BTreeMap<String, String>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Snapshot {
-    /// The outputs that differ from run to run, and are not recorded.
-    pub unstable: BTreeSet<String>,
-    /// Shortest input first.
-    pub cases: Vec<Case>,
-}
 
 /// An output that is not what was recorded.
 #[derive(Debug)]
@@ -48,6 +35,25 @@ pub struct Change {
     pub name: String,
     pub recorded: Option<String>,
     pub now: Option<String>,
+}
+
+/// The snapshot at `path`, if there is a file.
+pub fn read(path: &Path) -> Result<Option<Snapshot>> {
+    let read = || {
+        parse(&read_up_to(path, MAX_FILE)?)
+            .with_context(|| format!("cannot read the snapshot {}", path.display()))
+    };
+    path.exists().then(read).transpose()
+}
+
+pub fn write(path: &Path, snapshot: &Snapshot) -> Result<()> {
+    let text = print(snapshot);
+    ensure!(
+        text.len() <= MAX_FILE,
+        "the snapshot would be over the limit of {} MiB; make the corpus smaller with `cmin`",
+        MAX_FILE >> 20
+    );
+    write_whole(path, text.as_bytes(), Durability::PowerCut)
 }
 
 /// Runs the inputs of `recorded` and the `further` ones. Returns the snapshot of today, and how

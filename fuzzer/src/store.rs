@@ -3,13 +3,14 @@
 //! `docs/campaigns.md` gives the layout. No edge id is stored as a fact, so a store outlives a build.
 
 mod finding;
+mod mend;
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::thread;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use oraclefuzz_feedback::{Feature, Reservoir};
 use oraclefuzz_trace::{BuildId, Label, PerLabel};
 use rusqlite::{Connection, OptionalExtension, params};
@@ -17,6 +18,8 @@ use serde::{Deserialize, Serialize};
 
 pub use self::finding::{Finding, FindingId};
 use crate::build::Built;
+use crate::files::{Durability, write_whole};
+use crate::formats::written::is_id;
 use crate::setup::Setup;
 
 const DATABASE: &str = "campaign.db";
@@ -81,6 +84,16 @@ pub struct FindingSample {
     pub features: Vec<Feature>,
 }
 
+impl FindingSample {
+    /// From the row's first two columns.
+    fn read(row: &rusqlite::Row<'_>) -> Result<Self> {
+        let (input_id, bytes): (String, Vec<u8>) = (row.get(0)?, row.get(1)?);
+        ensure!(is_id(&input_id), "a sample's name is garbled");
+        let features = bytes.as_chunks().0.iter().map(|word| Feature(u32::from_le_bytes(*word)));
+        Ok(Self { input_id, features: features.collect() })
+    }
+}
+
 #[derive(Debug)]
 pub struct Store {
     folder: PathBuf,
@@ -94,19 +107,23 @@ impl Store {
     pub fn open_to_write(folder: &Path) -> Result<Self> {
         let lock = (fs::create_dir_all(folder).and_then(|()| File::create(folder.join("lock"))))
             .with_context(|| format!("cannot write to {}", folder.display()))?;
-        if let Err(TryLockError::WouldBlock) = lock.try_lock() {
-            bail!(
-                "another campaign is running in {}; stop it, or give this one its own --work-dir",
-                folder.display()
-            );
-        }
-        let mut store = Self::connect(folder)?;
+        // A campaign that was just killed takes a moment to let go.
+        let is_held = |_| {
+            let is_held = matches!(lock.try_lock(), Err(TryLockError::WouldBlock));
+            is_held.then(|| thread::sleep(Duration::from_millis(10))).is_some()
+        };
+        ensure!(
+            !(0..30).all(is_held),
+            "another campaign is running in {}; stop it, or give this one its own --work-dir",
+            folder.display()
+        );
+        let mut store = Self::connect(folder, DATABASE)?;
         if store.is_blank()? {
             // A package that `init` did not make has no rule for it.
-            write_input(&folder.join(".gitignore"), b"*\n", false)?;
-            let header =
-                format!("PRAGMA application_id = {MAGIC}; PRAGMA user_version = {VERSION};");
-            store.write(|store| Ok(store.database.execute_batch(&(header + SCHEMA))?))?;
+            write_whole(&folder.join(".gitignore"), b"*\n", Durability::Kill)?;
+            store.create_tables()?;
+        } else if store.is_damaged()? {
+            store = store.mend_on_disk()?;
         }
         store.lock = Some(lock);
         Ok(store)
@@ -117,36 +134,72 @@ impl Store {
         if !folder.join(DATABASE).exists() {
             return Ok(None);
         }
-        let store = Self::connect(folder)?;
-        Ok((!store.is_blank()?).then_some(store))
+        let store = Self::connect(folder, DATABASE)?;
+        if store.is_blank()? {
+            return Ok(None);
+        }
+        Ok(Some(if store.is_damaged()? { store.mend_in_memory()? } else { store }))
     }
 
-    fn connect(folder: &Path) -> Result<Self> {
-        let path = folder.join(DATABASE);
+    fn connect(folder: &Path, name: &str) -> Result<Self> {
+        let path = folder.join(name);
         let database =
             Connection::open(&path).with_context(|| format!("cannot open {}", path.display()))?;
         database.busy_timeout(Duration::from_secs(30))?;
         Ok(Self { folder: folder.to_owned(), database, lock: None })
     }
 
-    /// Whether the database is yet to be filled. One that this tool cannot read is an error.
+    fn create_tables(&self) -> Result<()> {
+        let header = format!("PRAGMA application_id = {MAGIC}; PRAGMA user_version = {VERSION};");
+        self.write(|store| Ok(store.database.execute_batch(&(header + SCHEMA))?))
+    }
+
+    /// Whether the database is yet to be filled. One that is not this tool's is an error.
     fn is_blank(&self) -> Result<bool> {
         let path = self.folder.join(DATABASE);
-        let query = "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
-                     FROM pragma_application_id, pragma_user_version";
-        let (magic, version, tables): (i32, i32, i64) =
-            (self.database.query_row(query, [], |row| row.try_into()))
-                .with_context(|| format!("cannot read {}", path.display()))?;
-        if (magic, tables) == (0, 0) {
+        let foreign = || {
+            format!(
+                "{} is not a campaign's store, or its start is lost; if you move it away, the next \
+                 `run` finds the findings again from their inputs",
+                path.display()
+            )
+        };
+        let read = |name| self.database.pragma_query_value(None, name, |row| row.get::<_, i32>(0));
+        let header = self.leniently(|| {
+            Ok([read("application_id")?, read("user_version")?, read("schema_version")?])
+        });
+        let [magic, version, changes] = header.map_err(|error| {
+            let about = if mend::is_damage(&error) { foreign() } else { self.damaged() };
+            error.context(about)
+        })?;
+        if (magic, changes) == (0, 0) {
             return Ok(true);
         }
-        ensure!(magic == MAGIC, "{} is not a campaign's store", path.display());
+        ensure!(magic == MAGIC, foreign());
         ensure!(
             version <= VERSION,
             "{} has format {version}, and this tool reads up to {VERSION}; update cargo-oraclefuzz",
             path.display()
         );
         Ok(false)
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// The size of the database's file.
+    pub fn bytes(&self) -> u64 {
+        self.folder.join(DATABASE).metadata().map_or(0, |file| file.len())
+    }
+
+    /// Gives the room of deleted rows back to the disk, if it is much of the file.
+    pub fn compact(&self) -> Result<()> {
+        let read = |name| self.database.pragma_query_value(None, name, |row| row.get::<_, i64>(0));
+        if read("freelist_count")? > 16.max(read("page_count")? / 4) {
+            self.database.execute_batch("VACUUM").with_context(|| self.unsaved())?;
+        }
+        Ok(())
     }
 
     /// Makes all of `changes`, or none.
@@ -156,7 +209,11 @@ impl Store {
             changes(self)?;
             anyhow::Ok(transaction.commit()?)
         };
-        commit().with_context(|| format!("cannot save the campaign in {}", self.folder.display()))
+        commit().with_context(|| self.unsaved())
+    }
+
+    fn unsaved(&self) -> String {
+        format!("cannot save the campaign in {}", self.folder.display())
     }
 
     fn damaged(&self) -> String {
@@ -188,7 +245,7 @@ impl Store {
     /// In the order in which they were found.
     pub fn findings(&self) -> Result<Vec<Finding>> {
         self.rows("SELECT record FROM findings ORDER BY rowid", [], |row| {
-            Ok(serde_json::from_str(&row.get::<_, String>(0)?)?)
+            Finding::parse(&row.get::<_, String>(0)?)
         })
     }
 
@@ -202,12 +259,7 @@ impl Store {
     /// In the order in which they were put.
     pub fn finding_samples(&self, finding: &FindingId) -> Result<Vec<FindingSample>> {
         let query = "SELECT input, features FROM finding_samples WHERE finding = ? ORDER BY rowid";
-        self.rows(query, [finding.to_string()], |row| {
-            let bytes: Vec<u8> = row.get(1)?;
-            let features =
-                bytes.as_chunks().0.iter().map(|word| Feature(u32::from_le_bytes(*word)));
-            Ok(FindingSample { input_id: row.get(0)?, features: features.collect() })
-        })
+        self.rows(query, [finding.to_string()], FindingSample::read)
     }
 
     /// Lists `samples` as all that a finding has. Their files must be there already.
@@ -231,6 +283,19 @@ impl Store {
     /// The file of one of a finding's samples.
     pub fn sample_path(&self, finding: &FindingId, input_id: &str) -> PathBuf {
         self.folder.join("findings").join(finding.to_string()).join(input_id)
+    }
+
+    /// The files under `findings/` of findings that the database does not have, as after damage.
+    pub fn orphans(&self) -> Result<Vec<PathBuf>> {
+        let known: Vec<String> = self.findings()?.iter().map(|it| it.id.to_string()).collect();
+        let list = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten();
+        let lost = list(&self.folder.join("findings"))
+            .filter(|folder| !known.iter().any(|id| folder.file_name() == **id));
+        let files = lost.flat_map(|folder| list(&folder.path()).collect::<Vec<_>>());
+        Ok(files
+            .filter(|it| it.file_name().to_str().is_some_and(is_id))
+            .map(|it| it.path())
+            .collect())
     }
 
     /// The fair sample of one label, by key.
@@ -267,28 +332,4 @@ impl Store {
         };
         read().with_context(|| self.damaged())
     }
-}
-
-const PARTIAL: &str = ".oraclefuzz-partial";
-
-/// Whether `path` is what a killed [`write_input`] left.
-pub fn is_partial(path: &Path) -> bool {
-    path.ends_with(PARTIAL)
-}
-
-/// Writes a file so that a kill leaves all of it or none. With `durable`, so does a power cut.
-pub fn write_input(path: &Path, input: &[u8], durable: bool) -> Result<()> {
-    let partial = path.with_file_name(PARTIAL);
-    let write = || -> io::Result<()> {
-        let mut file = File::create(&partial).or_else(|_| {
-            path.parent().map_or(Ok(()), fs::create_dir_all)?;
-            File::create(&partial)
-        })?;
-        file.write_all(input)?;
-        if durable {
-            file.sync_data()?;
-        }
-        fs::rename(&partial, path)
-    };
-    write().with_context(|| format!("cannot write {}", path.display()))
 }

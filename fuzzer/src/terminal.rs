@@ -43,6 +43,10 @@ pub fn say(text: impl Display) {
 
 /// Prints progress, on stderr.
 pub fn note(text: impl Display) {
+    if cfg!(test) {
+        // Only this is captured.
+        return eprintln!("{text}");
+    }
     clear_status();
     let _ = writeln!(anstream::stderr(), "{text}");
 }
@@ -61,6 +65,16 @@ pub fn show_status(text: &str) {
     // With wrapping off, a narrow terminal cuts the line and does not scroll.
     let _ = write!(io::stderr(), "\r\x1b[K\x1b[?7l{text}\x1b[?7h");
     STATUS_SHOWN.store(true, Relaxed);
+}
+
+/// Shows how many of how many things are done, if the status is live.
+pub fn progress(doing: &str) -> impl Fn(usize, usize) {
+    let is_live = is_live();
+    move |done, total| {
+        if is_live && done.is_multiple_of(64) {
+            show_status(&format!("{doing} {} of {}", count(done as u64 + 1), count(total as u64)));
+        }
+    }
 }
 
 fn clear_status() {

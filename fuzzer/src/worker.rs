@@ -7,24 +7,26 @@ mod fuzz;
 mod havoc;
 mod last_words;
 mod mutations;
+mod probes;
 mod scheduler;
+mod signal_stacks;
 mod trim;
 mod uplink;
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::fd::FromRawFd;
+use std::os::fd::{AsFd, FromRawFd};
 use std::sync::{Mutex, PoisonError};
-use std::{env, panic};
+use std::{env, panic, process};
 
 use anyhow::{Context, Result, bail};
-use oraclefuzz_feedback::{Harness, Notice, Outcome, Sanitizer};
+use oraclefuzz_feedback::{Harness, Notice, Sanitizer, limit_allocations};
 
 pub use self::last_words::LIMIT_SIGNAL;
 use crate::exit::Exit;
-use crate::ipc::protocol::{self, HarnessInfo, Order, Replayed, Report};
-use crate::ipc::shared::{Mapping, Shared};
-use crate::output::Output;
+use crate::ipc::process::private_memory;
+use crate::ipc::protocol::{self, HarnessInfo, Order, Report};
+use crate::ipc::shared::{Mapping, Refusal, Shared};
 
 /// The first argument of a worker. Three descriptors follow.
 pub const ROLE: &str = "__worker";
@@ -37,6 +39,8 @@ struct Link {
     orders: File,
     /// A thread of the subject may report too.
     reports: Mutex<File>,
+    /// Where the subject prints, even if it closes its own descriptors.
+    output: File,
 }
 
 impl Link {
@@ -56,6 +60,7 @@ impl Link {
             shared,
             orders: inherited(3)?,
             reports: Mutex::new(inherited(4)?),
+            output: io::stderr().as_fd().try_clone_to_owned()?.into(),
         })))
     }
 
@@ -96,6 +101,10 @@ pub fn main() -> std::process::ExitCode {
 fn serve(link: &'static Link) -> Result<()> {
     let shared = link.shared;
     let Order::Load(load) = link.receive()? else { bail!("no library was named") };
+    limit_allocations(load.memory.try_into().unwrap_or(usize::MAX), |size| {
+        shared.note_refusal(Refusal { size: size as u64, resident: private_memory(process::id()) });
+    });
+    signal_stacks::install();
     // SAFETY: the supervisor built this library from the user's harness, and it is loaded once.
     let harness = unsafe { Harness::load_counting(&load.library, &shared.counts) }?;
     if let Some((library, name)) = load.other {
@@ -117,32 +126,26 @@ fn serve(link: &'static Link) -> Result<()> {
     });
     let (sites, scope, min_len) = (harness.sites(), harness.scope(), harness.min_len());
     link.send(&Report::Ready(HarnessInfo { sites, scope, min_len }))?;
+    let mut coverer = None;
     loop {
         link.send(&match link.receive()? {
             Order::Fuzz(job) => return Ok(fuzz::run(harness, link, job)?),
-            Order::Load(_) | Order::Import(_) => bail!("an order came out of turn"),
+            Order::Load(_)
+            | Order::Known(_)
+            | Order::Seed(_)
+            | Order::Search
+            | Order::Import(_) => bail!("an order came out of turn"),
             Order::Describe(input) => {
                 Report::Described(shared.with_copy(&input, |input| harness.describe(input)))
             }
             Order::Replay { input, traced } => {
-                Report::Replayed(replay(harness, shared, &input, traced))
+                Report::Replayed(probes::replay(harness, shared, &input, traced))
+            }
+            Order::Weigh(input) => Report::Weighed(probes::weigh(harness, shared, &input)),
+            Order::Cover(input) => {
+                let coverer = coverer.get_or_insert_with(|| probes::Coverer::new(harness));
+                Report::Covered(coverer.cover(shared, input)?)
             }
         })?;
-    }
-}
-
-fn replay(harness: Harness, shared: &'static Shared, input: &[u8], traced: bool) -> Replayed {
-    harness.set_explaining(true);
-    harness.set_tracing(traced.then_some(&shared.tape));
-    shared.with_copy(input, |input| harness.run(input));
-    harness.set_tracing(None);
-    let mut outcome = Outcome::default();
-    harness.outcome(&mut outcome);
-    let outputs = harness.outputs().into_iter().map(|(name, value)| Output::new(name, &value));
-    Replayed {
-        label: outcome.label,
-        failures: outcome.failed.iter().map(|&id| harness.failure(id)).collect(),
-        outputs: outputs.collect(),
-        cut_short: outcome.cut_short,
     }
 }

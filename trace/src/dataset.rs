@@ -1,5 +1,7 @@
 //! Datasets: folders of labelled traces that stand alone. `docs/datasets.md` gives the format.
 
+mod reader;
+
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
@@ -9,6 +11,7 @@ use std::str::FromStr;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize, Serializer};
 
+pub use self::reader::{MAX_ROW, Reader, Rows, StoredRow};
 use crate::{BuildId, EdgeId, Error, Label, Location, Locator, PerLabel, Scope, Trace};
 
 /// The manifest's `format`.
@@ -159,8 +162,8 @@ impl Writer {
     pub fn create(folder: &Path) -> Result<Self, Error> {
         fs::create_dir_all(folder).map_err(Error::io("create the folder", folder))?;
         let taken = [TRACES, EDGES, MANIFEST].iter().any(|name| folder.join(name).exists());
-        if taken && !holds_dataset(folder) {
-            return Err(Error::NotADataset(folder.to_owned()));
+        if taken {
+            reader::read_header(folder)?;
         }
         let path = partial(folder, TRACES);
         Ok(Self {
@@ -228,12 +231,6 @@ impl Drop for Writer {
 
 fn partial(folder: &Path, name: &str) -> PathBuf {
     folder.join(format!(".{name}.partial"))
-}
-
-fn holds_dataset(folder: &Path) -> bool {
-    let text = fs::read_to_string(folder.join(MANIFEST)).unwrap_or_default();
-    serde_json::from_str::<serde_json::Value>(text.trim_start_matches('\u{feff}'))
-        .is_ok_and(|manifest| manifest["format"] == FORMAT)
 }
 
 fn write_line(out: &mut impl Write, value: &impl Serialize) -> io::Result<()> {

@@ -1,8 +1,8 @@
-//! Ordered edge traces: recording them, locating their edges in the source, and writing datasets.
+//! Ordered edge traces: recording them, locating their edges in the source, and datasets.
 //!
 //! The [`recorder`] writes each edge that a run takes inside the subject's window to a [`Tape`].
 //! A [`Locator`] turns the tape into a [`Trace`] of the subject's own edges, and a
-//! [`dataset::Writer`] stores traces with their [`Label`]s.
+//! [`dataset::Writer`] stores traces with their [`Label`]s, for a [`dataset::Reader`].
 
 pub mod dataset;
 mod image;
@@ -46,6 +46,28 @@ pub enum Error {
     /// The folder for a dataset holds something else.
     #[error("{} holds files that are not a dataset's; name a new or empty folder", .0.display())]
     NotADataset(PathBuf),
+    /// A dataset is of a later format than this release knows.
+    #[error(
+        "{} has format {version}, and this tool reads up to {}; update cargo-oraclefuzz",
+        path.display(),
+        dataset::FORMAT_VERSION
+    )]
+    TooNew {
+        /// Its manifest.
+        path: PathBuf,
+        /// Its `format_version`.
+        version: u64,
+    },
+    /// A line of a dataset's file is not what it should be.
+    #[error("{}, line {line}: {cause}", path.display())]
+    Malformed {
+        /// The file.
+        path: PathBuf,
+        /// From 1.
+        line: usize,
+        /// What is wrong with it.
+        cause: String,
+    },
 }
 
 impl Error {

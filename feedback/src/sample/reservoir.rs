@@ -36,10 +36,21 @@ impl<T> Reservoir<T> {
         self.limit
     }
 
+    /// The key of an input.
+    #[inline]
+    pub fn key(input: &[u8]) -> u64 {
+        xxhash_rust::xxh3::xxh3_64(input) >> 1
+    }
+
+    /// The number of inputs, and their bytes in all.
+    pub fn size(&self) -> (usize, usize) {
+        (self.keys.len(), self.bytes)
+    }
+
     /// Offers an input, and returns whether it is newly in the sample. Only then is `keep` called.
     #[inline]
     pub fn offer(&mut self, input: &[u8], keep: impl FnOnce(&[u8]) -> T) -> bool {
-        let key = xxhash_rust::xxh3::xxh3_64(input) >> 1;
+        let key = Self::key(input);
         key < self.limit
             && !self.entries.contains_key(&key)
             && self.insert(key, input.len(), keep(input))
@@ -50,12 +61,19 @@ impl<T> Reservoir<T> {
         self.keys.push(key);
         self.entries.insert(key, (len, value));
         self.bytes += len;
-        while self.keys.len() > Self::CAPACITY || self.bytes > Self::MAX_BYTES {
-            let Some(highest) = self.keys.pop() else { break };
+        self.shrink_until(|inputs, bytes| inputs <= Self::CAPACITY && bytes <= Self::MAX_BYTES);
+        key < self.limit
+    }
+
+    /// Lowers the limit until `fits` accepts the number of inputs and their bytes in all. What is
+    /// left is as uniform a sample as before.
+    pub fn shrink_until(&mut self, fits: impl Fn(usize, usize) -> bool) {
+        while !fits(self.keys.len(), self.bytes)
+            && let Some(highest) = self.keys.pop()
+        {
             self.bytes -= self.entries.remove(&highest).map_or(0, |(len, _)| len);
             self.limit = highest;
         }
-        key < self.limit
     }
 
     /// The keys and what is kept for them, by key.

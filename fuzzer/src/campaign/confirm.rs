@@ -1,8 +1,5 @@
 //! Replays each new finding in fresh processes, beside the campaign and without holding it up.
 
-use std::collections::VecDeque;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -11,30 +8,45 @@ use anyhow::Result;
 use oraclefuzz_feedback::{Failure, Kind};
 
 use super::findings::Index;
+use super::leak;
 use crate::build::Built;
+use crate::deadline::{Cancelled, Deadline};
 use crate::output::Output;
-use crate::replayer::{Cancelled, Replayer};
+use crate::replayer::Replayer;
 use crate::store::Finding;
 use crate::terminal::warn;
 
-/// Catches a finding that fails half of the time 31 times in 32. Each replay costs a process.
+/// Each replay costs a process. These catch a finding that fails half of the time 31 times in 32.
 const REPLAYS: u32 = 5;
-/// How long the end of a campaign waits for all the replays that are left, and for one that is
-/// bound to be slow. The next `run` makes up for those that are cut short.
+/// While they take under this in all, there are this many. These mostly catch one that fails 9 times in 10.
+const QUICK: Duration = Duration::from_millis(250);
+const QUICK_REPLAYS: u32 = 20;
+/// An input must fail this often to stand for a finding that is known to be flaky.
+const REPLAYS_TO_CLEAR: u32 = 60;
+/// How long the end of a campaign waits for all the replays that are left, and for those that are
+/// bound to be slow. The next `run` makes up for any that are cut short.
 const PATIENCE: Duration = Duration::from_secs(3);
 const PATIENCE_IF_SLOW: Duration = Duration::from_millis(300);
+/// The outputs that a finding keeps, and the bytes of their values.
+const OUTPUTS: usize = 1024;
+const OUTPUT_BYTES: usize = 256 << 10;
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct Request {
     pub finding: Index,
     pub failure: Failure,
     pub input: Vec<u8>,
+    pub purpose: Purpose,
 }
 
-impl Request {
-    fn is_slow(&self) -> bool {
-        matches!(self.failure.kind, Kind::Timeout | Kind::Memory)
-    }
+#[derive(Debug)]
+pub enum Purpose {
+    /// The input stands for the finding.
+    Confirm,
+    /// It may stand for a flaky one, if it fails every time.
+    Clear,
+    /// The finding is a leak, which it or one of these may cause.
+    Blame(Vec<Vec<u8>>),
 }
 
 #[derive(Debug)]
@@ -47,75 +59,130 @@ pub struct Confirmation {
     printed: String,
     replays: u32,
     reproduced: u32,
+    leaked: Option<u64>,
+    /// Whether all the replays that were wanted were made.
+    is_complete: bool,
 }
 
 impl Confirmation {
-    /// The failure, if every replay met it.
+    /// The failure, if the request's input is shown to cause it every time.
     pub fn reliable(&self) -> Option<&Failure> {
-        self.failure.as_ref().filter(|_| self.reproduced == self.replays)
+        let always =
+            self.failure.as_ref().filter(|_| self.is_complete && self.reproduced == self.replays);
+        always.or(self.leaked.map(|_| &self.request.failure))
     }
 
     pub fn apply(self, finding: &mut Finding) {
-        (finding.decoded, finding.outputs, finding.printed) =
-            (self.decoded, self.outputs, self.printed);
+        finding.decoded = self.decoded.or(finding.decoded.take());
         (finding.replays, finding.reproduced) = (self.replays, self.reproduced);
+        finding.leaked = self.leaked.or(finding.leaked);
+        // Otherwise its first evidence is all that there is.
+        if self.reproduced > 0 {
+            finding.outputs = Output::bounded(self.outputs.into_iter().take(OUTPUTS), OUTPUT_BYTES);
+            finding.printed = self.printed;
+        }
+    }
+
+    fn replay(&mut self, built: &Built, deadline: &Deadline) -> Result<()> {
+        let start = || Replayer::until(built, deadline.clone());
+        let Request { failure, input, purpose, .. } = &mut self.request;
+        if let Purpose::Blame(others) = purpose {
+            let suspects = others.iter().chain([&*input]);
+            if let Some((culprit, bytes)) =
+                leak::culprit(&mut start()?, suspects, built.setup.limits.memory)?
+            {
+                (*input, self.leaked) = (culprit.clone(), Some(bytes));
+            }
+        }
+        self.decoded = Some(start()?.describe(input)?);
+        let began = Instant::now();
+        loop {
+            let mut replayer = start()?;
+            let run = replayer.run(input)?;
+            self.replays += 1;
+            // Outputs from a run that passed would contradict the evidence.
+            if let Some(again) = run.failures.into_iter().find(|again| failure.is(again)) {
+                self.failure = Some(again);
+                self.reproduced += 1;
+                (self.outputs, self.printed) = (run.outputs, replayer.printed());
+            }
+            let wanted = match purpose {
+                Purpose::Clear if self.reproduced < self.replays => 0,
+                Purpose::Clear if is_slow(failure) => REPLAYS,
+                Purpose::Clear => REPLAYS_TO_CLEAR,
+                _ if is_slow(failure) => 1,
+                _ if began.elapsed() < QUICK => QUICK_REPLAYS,
+                _ => REPLAYS,
+            };
+            if self.replays >= wanted {
+                self.is_complete = true;
+                return Ok(());
+            }
+        }
     }
 }
 
+/// Whether replaying it takes a whole limit of time or memory.
+pub fn is_slow(failure: &Failure) -> bool {
+    matches!(failure.kind, Kind::Timeout | Kind::Memory)
+}
+
 pub struct Confirmer {
-    requests: Sender<Request>,
+    /// A thread for first replays, and one for all that would keep those waiting.
+    lanes: [Sender<(Request, Deadline)>; 2],
     confirmations: Receiver<Confirmation>,
-    /// For each request that is not yet answered, whether it is slow.
-    pending: VecDeque<bool>,
-    cancel: Arc<AtomicBool>,
+    pending: usize,
+    /// For quick requests, and for slow ones.
+    deadlines: [Deadline; 2],
 }
 
 impl Confirmer {
     pub fn start(built: &Built) -> Self {
-        let ((requests, queue), (done, confirmations)) =
-            (mpsc::channel::<Request>(), mpsc::channel());
-        let cancel = Arc::new(AtomicBool::new(false));
-        let (built, cancelled) = (built.clone(), cancel.clone());
-        thread::spawn(move || {
-            let start = || Replayer::cancellable(&built, cancelled.clone());
-            queue.iter().all(|request| {
-                cancelled.store(false, Relaxed);
-                done.send(confirm(request, start)).is_ok()
-            })
+        let (done, confirmations) = mpsc::channel();
+        let lanes = [(); 2].map(|()| {
+            let ((lane, queue), built, done) = (mpsc::channel(), built.clone(), done.clone());
+            thread::spawn(move || {
+                queue
+                    .iter()
+                    .all(|(request, until)| done.send(confirm(request, &built, &until)).is_ok())
+            });
+            lane
         });
-        Self { requests, confirmations, pending: VecDeque::new(), cancel }
+        Self { lanes, confirmations, pending: 0, deadlines: Default::default() }
     }
 
     pub fn request(&mut self, request: Request) {
-        let is_slow = request.is_slow();
-        self.pending.extend(self.requests.send(request).ok().map(|()| is_slow));
+        let is_slow = is_slow(&request.failure);
+        let lane = &self.lanes[usize::from(is_slow || matches!(request.purpose, Purpose::Clear))];
+        let deadline = self.deadlines[usize::from(is_slow && !request.failure.is_leak())].clone();
+        self.pending += usize::from(lane.send((request, deadline)).is_ok());
     }
 
     /// A confirmation, if one is ready.
     pub fn next(&mut self) -> Option<Confirmation> {
-        self.confirmations.try_recv().ok().inspect(|_| _ = self.pending.pop_front())
+        self.confirmations.try_recv().ok().inspect(|_| self.pending -= 1)
     }
 
-    /// Answers every request that is left, cutting the replays short if they are slow.
-    pub fn finish(&mut self) -> Vec<Confirmation> {
-        let deadline = Instant::now() + PATIENCE;
-        let wait = |is_slow| {
-            let left = deadline.saturating_duration_since(Instant::now());
-            let mut patience = if is_slow { left.min(PATIENCE_IF_SLOW) } else { left };
-            loop {
-                match self.confirmations.recv_timeout(patience) {
-                    Err(RecvTimeoutError::Timeout) => self.cancel.store(true, Relaxed),
-                    answer => return answer.ok(),
+    /// Answers every request that is left, cutting the replays short after `time` at the most.
+    pub fn finish(&mut self, time: Option<Duration>) -> Vec<Confirmation> {
+        let (began, mut answers) = (Instant::now(), Vec::new());
+        while answers.len() < self.pending {
+            for (deadline, patience) in self.deadlines.iter().zip([PATIENCE, PATIENCE_IF_SLOW]) {
+                if began.elapsed() >= time.unwrap_or(patience).min(patience) {
+                    deadline.cut();
                 }
-                patience = Duration::from_millis(10);
             }
-        };
-        std::mem::take(&mut self.pending).into_iter().filter_map(wait).collect()
+            match self.confirmations.recv_timeout(Duration::from_millis(2)) {
+                Err(RecvTimeoutError::Disconnected) => break,
+                answer => answers.extend(answer),
+            }
+        }
+        self.pending = 0;
+        answers
     }
 }
 
-fn confirm(request: Request, start: impl Fn() -> Result<Replayer>) -> Confirmation {
-    let Request { failure, input, .. } = &request.clone();
+fn confirm(request: Request, built: &Built, deadline: &Deadline) -> Confirmation {
     let mut result = Confirmation {
         request,
         failure: None,
@@ -124,23 +191,10 @@ fn confirm(request: Request, start: impl Fn() -> Result<Replayer>) -> Confirmati
         printed: String::new(),
         replays: 0,
         reproduced: 0,
+        leaked: None,
+        is_complete: false,
     };
-    let mut replay_all = || {
-        result.decoded = Some(start()?.describe(input)?);
-        for _ in 0..if result.request.is_slow() { 1 } else { REPLAYS } {
-            let mut replayer = start()?;
-            let run = replayer.run(input)?;
-            result.replays += 1;
-            // Outputs from a run that passed would contradict the evidence.
-            if let Some(again) = run.failures.into_iter().find(|again| failure.is(again)) {
-                result.failure = Some(again);
-                result.reproduced += 1;
-                (result.outputs, result.printed) = (run.outputs, replayer.printed());
-            }
-        }
-        anyhow::Ok(())
-    };
-    if let Err(error) = replay_all()
+    if let Err(error) = result.replay(built, deadline)
         && !error.is::<Cancelled>()
     {
         warn(format_args!("cannot replay a finding: {error:#}"));

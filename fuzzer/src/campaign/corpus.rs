@@ -1,17 +1,17 @@
-//! The corpus folder: plain files named by their content, among which users may put their own.
+//! A running campaign's corpus: the seeds that are yet to run, and the entries that workers keep.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::PathBuf;
 
 use ahash::AHashSet;
-use anyhow::{Context, Result};
+use anyhow::Result;
 use oraclefuzz_trace::dataset::input_id;
 
 use super::Settings;
+use crate::corpus_folder::{CorpusFolder, Merit};
+use crate::deadline::Deadline;
 use crate::inputs::{files_in, read_start};
 use crate::ipc::protocol::Entry;
-use crate::store::write_input;
 use crate::terminal::{count, counted, show_path, warn};
 
 /// The longest input unless the user or a seed asks for more. Both numbers are libFuzzer's.
@@ -19,30 +19,43 @@ const DEFAULT_MAX_LEN: usize = 4096;
 const LONGEST_SEED: usize = 1 << 20;
 
 pub struct Corpus {
-    folder: PathBuf,
+    folder: CorpusFolder,
     pub max_len: usize,
     /// The inputs that no worker has begun, shortest first.
     pub seeds: Vec<Vec<u8>>,
     /// The inputs that workers have kept in this call, by id.
-    entries: BTreeMap<String, Entry>,
-    /// The ids of the inputs that were in the folder before. Their files are never touched.
+    entries: BTreeMap<String, (Entry, Merit)>,
+    /// The ids of the inputs that were in the folder before. Only the disk budget removes their files.
     found_on_disk: AHashSet<String>,
+    /// The files that were cut, by the id of what is left of them.
+    cut_from: BTreeMap<String, String>,
+    /// The files that the disk budget has removed, and those of them that had added coverage.
+    pub evicted: (u64, u64),
 }
 
 impl Corpus {
-    /// Reads the folder and the user's seeds. `failing` are seeds too, and are never cut.
-    pub fn load(folder: PathBuf, settings: &Settings, failing: Vec<Vec<u8>>) -> Result<Self> {
-        fs::create_dir_all(&folder)
-            .with_context(|| format!("cannot create {}", folder.display()))?;
+    /// Reads the folder and the user's seeds, as far as `deadline` allows. `failing` are seeds too,
+    /// and are never cut.
+    pub fn load(
+        folder: CorpusFolder,
+        settings: &Settings,
+        failing: Vec<Vec<u8>>,
+        deadline: &Deadline,
+    ) -> Result<Self> {
         let limit = settings.max_len.unwrap_or(LONGEST_SEED);
         let (mut seeds, mut found_on_disk, mut cut) = (failing, AHashSet::new(), Vec::new());
-        let own = files_in(&folder)?;
-        for (index, path) in own.iter().chain(&settings.seed_files).enumerate() {
+        let (own, mut cut_from) = (files_in(folder.path())?, BTreeMap::new());
+        let files = own.iter().chain(&settings.seed_files).take_while(|_| !deadline.has_passed());
+        for (index, path) in files.enumerate() {
             match read_start(path, limit) {
                 Err(cause) => warn(format_args!("skipped {}: {cause}", show_path(path))),
                 Ok((input, has_more)) => {
                     cut.extend(has_more.then_some(path));
-                    found_on_disk.extend((index < own.len()).then(|| input_id(&input)));
+                    if index < own.len() {
+                        let name = path.file_name().filter(|_| has_more).and_then(|it| it.to_str());
+                        cut_from.extend(name.map(|name| (input_id(&input), name.to_owned())));
+                        found_on_disk.insert(input_id(&input));
+                    }
                     seeds.push(input);
                 }
             }
@@ -58,55 +71,76 @@ impl Corpus {
         seeds.dedup();
         let longest = seeds.last().map_or(0, Vec::len);
         let max_len = settings.max_len.unwrap_or(longest.max(DEFAULT_MAX_LEN));
-        Ok(Self { folder, max_len, seeds, entries: BTreeMap::new(), found_on_disk })
+        let entries = BTreeMap::new();
+        Ok(Self { folder, max_len, seeds, entries, found_on_disk, cut_from, evicted: (0, 0) })
     }
 
     pub fn len(&self) -> usize {
         self.entries.len()
     }
 
+    /// What the campaign's own files in the folder take.
+    pub fn bytes(&self) -> u64 {
+        self.folder.bytes()
+    }
+
     /// Shortest first, so that each feature goes to the shortest entry that has it.
     pub fn entries(&self) -> Vec<Entry> {
-        let mut entries: Vec<Entry> = self.entries.values().cloned().collect();
+        let mut entries: Vec<Entry> =
+            self.entries.values().map(|(entry, _)| entry.clone()).collect();
         entries.sort_by_key(|entry| entry.input.len());
         entries
     }
 
-    /// Drops the seeds that a dead worker had begun, the one that killed it included.
+    /// Drops the seeds that a worker has begun, one that killed it included.
     pub fn forget_seeds(&mut self, begun: usize) {
-        self.seeds.drain(..begun.min(self.seeds.len()));
+        self.seeds = self.seeds.split_off(begun.min(self.seeds.len()));
     }
 
-    /// Puts `input` in the folder, and returns its file.
-    pub fn save(&self, input: &[u8]) -> Result<PathBuf> {
-        let path = self.folder.join(input_id(input));
-        write_input(&path, input, false).map(|()| path)
+    /// Saves an input that was still running at the end, and returns its file.
+    pub fn save_unfinished(&mut self, input: &[u8]) -> Result<PathBuf> {
+        self.folder.put(input, Merit::Unfinished)
     }
 
-    pub fn add(&mut self, input: &[u8]) -> Result<()> {
+    pub fn add(&mut self, input: &[u8], merit: Merit) -> Result<()> {
         let id = input_id(input);
-        if !self.found_on_disk.contains(&id) && !self.entries.contains_key(&id) {
-            self.save(input)?;
+        if self.found_on_disk.contains(&id) {
+            self.folder.promote(self.cut_from.get(&id).unwrap_or(&id), merit);
+        } else if !self.entries.contains_key(&id) {
+            self.folder.put(input, merit)?;
         }
-        self.entries.entry(id).or_insert_with(|| Entry { input: input.to_vec(), fuzzed: false });
+        self.entries
+            .entry(id)
+            .or_insert_with(|| (Entry { input: input.to_vec(), fuzzed: false }, merit));
         Ok(())
     }
 
     pub fn mark_fuzzed(&mut self, input: &[u8]) {
-        self.entries.entry(input_id(input)).and_modify(|entry| entry.fuzzed = true);
+        self.entries.entry(input_id(input)).and_modify(|(entry, _)| entry.fuzzed = true);
     }
 
     /// Puts a trimmed input in place of the one that it came from.
     pub fn replace(&mut self, from: &[u8], to: &[u8]) -> Result<()> {
-        self.add(to).map(|()| self.remove(from))
+        let merit = self.entries.get(&input_id(from)).map_or(Merit::Count, |(_, merit)| *merit);
+        self.add(to, merit)?;
+        self.remove(from)
     }
 
     /// Removes an entry, and its file if this call wrote that.
-    pub fn remove(&mut self, input: &[u8]) {
+    pub fn remove(&mut self, input: &[u8]) -> Result<()> {
         let id = input_id(input);
         if self.entries.remove(&id).is_some() && !self.found_on_disk.contains(&id) {
-            // If it stays, the corpus is only larger.
-            let _ = fs::remove_file(self.folder.join(id));
+            self.folder.remove(&id)?;
         }
+        Ok(())
+    }
+
+    /// Brings the campaign's own files within `room`. Workers go on fuzzing what is removed.
+    pub fn fit(&mut self, room: u64) -> Result<()> {
+        for merit in self.folder.fit(room)? {
+            self.evicted.0 += 1;
+            self.evicted.1 += u64::from(merit > Merit::None);
+        }
+        Ok(())
     }
 }

@@ -10,10 +10,11 @@ use oraclefuzz_trace::{Label, PerLabel};
 use super::findings::{Findings, Index};
 use super::tally::{Tally, Verdicts};
 use crate::ipc::child::Child;
-use crate::ipc::protocol::{Job, Order};
+use crate::ipc::protocol::{Entry, Job, Order};
 
 pub struct Worker {
     pub child: Child,
+    /// Whether it has seeds left to run.
     pub runs_seeds: bool,
     /// The solutions that it has not yet run again, with their failures.
     pub untraced: Vec<(Vec<u8>, Vec<FailureId>)>,
@@ -25,9 +26,22 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn new(mut child: Child, job: Job, runs_seeds: bool) -> Result<Self> {
-        let runs = job.runs;
-        child.send(&Order::Fuzz(job))?;
+    /// It runs the `known` entries, and then the `seeds` if it is the one to.
+    pub fn new(
+        mut child: Child,
+        job: Job,
+        known: Vec<Entry>,
+        seeds: Option<&[Vec<u8>]>,
+    ) -> Result<Self> {
+        let (runs, runs_seeds) = (job.runs, seeds.is_some());
+        // The mutators and the messages hold a few copies of an input.
+        let copies = 8 * job.max_len as u64;
+        child.watch.allowance = copies + known.iter().map(|it| weight(&it.input)).sum::<u64>();
+        let seeds = seeds.into_iter().flatten().cloned().map(Order::Seed);
+        let inputs = known.into_iter().map(Order::Known).chain(seeds);
+        for order in [Order::Fuzz(job)].into_iter().chain(inputs).chain([Order::Search]) {
+            child.queue(&order)?;
+        }
         Ok(Self {
             child,
             runs_seeds,
@@ -38,8 +52,14 @@ impl Worker {
         })
     }
 
-    pub fn import(&mut self, import: &Order) -> Result<()> {
-        self.child.send(import)?;
+    /// Notes that its corpus has one more entry.
+    pub fn holds(&mut self, input: &[u8]) {
+        self.child.watch.allowance += weight(input);
+    }
+
+    pub fn import(&mut self, input: &[u8]) -> Result<()> {
+        self.holds(input);
+        self.child.send(&Order::Import(input.to_vec()))?;
         self.child.shared().imports.fetch_add(1, Relaxed);
         Ok(())
     }
@@ -85,6 +105,11 @@ impl Worker {
             }
         }
     }
+}
+
+/// The memory that a corpus entry takes in a worker, with its metadata and the allocator's slack.
+fn weight(input: &[u8]) -> u64 {
+    2 * input.len() as u64 + 1024
 }
 
 /// How far `counter` has risen above `counted`, which then catches up.

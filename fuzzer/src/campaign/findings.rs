@@ -1,29 +1,20 @@
-//! A running campaign's findings: which failure is which finding, and which samples each keeps.
+//! A running campaign's findings: which failure is which finding, and what is known of each.
 
 use std::fs;
-use std::path::PathBuf;
 
 use ahash::AHashMap;
-use anyhow::Result;
+use anyhow::{Context, Result};
 use oraclefuzz_feedback::{Failure, Feature, Kind};
 use oraclefuzz_trace::dataset::input_id;
 
 use super::View;
-use super::confirm::{Confirmation, Request};
-use super::variety::most_redundant;
+use super::confirm::{Confirmation, Purpose, Request};
+use super::samples::Samples;
 use crate::setup::Setup;
-use crate::store::{Finding, FindingId, FindingSample, Store, write_input};
+use crate::store::{Finding, FindingId, Store};
 
-/// The most samples of one finding. Those of a fault are fewer: each costs a process to replay, or
-/// a whole timeout.
-fn sample_cap(kind: Kind) -> usize {
-    match kind {
-        Kind::Timeout | Kind::Memory => 2,
-        _ if kind.is_fault() => 8,
-        _ => 32,
-    }
-}
-
+/// The bytes of an input that are shown if its finding cannot be saved.
+const SHOWN_IF_UNSAVED: usize = 4096;
 /// The other inputs of a flaky finding that one call tries.
 const SECOND_CHANCES: u32 = 8;
 
@@ -33,61 +24,59 @@ pub struct Index(usize);
 
 struct Tracked {
     finding: Finding,
-    samples: Vec<FindingSample>,
-    /// The bytes of the samples that have no file yet.
-    unwritten: AHashMap<String, Vec<u8>>,
+    samples: Samples,
     met: bool,
     /// The further inputs that may yet be replayed, in the hope of one that is not flaky.
     second_chances: u32,
     /// New, and not yet shown.
     unannounced: bool,
     changed: bool,
-    samples_changed: bool,
 }
 
 pub struct Findings<'a> {
     store: &'a Store,
     setup: &'a Setup,
+    /// The bytes of the disk that all their samples share.
+    room: u64,
     tracked: Vec<Tracked>,
     by_signature: AHashMap<String, Index>,
-    /// Files to remove once the store no longer lists them.
-    evicted: Vec<PathBuf>,
 }
 
 impl<'a> Findings<'a> {
-    pub fn load(store: &'a Store, setup: &'a Setup) -> Result<Self> {
-        let mut findings = Self {
-            store,
-            setup,
-            tracked: Vec::new(),
-            by_signature: AHashMap::new(),
-            evicted: Vec::new(),
-        };
+    pub fn load(store: &'a Store, setup: &'a Setup, room: u64) -> Result<Self> {
+        let mut findings =
+            Self { store, setup, room, tracked: Vec::new(), by_signature: AHashMap::new() };
         for finding in store.findings()? {
-            let samples = store.finding_samples(&finding.id)?;
+            let samples = Samples::load(store, &finding.id)?;
             findings.track(finding, samples);
         }
         Ok(findings)
     }
 
-    fn track(&mut self, finding: Finding, samples: Vec<FindingSample>) -> Index {
+    fn track(&mut self, finding: Finding, samples: Samples) -> Index {
         let index = Index(self.tracked.len());
         // Another panic may have moved to the line where a fixed one stood.
         if !(finding.fixed && self.by_signature.contains_key(&finding.failure.signature())) {
             self.by_signature.insert(finding.failure.signature(), index);
         }
-        let unwritten = AHashMap::new();
         self.tracked.push(Tracked {
             finding,
             samples,
-            unwritten,
             met: false,
             second_chances: SECOND_CHANCES,
             unannounced: false,
             changed: false,
-            samples_changed: false,
         });
         index
+    }
+
+    /// What their files take on the disk.
+    pub fn bytes(&self) -> u64 {
+        self.tracked.iter().map(|it| it.samples.bytes()).sum()
+    }
+
+    fn room_for_each(&self) -> u64 {
+        self.room / self.tracked.len().max(1) as u64
     }
 
     /// The stored samples: those that are safe to run as seeds, and those that kill a worker.
@@ -97,10 +86,8 @@ impl<'a> Findings<'a> {
             let is_fault = finding.failure.kind.is_fault()
                 || finding.failure.key.parse().is_ok_and(Kind::is_fault);
             let kills = is_fault && self.is_live(finding) && !finding.is_flaky();
-            let inputs = samples
-                .iter()
-                .filter_map(|it| fs::read(self.store.sample_path(&finding.id, &it.input_id)).ok());
-            if kills { &mut fatal } else { &mut safe }.extend(inputs);
+            if kills { &mut fatal } else { &mut safe }
+                .extend(samples.read(self.store, &finding.id));
         }
         (safe, fatal)
     }
@@ -114,7 +101,8 @@ impl<'a> Findings<'a> {
             .filter(|(_, it)| self.is_live(&it.finding) && it.finding.replays == 0);
         let request = |(index, Tracked { finding, .. }): (usize, &Tracked)| {
             let input = fs::read(self.store.sample_path(&finding.id, &finding.input_id)).ok()?;
-            Some(Request { finding: Index(index), failure: finding.failure.clone(), input })
+            let (failure, purpose) = (finding.failure.clone(), Purpose::Confirm);
+            Some(Request { finding: Index(index), failure, input, purpose })
         };
         waiting.filter_map(request).collect()
     }
@@ -125,6 +113,7 @@ impl<'a> Findings<'a> {
         &mut self,
         failure: Failure,
         input: &[u8],
+        printed: &str,
         seconds: f64,
     ) -> Result<(Index, Option<Request>)> {
         let mut failure = failure;
@@ -154,20 +143,25 @@ impl<'a> Findings<'a> {
             needs: self.setup.flag_for(failure.kind),
             decoded: None,
             outputs: Vec::new(),
-            printed: String::new(),
+            printed: printed.to_owned(),
             replays: 0,
             reproduced: 0,
+            leaked: None,
         };
-        write_input(&self.store.sample_path(&finding.id, &finding.input_id), input, true)?;
-        let index = known.unwrap_or_else(|| self.track(finding.clone(), Vec::new()));
-        let tracked = &mut self.tracked[index.0];
-        (tracked.finding, tracked.met, tracked.unannounced) = (finding, true, true);
-        self.offer(index, input, Vec::new());
+        let index = known.unwrap_or_else(|| self.track(finding.clone(), Samples::default()));
         let (store, tracked) = (self.store, &mut self.tracked[index.0]);
-        tracked.unwritten.remove(&tracked.finding.input_id);
-        tracked.changed = true;
-        store.write(|store| tracked.save(store))?;
-        Ok((index, Some(Request { finding: index, failure, input: input.to_vec() })))
+        (tracked.finding, tracked.met, tracked.unannounced) = (finding, true, true);
+        let mut save = || {
+            tracked.samples.add_now(store, &tracked.finding.id, input)?;
+            tracked.changed = true;
+            store.write(|store| tracked.save(store))
+        };
+        save().with_context(|| {
+            let shown = input[..input.len().min(SHOWN_IF_UNSAVED)].escape_ascii();
+            format!("{:?} failed for the input b\"{shown}\", and that is not saved", failure.oracle)
+        })?;
+        let (input, purpose) = (input.to_vec(), Purpose::Confirm);
+        Ok((index, Some(Request { finding: index, failure, input, purpose })))
     }
 
     /// Whether a finding is open, and this run's setup can show it.
@@ -178,11 +172,12 @@ impl<'a> Findings<'a> {
     /// If a finding is flaky, a request to see whether `input` fails more reliably.
     pub fn second_chance(&mut self, index: Index, input: &[u8]) -> Option<Request> {
         let Tracked { finding, second_chances, .. } = &mut self.tracked[index.0];
-        if !finding.is_flaky() || finding.input_id == input_id(input) {
+        if !finding.is_flaky() || finding.failure.is_leak() || finding.input_id == input_id(input) {
             return None;
         }
         *second_chances = second_chances.checked_sub(1)?;
-        Some(Request { finding: index, failure: finding.failure.clone(), input: input.to_vec() })
+        let (failure, purpose) = (finding.failure.clone(), Purpose::Clear);
+        Some(Request { finding: index, failure, input: input.to_vec(), purpose })
     }
 
     fn unused_id(&self, failure: &Failure) -> FindingId {
@@ -198,25 +193,9 @@ impl<'a> Findings<'a> {
 
     /// Offers a further sample, or the features of one that is kept already.
     pub fn offer(&mut self, index: Index, input: &[u8], features: Vec<Feature>) {
-        let (tracked, id) = (&mut self.tracked[index.0], input_id(input));
-        if let Some(sample) = tracked.samples.iter_mut().find(|sample| sample.input_id == id) {
-            if !features.is_empty() && sample.features != features {
-                (sample.features, tracked.samples_changed) = (features, true);
-            }
-            return;
-        }
-        let path = self.store.sample_path(&tracked.finding.id, &id);
-        self.evicted.retain(|evicted| *evicted != path);
-        tracked.samples.push(FindingSample { input_id: id.clone(), features });
-        tracked.unwritten.insert(id, input.to_vec());
-        tracked.samples_changed = true;
-        if tracked.samples.len() > sample_cap(tracked.finding.failure.kind)
-            && let Some(worst) = most_redundant(&tracked.samples, &tracked.finding.input_id)
-        {
-            let evicted = tracked.samples.remove(worst).input_id;
-            tracked.unwritten.remove(&evicted);
-            self.evicted.push(self.store.sample_path(&tracked.finding.id, &evicted));
-        }
+        let (room, tracked) = (self.room_for_each(), &mut self.tracked[index.0]);
+        tracked.samples.add(input, features);
+        tracked.samples.fit(&tracked.finding, room);
     }
 
     pub fn add_hits(&mut self, index: Index, hits: u64) {
@@ -236,15 +215,12 @@ impl<'a> Findings<'a> {
             };
             // It fails every time, so it stands for the finding from now on.
             let (input, key) = (&confirmation.request.input, tracked.finding.failure.key.clone());
-            if write_input(&self.store.sample_path(&tracked.finding.id, &id), input, true).is_err()
-            {
+            if tracked.samples.add_now(self.store, &tracked.finding.id, input).is_err() {
                 return;
             }
             tracked.finding.failure = Failure { key, ..failure.clone() };
             tracked.finding.input_id = id;
-            self.offer(index, input, Vec::new());
         }
-        let tracked = &mut self.tracked[index.0];
         confirmation.apply(&mut tracked.finding);
         tracked.changed = true;
         if std::mem::take(&mut tracked.unannounced) {
@@ -263,27 +239,25 @@ impl<'a> Findings<'a> {
 
     /// Writes what has changed. Call it inside [`Store::write`].
     pub fn save(&mut self) -> Result<()> {
-        self.tracked.iter_mut().try_for_each(|tracked| tracked.save(self.store))
+        let room = self.room_for_each();
+        self.tracked.iter_mut().try_for_each(|tracked| {
+            tracked.samples.fit(&tracked.finding, room);
+            tracked.save(self.store)
+        })
     }
 
-    /// Call it after the save has been committed.
-    pub fn remove_evicted(&mut self) {
-        // Most were never written.
-        self.evicted.drain(..).for_each(|path| _ = fs::remove_file(path));
+    /// Call it once that has been committed.
+    pub fn saved(&mut self) {
+        for tracked in &mut self.tracked {
+            tracked.samples.saved(self.store, &tracked.finding.id);
+            tracked.changed = false;
+        }
     }
 }
 
 impl Tracked {
-    fn save(&mut self, store: &Store) -> Result<()> {
-        for (id, input) in self.unwritten.drain() {
-            write_input(&store.sample_path(&self.finding.id, &id), &input, false)?;
-        }
-        if std::mem::take(&mut self.samples_changed) {
-            store.put_finding_samples(&self.finding.id, &self.samples)?;
-        }
-        if std::mem::take(&mut self.changed) {
-            store.put_finding(&self.finding)?;
-        }
-        Ok(())
+    fn save(&self, store: &Store) -> Result<()> {
+        self.samples.save(store, &self.finding.id)?;
+        if self.changed { store.put_finding(&self.finding) } else { Ok(()) }
     }
 }

@@ -1,21 +1,29 @@
 //! What the supervisor does with each thing that a worker reports, and with its death.
 
-use std::time::Instant;
+use std::thread;
+use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
-use oraclefuzz_feedback::{Failure, Feature};
+use anyhow::{Result, bail, ensure};
+use oraclefuzz_feedback::{Failure, Feature, Kind};
 use oraclefuzz_trace::Label;
 
+use super::confirm::{Purpose, Request};
 use super::crew::Worker;
 use super::{Campaign, findings, variety};
-use crate::ipc::child::Death;
-use crate::ipc::protocol::{Order, Report, input_hash};
+use crate::corpus_folder::Merit;
+use crate::deadline::STOP_SIGNALS;
+use crate::ipc::child::{Cause, Death, KILLS_AT_START};
+use crate::ipc::protocol::{Report, input_hash};
 use crate::replayer::unstable;
 
 /// The most warnings kept from a harness, in case one holds the input.
 const MAX_WARNINGS: usize = 20;
 /// The most inputs remembered as fatal.
 const MAX_FATAL: usize = 10_000;
+/// A harness that has died of this many inputs, and finished none, is taken to die of all.
+const DEATHS_BEFORE_ANY_RUN: u64 = 50;
+/// A service manager signals every process of a job, and may reach a worker this much sooner.
+const SIGNAL_SPREAD: Duration = Duration::from_millis(50);
 
 impl Campaign<'_> {
     pub(super) fn take(
@@ -37,8 +45,13 @@ impl Campaign<'_> {
             }
             Report::Solution { input, hits } => {
                 let failed = hits.iter().map(|hit| hit.id).collect();
+                let printed =
+                    hits.iter().any(|hit| hit.first).then(|| worker.child.printed.take_marked());
                 for hit in hits.into_iter().filter(|hit| hit.first) {
-                    worker.met(hit.id, self.meet(hit.failure, &input)?);
+                    worker.met(
+                        hit.id,
+                        self.meet(hit.failure, &input, printed.as_deref().unwrap_or(""))?,
+                    );
                 }
                 worker.untraced.push((input, failed));
             }
@@ -48,13 +61,20 @@ impl Campaign<'_> {
                 }
                 worker.untraced.retain(|(untraced, _)| *untraced != input);
             }
-            Report::Entry(input) => {
-                self.corpus.add(&input)?;
-                let import = Order::Import(input);
-                others.iter_mut().try_for_each(|other| other.import(&import))?;
+            Report::Entry { input, has_new_edge } => {
+                self.corpus.add(&input, if has_new_edge { Merit::Edge } else { Merit::Count })?;
+                self.keep_to_budget(false)?;
+                worker.holds(&input);
+                others.iter_mut().try_for_each(|other| other.import(&input))?;
+            }
+            Report::Seeded => {
+                self.kills_at_start = 0;
+                if std::mem::take(&mut worker.runs_seeds) {
+                    self.corpus.forget_seeds(usize::MAX);
+                }
             }
             Report::Trimmed { from, to } => self.corpus.replace(&from, &to)?,
-            Report::Retired(input) => self.corpus.remove(&input),
+            Report::Retired(input) => self.corpus.remove(&input)?,
             Report::Warning(text) => self.warn(text),
             Report::Unstable(name) => {
                 self.warn(unstable(&name));
@@ -62,33 +82,76 @@ impl Campaign<'_> {
             }
             Report::Fuzzed(input) => self.corpus.mark_fuzzed(&input),
             Report::Sample(label, input) => self.sample.offer(label, &input),
-            other => anyhow::bail!("a worker sent {other:?} in the middle of its job"),
+            other => bail!("a worker sent {other:?} in the middle of its job"),
         }
         Ok(())
     }
 
     pub(super) fn take_death(&mut self, death: &Death, worker: &mut Worker) -> Result<()> {
-        for (id, failure) in &death.witnessed {
-            worker.met(*id, self.meet(failure.clone(), &death.input)?);
+        let Death { cause, input, fault, witnessed, printed } = death;
+        for (id, failure) in witnessed {
+            worker.met(*id, self.meet(failure.clone(), input, printed)?);
         }
-        let finding = self.meet(death.fault.clone(), &death.input)?;
-        self.findings.add_hits(finding, 1);
-        self.offer(finding, &death.input, variety::of_fault(&death.fault));
-        self.tally.runs[Label::Fail] += 1;
+        if matches!(cause, Cause::Killed(signal) if STOP_SIGNALS.contains(signal)) {
+            thread::sleep(SIGNAL_SPREAD);
+            if self.deadline.is_cut() {
+                return Ok(());
+            }
+        }
         self.tally.restarts += 1;
-        if self.fatal.len() < MAX_FATAL {
-            self.fatal.push(input_hash(&death.input));
+        if *cause == Cause::KilledAtStart {
+            self.kills_at_start += 1;
+            let allowed = KILLS_AT_START * self.settings.jobs as u32;
+            return if self.kills_at_start > allowed { Err(death.at_start()) } else { Ok(()) };
+        }
+        let is_blamed = *cause != Cause::GivenUp && !fault.is_leak();
+        if *cause != Cause::GivenUp {
+            let finding = self.meet(fault.clone(), input, printed)?;
+            self.findings.add_hits(finding, 1);
+            if is_blamed {
+                self.offer(finding, input, variety::of_fault(fault));
+            }
+            if fault.kind == Kind::Timeout {
+                self.patience.spent += self.built.setup.limits.timeout;
+            }
+        }
+        self.tally.runs[if is_blamed { Label::Fail } else { Label::Unknown }] += 1;
+        if !fault.is_leak() {
+            self.fatal.drain(..self.fatal.len().saturating_sub(MAX_FATAL));
+            self.fatal.push(input_hash(input));
+        }
+        self.deaths += 1;
+        self.deaths_in_search += u64::from(!worker.runs_seeds);
+        let has_finished_any = self.tally.runs.total() > self.deaths + self.tally.undecodable;
+        if !has_finished_any && self.deaths_in_search >= DEATHS_BEFORE_ANY_RUN {
+            let cause = fault.evidence.first().map_or("", |(_, cause)| cause);
+            let said = if printed.is_empty() { "" } else { ". It printed:\n" };
+            bail!(
+                "the harness has died on each of {} inputs, so it may be failing to start: {cause}{said}{printed}",
+                self.deaths
+            );
         }
         Ok(())
     }
 
-    pub(super) fn meet(&mut self, failure: Failure, input: &[u8]) -> Result<findings::Index> {
-        let (index, request) =
-            self.findings.meet(failure, input, self.earlier.seconds + self.seconds())?;
-        if let Some(request) = request {
-            self.confirmer.request(request);
-        }
+    pub(super) fn meet(
+        &mut self,
+        failure: Failure,
+        input: &[u8],
+        printed: &str,
+    ) -> Result<findings::Index> {
+        let seconds = self.earlier.seconds + self.seconds();
+        let (index, request) = self.findings.meet(failure, input, printed, seconds)?;
+        request.into_iter().for_each(|request| self.confirm(request));
         Ok(index)
+    }
+
+    pub(super) fn confirm(&mut self, mut request: Request) {
+        if request.failure.is_leak() {
+            let entries = self.corpus.entries().into_iter().map(|entry| entry.input);
+            request.purpose = Purpose::Blame(entries.chain(self.corpus.seeds.clone()).collect());
+        }
+        self.confirmer.request(request);
     }
 
     fn offer(&mut self, finding: findings::Index, input: &[u8], features: Vec<Feature>) {
@@ -101,7 +164,7 @@ impl Campaign<'_> {
     /// Keeps the failing inputs that a worker had no time to run again and to put in its corpus.
     pub(super) fn rescue(&mut self, worker: &mut Worker) -> Result<()> {
         for (input, failed) in std::mem::take(&mut worker.untraced) {
-            self.corpus.add(&input)?;
+            self.corpus.add(&input, Merit::Count)?;
             for finding in failed.into_iter().filter_map(|id| worker.finding(id)) {
                 self.offer(finding, &input, Vec::new());
             }

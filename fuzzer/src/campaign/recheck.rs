@@ -10,10 +10,12 @@ use oraclefuzz_feedback::{Failure, Kind};
 use oraclefuzz_trace::Label;
 
 use super::View;
+use super::confirm::is_slow;
 use crate::build::Built;
-use crate::project::Target;
+use crate::corpus_folder::{CorpusFolder, Merit};
+use crate::deadline::{Cancelled, Deadline};
 use crate::replayer::Replayer;
-use crate::store::{Finding, FindingSample, Store, Summary, write_input};
+use crate::store::{Finding, FindingSample, Store, Summary};
 use crate::terminal::{counted, note};
 
 /// The inputs of each label's sample that are replayed to see whether it still holds, and the most
@@ -34,10 +36,12 @@ struct Fate {
 
 /// Marks the findings that no longer fail as fixed, moves the others to their present lines, and
 /// starts a new fair sample if verdicts have changed. Returns the summary, which then names `built`.
+/// If `deadline` passes, nothing is changed.
 pub fn bring_up_to_date(
-    target: &Target,
+    corpus: &mut CorpusFolder,
     store: &Store,
     built: &Built,
+    deadline: &Deadline,
     view: &mut impl View,
 ) -> Result<Summary> {
     let mut summary = store.summary()?;
@@ -45,8 +49,8 @@ pub fn bring_up_to_date(
         return Ok(summary);
     }
     let (mut findings, mut fates, mut is_sample_stale) = (store.findings()?, Vec::new(), false);
-    if summary.build.is_some() {
-        let replayer = &mut Replayer::start(built)?;
+    if summary.build.is_some() || !findings.is_empty() {
+        let replayer = &mut Replayer::until(built, deadline.clone())?;
         // One that is fixed stays so until the campaign, which runs its samples, meets it again.
         let open: Vec<usize> = (0..findings.len())
             .filter(|&at| !findings[at].fixed && findings[at].is_checked_by(&built.setup))
@@ -57,11 +61,23 @@ pub fn bring_up_to_date(
                 counted(open.len() as u64, "finding")
             ));
         }
-        fates = open
-            .into_iter()
-            .map(|at| Ok((at, fate(store, &findings[at], replayer)?)))
-            .collect::<Result<_>>()?;
-        is_sample_stale = labels_have_changed(store, replayer)?;
+        let (slow, quick): (Vec<_>, _) =
+            open.into_iter().partition(|&at| is_slow(&findings[at].failure));
+        for at in quick {
+            fates.push((at, fate(store, &findings[at], replayer)?));
+        }
+        // The rest may not use up a short campaign. What has no time left is taken to be as it was.
+        let half = || deadline.within(deadline.left().map(|left| left / 2));
+        let sample =
+            Replayer::until(built, half()).and_then(|mut it| labels_have_changed(store, &mut it));
+        is_sample_stale = unless_late(sample)?.unwrap_or(false);
+        let half = half();
+        for at in slow {
+            let replayer = Replayer::until(built, half.clone());
+            let fate = replayer.and_then(|mut replayer| fate(store, &findings[at], &mut replayer));
+            fates.extend(unless_late(fate)?.map(|fate| (at, fate)));
+        }
+        deadline.check()?;
     }
     if is_sample_stale {
         note("Some inputs have another verdict now, so the fair sample starts afresh.");
@@ -98,7 +114,7 @@ pub fn bring_up_to_date(
                     .map(|(input_id, _)| FindingSample { input_id, features: Vec::new() });
                 store.put_finding_samples(&finding.id, &samples.collect::<Vec<_>>())?;
                 for (input_id, input) in others {
-                    write_input(&target.corpus_folder().join(&input_id), &input, false)?;
+                    corpus.put(&input, Merit::None)?;
                     dropped.push(store.sample_path(&finding.id, &input_id));
                 }
             } else if cleared || !failing.is_empty() {
@@ -119,6 +135,10 @@ pub fn bring_up_to_date(
     Ok(summary)
 }
 
+fn unless_late<T>(result: Result<T>) -> Result<Option<T>> {
+    result.map(Some).or_else(|error| if error.is::<Cancelled>() { Ok(None) } else { Err(error) })
+}
+
 fn fate(store: &Store, finding: &Finding, replayer: &mut Replayer) -> Result<Fate> {
     let Failure { kind, oracle, .. } = &finding.failure;
     let is_gone =
@@ -128,6 +148,10 @@ fn fate(store: &Store, finding: &Finding, replayer: &mut Replayer) -> Result<Fat
     samples.sort_by_key(|sample| sample.input_id != finding.input_id);
     for FindingSample { input_id, .. } in samples {
         let Ok(input) = fs::read(store.sample_path(&finding.id, &input_id)) else { continue };
+        if finding.leaked.is_some() {
+            fate.cleared = replayer.weigh(&input)? == 0;
+            break;
+        }
         let run = replayer.run(&input)?;
         // Of several panics in one function, only those at the first sample's place are this one.
         let is_it = |now: &Failure| {

@@ -9,7 +9,7 @@ use crate::exit::Exit;
 use crate::export::Request;
 use crate::project::Target;
 use crate::store::Store;
-use crate::terminal::{self, count, counted, say, show_path, warn};
+use crate::terminal::{count, counted, progress, say, show_path, warn};
 
 pub fn export(target: &Target, options: &cli::Export) -> Result<Answer> {
     let cli::Format::Jsonl = options.format;
@@ -19,22 +19,12 @@ pub fn export(target: &Target, options: &cli::Export) -> Result<Answer> {
         selection: &options.selection,
         max_edges: options.tracing.max_edges,
     };
-    let is_live = terminal::is_live();
-    let progress = |done: usize, total: usize| {
-        if is_live && done.is_multiple_of(64) {
-            terminal::show_status(&format!(
-                "Tracing input {} of {}",
-                count(done as u64 + 1),
-                count(total as u64)
-            ));
-        }
-    };
     let manifest = crate::export::export(
         target,
         &build_as_last_run(target, &options.tracing.setup)?,
         store.as_ref(),
         &request,
-        progress,
+        progress("Tracing input"),
     )?;
     let [pass, fail, unknown] =
         [manifest.counts.pass, manifest.counts.fail, manifest.counts.unknown].map(count);

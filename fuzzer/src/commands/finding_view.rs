@@ -1,5 +1,6 @@
 //! Findings and failures, for a person and for a script.
 
+use bytesize::ByteSize;
 use oraclefuzz_feedback::{Failure, Kind};
 use serde_json::{Map, Value, json};
 
@@ -11,6 +12,7 @@ use crate::terminal::{BAD, FAINT, count, escape, escape_lines, quote, seconds, s
 /// The most that is shown of one value. `--json` has the rest.
 const SHOWN_CHARACTERS: usize = 2000;
 const SHOWN_LINES: usize = 40;
+const PRINTED_LINES: usize = 10;
 
 /// What failed, in a few words.
 pub fn title(failure: &Failure) -> String {
@@ -64,6 +66,21 @@ pub fn outputs(outputs: &[Output]) -> impl Iterator<Item = (String, String)> {
     shown.chain(more).map(|text| ("output".to_owned(), text))
 }
 
+/// The end of what a subject printed, which is what tells most.
+pub fn last_lines(printed: &str) -> String {
+    let cut = |line: &str| match line.char_indices().nth(SHOWN_CHARACTERS / PRINTED_LINES - 2) {
+        Some((end, _)) => format!("{}…", &line[..end]),
+        None => line.to_owned(),
+    };
+    let lines: Vec<&str> = printed.trim().split('\n').collect();
+    lines[lines.len().saturating_sub(PRINTED_LINES)..]
+        .iter()
+        .copied()
+        .map(cut)
+        .collect::<Vec<_>>()
+        .join("\n")
+}
+
 /// The whole story of a finding.
 pub fn in_full(finding: &Finding, target: &Target, store: &Store) -> String {
     let field = |label: &str, text: String| (label.to_owned(), text);
@@ -73,10 +90,21 @@ pub fn in_full(finding: &Finding, target: &Target, store: &Store) -> String {
     all.extend(outputs(&finding.outputs).filter(|_| finding.failure.kind != Kind::Difference));
     // A panic's own words are in its evidence.
     if !finding.printed.is_empty() && finding.failure.kind != Kind::Panic {
-        let last = finding.printed.trim().lines().rev().take(10).collect::<Vec<_>>();
-        all.push(field("printed", last.into_iter().rev().collect::<Vec<_>>().join("\n")));
+        all.push(field("printed", last_lines(&finding.printed)));
     }
-    if finding.is_flaky() {
+    if let Some(bytes) = finding.leaked {
+        all.push(field(
+            "leak",
+            format!("each run of this input leaves {} behind", ByteSize(bytes)),
+        ));
+    } else if finding.failure.is_leak() {
+        all.push(field("leak", "no input is known to be to blame: this one only ran last".into()));
+    } else if finding.replays == 0 {
+        all.push(field(
+            "unconfirmed",
+            "it has not been replayed yet; the next `run` does that".into(),
+        ));
+    } else if finding.is_flaky() {
         let (again, replays) = (finding.reproduced, finding.replays);
         all.push(field(
             "flaky",
@@ -165,6 +193,7 @@ pub fn json(finding: &Finding, store: &Store) -> anyhow::Result<Value> {
         ("needs", json!(finding.needs)),
         ("fixed", json!(finding.fixed)),
         ("flaky", json!(finding.is_flaky())),
+        ("leaked", json!(finding.leaked)),
         ("replays", json!(finding.replays)),
         ("reproduced", json!(finding.reproduced)),
     ] {

@@ -2,16 +2,18 @@
 
 use std::hash::{BuildHasher, RandomState};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use bytesize::ByteSize;
 use oraclefuzz_feedback::SiteRole;
 use serde_json::json;
 
 use super::{Answer, finding_view};
-use crate::campaign::{self, Ending, OracleCounts, Settings, Status, View};
+use crate::campaign::{self, Budget, Ending, OracleCounts, Settings, Status, View};
 use crate::exit::Exit;
+use crate::formats::settings::Sanitizer;
 use crate::inputs::files_in;
 use crate::project::Target;
-use crate::setup::{Sanitizer, Setup};
+use crate::setup::Setup;
 use crate::store::{Finding, Store};
 use crate::terminal::{
     self, BAD, CAUTION, GOOD, count, counted, escape, note, say, seconds, show_path, table, warn,
@@ -24,14 +26,21 @@ const REDRAW: f64 = 0.2;
 const LONGEST_SILENCE: f64 = 60.0;
 
 pub fn run(target: &Target, options: &cli::Run) -> Result<Answer> {
+    let options = options.settings.clone().or(target.settings.clone());
+    let setup = Setup::default().with(&options.setup);
+    ensure!(
+        options.sanitize_all != Some(true) || options.setup.sanitizer.is_some(),
+        "--sanitize-all needs a --sanitizer"
+    );
     let settings = Settings {
         time: options.time,
         runs: options.runs,
-        stop_on_finding: options.stop_on_finding,
-        jobs: options.jobs.into(),
+        stop_on_finding: options.stop_on_finding.unwrap_or(false),
+        jobs: options.jobs.unwrap_or(1),
         // Short enough to type again, and exact in any reader of JSON.
         seed: options.seed.unwrap_or_else(|| RandomState::new().hash_one(0) >> 32),
         max_len: options.max_len,
+        disk: options.disk.map_or(Budget::DEFAULT, Budget),
         tokens: options
             .dict
             .iter()
@@ -44,10 +53,10 @@ pub fn run(target: &Target, options: &cli::Run) -> Result<Answer> {
             .map(|folder| files_in(folder))
             .collect::<Result<Vec<_>>>()?
             .concat(),
-        steering: !options.no_steering,
-        sanitize_all: options.sanitize_all,
+        steering: !options.no_steering.unwrap_or(false),
+        sanitize_all: options.sanitize_all.unwrap_or(false),
     };
-    let built = build::build(target, Setup::default().with(&options.setup))?;
+    let built = build::build(target, setup)?;
     let store = Store::open_to_write(&target.store_folder())?;
     let until = if settings.time.is_some() || settings.runs.is_some() {
         ""
@@ -87,6 +96,7 @@ pub fn run(target: &Target, options: &cli::Run) -> Result<Answer> {
         "labels": tally.runs,
         "rejected": tally.rejected(),
         "restarts": tally.restarts,
+        "disk": ending.disk,
         "oracles": tally.oracles(),
         "findings": findings.collect::<Result<Vec<_>>>()?,
         "warnings": doubts,
@@ -173,6 +183,15 @@ fn conclude(target: &Target, setup: &Setup, ending: &Ending, doubts: &[String]) 
             .as_ref()
             .map_or("the default limits".to_owned(), |words| escape(&words.join(" ")));
         say(format_args!("Finding {} was not checked in this run: it needs {flags}.", finding.id));
+    }
+    let (budget, used) = (ByteSize(ending.disk.budget), ByteSize(ending.disk.used));
+    if used > budget {
+        warn(format_args!(
+            "findings are never evicted, so the campaign takes {used} of --disk {budget}"
+        ));
+    } else if ending.evicted_with_coverage > 0 {
+        let inputs = counted(ending.evicted_with_coverage, "input");
+        warn(format_args!("--disk {budget} had no room for {inputs} with new coverage"));
     }
     doubts.iter().for_each(warn);
     let (runs, found) = (

@@ -31,8 +31,12 @@ pub fn snapshot(target: &Target, options: &cli::Snapshot) -> Result<Answer> {
         target.command("run", &[])
     );
 
-    let (today, changes) =
-        snapshot::take(&build::build(target, Setup::default())?, &recorded, corpus)?;
+    let limits = Setup::default().with(&target.settings.setup).limits;
+    let (today, changes) = snapshot::take(
+        &build::build(target, Setup { limits, ..Setup::default() })?,
+        &recorded,
+        corpus,
+    )?;
     let has_outputs = today.cases.iter().any(|case| !case.outputs.is_empty());
     ensure!(
         has_outputs || !changes.is_empty(),

@@ -7,18 +7,12 @@ use bytesize::ByteSize;
 use oraclefuzz_feedback::{Failure, Kind, Place};
 use oraclefuzz_trace::{Location, Symbols};
 
-use super::shared::STACK_DEPTH;
+use super::shared::{Refusal, STACK_DEPTH};
+use super::watch::Breach;
 use crate::limits::Limits;
 
 /// The frames shown as evidence.
 const SHOWN_FRAMES: usize = 8;
-
-/// A limit for which the supervisor ended a worker.
-#[derive(Clone, Copy, Debug)]
-pub enum Breach {
-    Time,
-    Memory,
-}
 
 /// What a dead worker left behind.
 #[derive(Debug)]
@@ -27,6 +21,8 @@ pub struct Remains<'a> {
     /// As its own handler saw it.
     pub signal: Option<i32>,
     pub breach: Option<Breach>,
+    /// In its last run.
+    pub refusal: Option<Refusal>,
     pub stack: Vec<u32>,
     pub printed: &'a str,
 }
@@ -36,19 +32,31 @@ impl Remains<'_> {
         let frames: Vec<Location> = self.stack.iter().filter_map(|&at| symbols.blame(at)).collect();
         let at =
             |kind, key: &str| Failure::unnamed(kind, key, frames.first().cloned().map(Place::from));
-        let (refusal, cycle) = (self.refused_allocation(), self.recursion(symbols));
+        let (refusal, cycle) = (self.refused_allocation(limits), self.recursion(symbols));
+        let over = format!("the process took over {}", ByteSize(limits.memory));
         let failure = match (self.breach, self.signal.or(self.status.signal())) {
-            (Some(Breach::Time), _) => at(Kind::Timeout, "").with(
+            (Some(Breach::Time | Breach::Patience), _) => at(Kind::Timeout, "").with(
                 "cause",
                 format!("a run took over {}", humantime::format_duration(limits.timeout)),
             ),
-            (Some(Breach::Memory), _) => at(Kind::Memory, "")
-                .with("cause", format!("the process took over {}", ByteSize(limits.memory))),
+            (Some(Breach::Memory), _) => at(Kind::Memory, "").with("cause", over),
+            // Its stack would name innocent code.
+            (Some(Breach::Leak), _) => {
+                return Failure::unnamed(Kind::Memory, Failure::LEAK, None)
+                    .with("cause", format!("{over}, which built up over many runs"));
+            }
+            (None, _) if refusal.is_some() => {
+                // A vector that keeps growing is refused in the end too, and is no other finding.
+                let has_grown = self.refusal.is_some_and(|it| it.resident > limits.memory / 2);
+                let key = match frames.first() {
+                    _ if has_grown => String::new(),
+                    Some(at) => format!("allocation in {}", at.function),
+                    None => "allocation".to_owned(),
+                };
+                at(Kind::Memory, &key).with("cause", refusal.unwrap_or_default())
+            }
             (None, None) => {
                 at(Kind::Exit, "").with("cause", format!("the process ended with {}", self.status))
-            }
-            (None, Some(libc::SIGABRT)) if refusal.is_some() => {
-                at(Kind::Memory, "").with("cause", refusal.unwrap_or_default())
             }
             (None, Some(libc::SIGSEGV)) if cycle.is_some() => {
                 Failure::unnamed(Kind::Crash, "stack overflow", cycle.map(Place::from))
@@ -57,7 +65,12 @@ impl Remains<'_> {
             (None, Some(signal)) => {
                 let name = signal_hook::low_level::signal_name(signal)
                     .map_or(format!("signal {signal}"), Into::into);
-                at(Kind::Crash, &name).with("cause", format!("the process was killed by {name}"))
+                let whence = match signal {
+                    libc::SIGKILL => ": from outside, or by the kernel for want of memory",
+                    _ => "",
+                };
+                at(Kind::Crash, &name)
+                    .with("cause", format!("the process was killed by {name}{whence}"))
             }
         };
         let shown = frames.iter().take(SHOWN_FRAMES).map(|at| format!("{} at {at}", at.function));
@@ -67,9 +80,16 @@ impl Remains<'_> {
         }
     }
 
-    /// What std prints before it aborts for want of memory.
-    fn refused_allocation(&self) -> Option<&str> {
-        self.printed.lines().rev().take(100).find(|line| line.starts_with("memory allocation of "))
+    /// The allocation that the worker died for want of, if it did.
+    fn refused_allocation(&self, limits: Limits) -> Option<String> {
+        if let Some(Refusal { size, .. }) = self.refusal {
+            let (size, limit) = (ByteSize(size), ByteSize(limits.memory));
+            return Some(format!("it asked for {size} at once, and the limit is {limit}"));
+        }
+        // The system refused, or the subject has an allocator of its own. Std then prints this.
+        let mut last = self.printed.lines().rev().take(100);
+        let said = last.find(|line| line.starts_with("memory allocation of "));
+        said.filter(|_| self.signal == Some(libc::SIGABRT)).map(str::to_owned)
     }
 
     /// A call of the recursion that fills the stack, if one does. It is the same call wherever in

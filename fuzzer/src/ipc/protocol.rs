@@ -4,7 +4,7 @@ use std::io::{self, Read};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use oraclefuzz_feedback::{Failure, FailureId, Feature, Hit, SiteInfo};
+use oraclefuzz_feedback::{Failure, FailureId, Feature, Hit, SiteInfo, SteeringMetadata};
 use oraclefuzz_trace::{Label, PerLabel, Scope};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -18,12 +18,22 @@ pub enum Order {
     Load(Load),
     /// Answered by reports until the worker stops.
     Fuzz(Job),
-    /// An input that another worker found. Sent only after `Fuzz`.
+    /// After `Fuzz`, the corpus of the worker that this one replaces. Running it does not count.
+    Known(Entry),
+    /// Then the inputs that have not been run yet, one by one, since they may not fit its memory.
+    Seed(Vec<u8>),
+    /// And then this.
+    Search,
+    /// After that, an input that another worker found.
     Import(Vec<u8>),
     /// Answered by `Replayed`. A trace is left on the shared tape.
     Replay { input: Vec<u8>, traced: bool },
     /// Answered by `Described`.
     Describe(Vec<u8>),
+    /// Answered by `Weighed`.
+    Weigh(Vec<u8>),
+    /// Answered by `Covered`.
+    Cover(Vec<u8>),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -33,6 +43,8 @@ pub struct Load {
     pub other: Option<(PathBuf, String)>,
     /// The sanitizer build, and the time that it has for a run.
     pub sanitized: Option<(PathBuf, Duration)>,
+    /// The largest allocation that is granted.
+    pub memory: u64,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -47,10 +59,8 @@ pub struct Job {
     pub tokens: Vec<Vec<u8>>,
     /// From the build.
     pub constants: Vec<Vec<u8>>,
-    /// The corpus of the worker that this one replaces. Running it again does not count.
-    pub known: Vec<Entry>,
-    /// Inputs that have not been run yet.
-    pub seeds: Vec<Vec<u8>>,
+    /// The length of the longest input that follows.
+    pub longest: usize,
     /// The [`input_hash`]es of inputs that are known to kill a worker.
     pub fatal: Vec<u64>,
     pub sample_limits: PerLabel<u64>,
@@ -89,7 +99,7 @@ pub enum Report {
     Warning(String),
     /// The name of an output that differs between two runs of one version.
     Unstable(String),
-    /// A failing input that is new in some way.
+    /// A failing input that is new in some way. If a hit is a first, a mark was printed just before.
     Solution {
         input: Vec<u8>,
         hits: Vec<Hit>,
@@ -101,7 +111,12 @@ pub enum Report {
         features: Vec<Feature>,
     },
     /// An input with new coverage.
-    Entry(Vec<u8>),
+    Entry {
+        input: Vec<u8>,
+        has_new_edge: bool,
+    },
+    /// All of the job's seeds have been run.
+    Seeded,
     /// A shorter input that serves in place of an `Entry`.
     Trimmed {
         from: Vec<u8>,
@@ -115,6 +130,9 @@ pub enum Report {
     Sample(Label, Vec<u8>),
     Replayed(Replayed),
     Described(String),
+    /// The bytes that each run of an input leaves behind.
+    Weighed(u64),
+    Covered(Covered),
     /// The job is done.
     Stopped,
 }
@@ -129,6 +147,18 @@ pub struct Replayed {
     pub cut_short: bool,
 }
 
+/// What an input would be kept in a corpus for.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Covered {
+    pub features: Vec<Feature>,
+    /// The signatures of its failures.
+    pub failures: Vec<String>,
+    /// Against the inputs that this worker has covered before.
+    pub steering: SteeringMetadata,
+}
+
+/// The longest report. The subject shares the worker's descriptors, so no length is trusted.
+const MAX_REPORT: u64 = 256 << 20;
 const HEADER: usize = size_of::<u64>();
 
 /// A message behind its length.
@@ -142,6 +172,9 @@ pub fn frame(message: &impl Serialize) -> io::Result<Vec<u8>> {
 /// The message at the start of `bytes` and the length of its frame, if all of it has arrived.
 pub fn unframe<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<Option<(T, usize)>> {
     let Some((len, rest)) = bytes.split_first_chunk() else { return Ok(None) };
+    if u64::from_le_bytes(*len) > MAX_REPORT {
+        return Err(io::Error::other(format!("it is over the limit of {} MiB", MAX_REPORT >> 20)));
+    }
     let Some(body) = rest.get(..u64::from_le_bytes(*len) as usize) else { return Ok(None) };
     Ok(Some((postcard::from_bytes(body).map_err(io::Error::other)?, HEADER + body.len())))
 }
@@ -153,4 +186,38 @@ pub fn read<T: DeserializeOwned>(mut from: impl Read) -> io::Result<T> {
     let mut body = Vec::new();
     from.take(u64::from_le_bytes(len)).read_to_end(&mut body)?;
     postcard::from_bytes(&body).map_err(io::Error::other)
+}
+
+#[cfg(test)]
+mod tests {
+    use oraclefuzz_feedback::Kind;
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::damage::{config, damaged};
+
+    fn report() -> Vec<u8> {
+        let failure = Failure::unnamed(Kind::Panic, "key", None).with("message", "no");
+        let hits = vec![Hit { id: FailureId(3), failure, first: true }];
+        frame(&Report::Solution { input: b"input".to_vec(), hits }).unwrap()
+    }
+
+    #[test]
+    fn a_cut_report_is_waited_for_and_an_endless_one_refused() {
+        let report = report();
+        assert!((0..report.len()).all(|len| unframe::<Report>(&report[..len]).unwrap().is_none()));
+        assert_eq!(unframe::<Report>(&report).unwrap().unwrap().1, report.len());
+        assert!(unframe::<Report>(b"stray text").unwrap_err().to_string().contains("256 MiB"));
+    }
+
+    proptest! {
+        #![proptest_config(config(2000))]
+
+        #[test]
+        fn a_garbled_report_is_never_read_past_its_end(bytes in damaged(report())) {
+            if let Ok(Some((_, len))) = unframe::<Report>(&bytes) {
+                prop_assert!(len > HEADER && len <= bytes.len());
+            }
+        }
+    }
 }

@@ -9,10 +9,10 @@ use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64, AtomicUsize};
 
-use oraclefuzz_feedback::Counts;
+use oraclefuzz_feedback::{Counts, allocated_bytes};
 use oraclefuzz_trace::Tape;
 
-use crate::limits::MAX_INPUT;
+use crate::formats::units::MAX_INPUT;
 
 /// The most frames kept of a dying worker's stack.
 pub const STACK_DEPTH: usize = 64;
@@ -36,10 +36,23 @@ pub struct Shared {
     pub signal: AtomicI32,
     /// Its stack then, innermost first, as offsets in the library. Ends at the first zero.
     pub stack: [AtomicU32; STACK_DEPTH],
+    /// The bytes that its last run had asked of `malloc` by then.
+    pub asked_in_last_run: AtomicU64,
+    asked_before_run: AtomicU64,
+    /// The beat at which an allocation was last refused, and the fields of that [`Refusal`].
+    refusal: [AtomicU64; 3],
     pub counts: Counts,
     pub tape: Tape,
     input_len: AtomicUsize,
     input: UnsafeCell<Aligned>,
+}
+
+/// An allocation that was over the memory limit by itself.
+#[derive(Clone, Copy, Debug)]
+pub struct Refusal {
+    pub size: u64,
+    /// The worker's memory at the time.
+    pub resident: u64,
 }
 
 #[repr(C, align(64))]
@@ -57,8 +70,26 @@ impl Shared {
         // SAFETY: `len` fits both, and only the worker's main thread writes here.
         unsafe { ptr::copy_nonoverlapping(input.as_ptr(), self.input.get().cast(), len) };
         self.input_len.store(len, Relaxed);
+        self.asked_before_run.store(allocated_bytes(), Relaxed);
         // SAFETY: those bytes were just written, and stay as they are until the next call.
         run(unsafe { std::slice::from_raw_parts(self.input.get().cast(), len) })
+    }
+
+    /// Sets `asked_in_last_run`. It is safe in a signal handler.
+    pub fn note_asked(&self) {
+        let asked = allocated_bytes().wrapping_sub(self.asked_before_run.load(Relaxed));
+        self.asked_in_last_run.store(asked, Relaxed);
+    }
+
+    pub fn note_refusal(&self, Refusal { size, resident }: Refusal) {
+        let values = [self.counts.beat(), size, resident];
+        self.refusal.iter().zip(values).for_each(|(slot, value)| slot.store(value, Relaxed));
+    }
+
+    /// The last in the run in progress.
+    pub fn refusal(&self) -> Option<Refusal> {
+        let [beat, size, resident] = self.refusal.each_ref().map(|slot| slot.load(Relaxed));
+        (self.run_in_progress() == Some(beat)).then_some(Refusal { size, resident })
     }
 
     /// Names the run in progress, if there is one.

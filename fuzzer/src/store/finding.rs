@@ -3,9 +3,11 @@
 use std::fmt;
 use std::path::Path;
 
+use anyhow::{Result, ensure};
 use oraclefuzz_feedback::Failure;
 use serde::{Deserialize, Serialize};
 
+use crate::formats::written::is_id;
 use crate::output::Output;
 use crate::setup::Setup;
 
@@ -57,9 +59,21 @@ pub struct Finding {
     pub replays: u32,
     /// The times that it then failed again.
     pub reproduced: u32,
+    /// For a leak that an input is known to cause, the bytes that each run of it leaves behind.
+    #[serde(default)]
+    pub leaked: Option<u64>,
 }
 
 impl Finding {
+    /// Its ids become paths, so they are checked.
+    pub(super) fn parse(record: &str) -> Result<Self> {
+        let finding: Self = serde_json::from_str(record)?;
+        let FindingId(id) = &finding.id;
+        let is_hexadecimal = id.len() == 8 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
+        ensure!(is_hexadecimal && is_id(&finding.input_id), "a finding's id is garbled");
+        Ok(finding)
+    }
+
     /// Whether a run with `setup` can tell if this still fails.
     pub fn is_checked_by(&self, setup: &Setup) -> bool {
         self.needs == setup.flag_for(self.failure.kind)
@@ -67,6 +81,6 @@ impl Finding {
 
     /// Whether it depends on chance or on earlier inputs.
     pub fn is_flaky(&self) -> bool {
-        self.reproduced < self.replays
+        self.reproduced < self.replays || self.failure.is_leak()
     }
 }

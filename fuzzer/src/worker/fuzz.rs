@@ -25,7 +25,7 @@ use super::mutations::mutator;
 use super::scheduler::PowerScheduler;
 use super::trim::TrimStage;
 use super::uplink::{Source, Uplink};
-use crate::ipc::protocol::{Entry, Job, Report};
+use crate::ipc::protocol::{Entry, Job, Order, Report};
 
 pub type State =
     StdState<InMemoryCorpus<BytesInput>, BytesInput, StdRand, InMemoryCorpus<BytesInput>>;
@@ -88,15 +88,7 @@ fn fuzz(harness: Harness, link: &'static Link, job: Job) -> Result<(), Error> {
     let executor = &mut HarnessExecutor::new(harness, link.shared, observers, &job.fatal);
     let uplink = &mut Uplink::new(link);
 
-    let longest = job
-        .known
-        .iter()
-        .map(|entry| &entry.input)
-        .chain(&job.seeds)
-        .map(Vec::len)
-        .max()
-        .unwrap_or(0);
-    state.set_max_size((min_len + FIRST_LEN).max(longest).min(job.max_len));
+    state.set_max_size((min_len + FIRST_LEN).max(job.longest).min(job.max_len));
     let mut load = |state: &mut State, source: Source, input: Vec<u8>| {
         uplink.source = source;
         executor.set_counting(source != Source::Known);
@@ -105,17 +97,24 @@ fn fuzz(harness: Harness, link: &'static Link, job: Job) -> Result<(), Error> {
         fuzzer.evaluate_input(state, executor, uplink, &input.into())?;
         revisit(fuzzer, executor, state, uplink)
     };
-    for Entry { input, fuzzed } in job.known {
-        let id = state.corpus().peek_free_id();
-        load(state, Source::Known, input)?;
-        if let (Ok(entry), true) = (state.corpus().get(id), fuzzed) {
-            entry.borrow_mut().set_scheduled_count(INHERITED_TURNS);
+    loop {
+        match link.receive()? {
+            Order::Known(Entry { input, fuzzed }) => {
+                let id = state.corpus().peek_free_id();
+                load(state, Source::Known, input)?;
+                if let (Ok(entry), true) = (state.corpus().get(id), fuzzed) {
+                    entry.borrow_mut().set_scheduled_count(INHERITED_TURNS);
+                }
+            }
+            Order::Seed(input) => {
+                link.shared.seeds_begun.fetch_add(1, Relaxed);
+                load(state, Source::Seeds, input)?;
+            }
+            Order::Search => break,
+            _ => return Err(Error::illegal_state("an order came out of turn")),
         }
     }
-    for input in job.seeds {
-        link.shared.seeds_begun.fetch_add(1, Relaxed);
-        load(state, Source::Seeds, input)?;
-    }
+    link.send(&Report::Seeded)?;
     let random: Vec<u8> = (0..state.max_size().min(min_len + FIRST_LEN))
         .map(|_| state.rand_mut().next() as u8)
         .collect();

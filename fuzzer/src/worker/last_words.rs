@@ -12,22 +12,15 @@ use crate::ipc::shared::Shared;
 /// What the supervisor sends to a worker that is past a limit.
 pub const LIMIT_SIGNAL: c_int = libc::SIGXCPU;
 
-/// Room for the unwinder, when the subject has used up the real stack.
-const HANDLER_STACK: usize = 256 * 1024;
-
 static CONTEXT: OnceLock<(&Shared, &Image)> = OnceLock::new();
 
 pub fn install(shared: &'static Shared, image: &'static Image) {
     let _ = CONTEXT.set((shared, image));
     // The unwinder's first use takes locks and memory, which a signal handler must not.
     backtrace::trace(|_| false);
-    let stack = vec![0_u8; HANDLER_STACK].leak();
-    let stack =
-        libc::stack_t { ss_sp: stack.as_mut_ptr().cast(), ss_flags: 0, ss_size: stack.len() };
-    // SAFETY: the stack is leaked, all zeros is a valid `sigaction`, and the handlers have the
-    // types that their flags call for.
+    // SAFETY: all zeros is a valid `sigaction`, and the handlers have the types that their flags
+    // call for.
     unsafe {
-        libc::sigaltstack(&stack, ptr::null_mut());
         let mut action: libc::sigaction = mem::zeroed();
         action.sa_sigaction = on_signal as extern "C" fn(c_int, _, _) as usize;
         action.sa_flags = libc::SA_ONSTACK | libc::SA_SIGINFO;
@@ -49,6 +42,7 @@ extern "C" fn on_signal(
 ) {
     if let Some((shared, _)) = CONTEXT.get() {
         let _ = shared.signal.compare_exchange(0, signal, Relaxed, Relaxed);
+        shared.note_asked();
     }
     // SAFETY: the kernel passes the interrupted thread's context.
     record_stack(interrupted_at(unsafe { &(*context).uc_mcontext }));
@@ -67,9 +61,11 @@ fn interrupted_at(registers: &libc::mcontext_t) -> usize {
 
 fn record_stack(interrupted_at: usize) {
     static RECORDING: AtomicBool = AtomicBool::new(false);
-    let (Some((shared, image)), false) = (CONTEXT.get(), RECORDING.swap(true, Relaxed)) else {
-        return;
-    };
+    let Some((shared, image)) = CONTEXT.get() else { return };
+    if RECORDING.swap(true, Relaxed) {
+        // Several threads may overflow at once. Ending the process now would cut the first's record.
+        return std::thread::sleep(std::time::Duration::from_millis(20));
+    }
     let mut slots = shared.stack.iter();
     // Every other address lies just past its instruction, as return addresses do.
     let past = |address: usize| address + usize::from(address == interrupted_at);

@@ -1,5 +1,6 @@
 //! LibAFL's event manager for a worker: finds go to the supervisor, and imports come from it.
 
+use std::io::Write;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
@@ -17,6 +18,7 @@ use oraclefuzz_feedback::{CoverageMetadata, FindingMetadata, SteeringMetadata, T
 use super::Link;
 use super::fuzz::State;
 use super::trim::Untrimmed;
+use crate::ipc::printed::MARK;
 use crate::ipc::protocol::{Order, Report};
 
 /// Where the inputs being run come from.
@@ -87,7 +89,8 @@ impl EventFirer<BytesInput, State> for Uplink {
                     entry.add_metadata(Untrimmed);
                 }
                 if self.source != Source::Known {
-                    self.link.send(&Report::Entry(input.into_inner()))?;
+                    let has_new_edge = entry.metadata::<CoverageMetadata>()?.new_edges > 0;
+                    self.link.send(&Report::Entry { input: input.into_inner(), has_new_edge })?;
                 }
             }
             Event::Objective { .. } => send_newest_solution(self.link, state)?,
@@ -105,6 +108,9 @@ fn send_newest_solution(link: &Link, state: &State) -> Result<(), Error> {
     let id = state.solutions().last().ok_or_else(|| Error::empty("no solution was added"))?;
     let input = state.solutions().cloned_input_for_id(id)?.into_inner();
     let hits = state.solutions().get(id)?.borrow().metadata::<FindingMetadata>()?.hits.clone();
+    if hits.iter().any(|hit| hit.first) {
+        (&link.output).write_all(MARK)?;
+    }
     Ok(link.send(&Report::Solution { input, hits })?)
 }
 

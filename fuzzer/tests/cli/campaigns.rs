@@ -1,32 +1,15 @@
 //! Stopping and resuming.
 
-use std::io::{BufRead, BufReader, Read};
-use std::os::unix::process::CommandExt;
-use std::process::{Child, Stdio};
-use std::{fs, thread};
+use std::fs;
 
+use crate::running::{Running, signal};
 use crate::tool::*;
 
 /// Starts a campaign that has no end, and returns when it has printed the finding `deep`.
-fn start(campaign: &Campaign) -> Child {
-    let mut command = campaign.command("run --seed 1 --json");
-    let mut child =
-        command.process_group(0).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    let mut stderr = BufReader::new(child.stderr.take().unwrap());
-    assert!(stderr.by_ref().lines().any(|line| line.unwrap().contains("\"deep\" failed")));
-    thread::spawn(move || stderr.lines().count());
-    child
-}
-
-fn signal(id: i32, signal: i32) {
-    // SAFETY: this only sends a signal, to a process that this test started.
-    assert_eq!(unsafe { libc::kill(id, signal) }, 0);
-}
-
-fn workers(supervisor: &Child) -> Vec<String> {
-    let children =
-        fs::read_to_string(format!("/proc/{0}/task/{0}/children", supervisor.id())).unwrap();
-    children.split_whitespace().map(str::to_owned).collect()
+fn start(campaign: &Campaign) -> Running {
+    let mut running = Running::start(campaign, "run --seed 1");
+    running.await_line("\"deep\" failed");
+    running
 }
 
 #[test]
@@ -34,8 +17,8 @@ fn ctrl_c_loses_nothing_and_a_second_run_resumes() {
     let campaign = Campaign::puzzle("layers");
     let child = start(&campaign);
     // A terminal signals the whole group.
-    signal(-(child.id() as i32), libc::SIGINT);
-    let first = Done::from(child.wait_with_output().unwrap()).exits(1).json();
+    signal(-child.id(), libc::SIGINT);
+    let first = child.finish().exits(1).json();
     assert_eq!(campaign.json("findings", 0)["findings"], first["findings"]);
     assert_eq!(find(&first["findings"], "oracle", "always")["hits"], first["executions"]);
 
@@ -49,27 +32,6 @@ fn ctrl_c_loses_nothing_and_a_second_run_resumes() {
 }
 
 #[test]
-fn a_killed_supervisor_leaves_its_findings_and_no_worker() {
-    let campaign = Campaign::puzzle("layers");
-    let mut child = start(&campaign);
-    let [worker] = &workers(&child)[..] else { panic!("one worker was expected") };
-    child.kill().unwrap();
-    child.wait().unwrap();
-    let is_running = || {
-        fs::read_to_string(format!("/proc/{worker}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
-    };
-    assert!((0..1000).any(|_| {
-        thread::sleep(std::time::Duration::from_millis(10));
-        !is_running()
-    }));
-    assert_eq!(
-        each(&campaign.json("findings", 0)["findings"], "oracle"),
-        ["always", "deep", "shallow"]
-    );
-    campaign.json("run --runs 1000", 1);
-}
-
-#[test]
 fn a_running_campaign_can_be_read_but_not_run_twice() {
     let campaign = Campaign::puzzle("layers");
     let child = start(&campaign);
@@ -78,11 +40,55 @@ fn a_running_campaign_can_be_read_but_not_run_twice() {
         campaign.call("export --out data"),
         campaign.call("run --runs 1"),
     );
-    signal(child.id() as i32, libc::SIGTERM);
-    Done::from(child.wait_with_output().unwrap()).exits(1);
+    child.stop().exits(1);
     findings.exits(0).says("\"deep\" failed");
     export.exits(0);
     second.exits(2).says("another campaign is running");
+}
+
+#[test]
+fn two_campaigns_run_side_by_side_and_keep_apart() {
+    let (layers, panics) = (Campaign::puzzle("layers"), Campaign::puzzle("panics"));
+    let running = start(&layers);
+    let other = panics.json("run --seed 1 --runs 3000 --jobs 2", 1);
+    let first = running.stop().exits(1).json();
+    assert_eq!(each(&first["findings"], "oracle"), ["always", "deep", "shallow"]);
+    assert!(
+        each(&other["findings"], "id")
+            .iter()
+            .all(|id| !each(&first["findings"], "id").contains(id))
+    );
+    assert_eq!(other["executions"], 3000);
+}
+
+#[test]
+fn the_time_is_kept_though_a_run_and_its_replay_would_take_an_hour() {
+    let campaign = Campaign::puzzle("faults");
+    campaign.write("seeds/hang", "hang");
+    campaign.json("run --runs 0 --timeout 100ms --seeds seeds", 1);
+    // The finding now counts for the long timeout too, and a new build is bound to check it.
+    let database = rusqlite::Connection::open(campaign.path("store/faults/campaign.db")).unwrap();
+    let edit = "UPDATE findings SET record = replace(record, '\"100ms\"]', '\"1h\"]')";
+    assert_eq!(database.execute(edit, []).unwrap(), 1);
+    let run = campaign.json("run --time 2s --timeout 1h", 1);
+    assert_eq!(find(&run["findings"], "kind", "timeout")["needs"][1], "1h");
+    assert!(number(&run["executions"]) > 0);
+}
+
+#[test]
+fn a_torn_store_opens_with_a_warning_and_its_findings_come_back() {
+    let campaign = Campaign::puzzle("layers");
+    let before = campaign.json("run --seed 1 --runs 100000", 1);
+    for (name, kept) in [("campaign.db", 8192), ("written.log", 70)] {
+        let file = fs::File::options().write(true).open(campaign.path("store/layers").join(name));
+        file.unwrap().set_len(kept).unwrap();
+    }
+    fs::remove_dir_all(campaign.path("corpus")).unwrap();
+    campaign.call("findings").exits(0).says("campaign.db is cut short or damaged");
+    let done = campaign.call("run --runs 0 --json").exits(1).says("campaign.db.damaged-1");
+    let after = done.says("dropped 1 torn line").json();
+    assert_eq!(each(&after["findings"], "id"), each(&before["findings"], "id"));
+    assert!(!campaign.call("findings").stderr.contains("damaged"));
 }
 
 #[test]

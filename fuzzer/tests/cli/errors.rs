@@ -37,6 +37,15 @@ fn a_harness_that_dies_at_start_up() {
 }
 
 #[test]
+fn a_harness_that_dies_in_its_first_run() {
+    let made = Crate::new("doomed");
+    let dies =
+        "oraclefuzz::target!(|_data| { eprintln!(\"no database\"); std::process::exit(3) });";
+    made.write("fuzz/fuzz_targets/doomed.rs", dies);
+    made.call("run doomed").exits(2).says("has died on each of 50 inputs").says("no database");
+}
+
+#[test]
 fn an_unknown_target() {
     for verb in ["build", "run", "findings", "replay x", "trace x", "export --out x"] {
         Campaign::puzzle("nope").call(verb).exits(2).says("no target \"nope\"").says("magic");
@@ -55,6 +64,7 @@ fn a_bad_flag_value() {
         "--seed x",
         "--max-len 1GiB",
         "--memory 12",
+        "--disk 1KiB",
     ];
     for flag in flags {
         let (name, value) = flag.split_once(' ').unwrap();

@@ -2,14 +2,18 @@
 
 mod campaigns;
 mod datasets;
+mod disk;
 mod errors;
 mod faults;
 mod kinds;
 mod oracles;
 mod packages;
 mod plugin;
+mod running;
 mod sanitizers;
 mod search;
+mod settings;
+mod signals;
 mod snapshots;
 mod tool;
 mod traces;

@@ -116,6 +116,14 @@ fn other_threads_stay_out_of_a_trace() {
 }
 
 #[test]
+fn first_run_initialisation_stays_out_of_a_trace() {
+    let trace = Campaign::puzzle("first_run").trace(b"abc");
+    assert_eq!(trace["label"], "pass");
+    assert!(functions(&trace).contains(&"subjects::evaluate"));
+    assert!(!functions(&trace).contains(&"subjects::count_digits"));
+}
+
+#[test]
 fn a_run_that_crashes_is_traced_up_to_the_crash() {
     let trace = Campaign::puzzle("faults").trace(b"abort");
     assert_eq!(

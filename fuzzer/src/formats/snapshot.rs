@@ -1,14 +1,12 @@
 //! A snapshot as a TOML file, which people review, commit and merge.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
-use std::fs;
-use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use toml_edit::{Array, ArrayOfTables, DocumentMut, Item, Table, value};
 
-use super::{Case, Snapshot};
-use crate::store::write_input;
+use super::text;
 
 const FORMAT: &str = "oraclefuzz-snapshot";
 const VERSION: i64 = 1;
@@ -18,21 +16,25 @@ const HEADER: &str = "\
 # value here is a bug that the snapshot will defend.
 ";
 
-/// The snapshot at `path`, if there is a file.
-pub fn read(path: &Path) -> Result<Option<Snapshot>> {
-    let read = || parse(&String::from_utf8(fs::read(path)?).context("save it as UTF-8")?);
-    path.exists()
-        .then(read)
-        .transpose()
-        .with_context(|| format!("cannot read the snapshot {}", path.display()))
+/// What one input gave.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Case {
+    pub input: Vec<u8>,
+    /// For the reviewer. It is not compared.
+    pub decoded: String,
+    pub outputs: BTreeMap<String, String>,
 }
 
-pub fn write(path: &Path, snapshot: &Snapshot) -> Result<()> {
-    write_input(path, print(snapshot).as_bytes(), true)
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Snapshot {
+    /// The outputs that differ from run to run, and are not recorded.
+    pub unstable: BTreeSet<String>,
+    /// Shortest input first.
+    pub cases: Vec<Case>,
 }
 
-fn parse(text: &str) -> Result<Snapshot> {
-    let file: DocumentMut = text.parse()?;
+pub fn parse(file: &[u8]) -> Result<Snapshot> {
+    let file: DocumentMut = text::decode(file)?.parse()?;
     ensure!(
         file.get("format").and_then(Item::as_str) == Some(FORMAT),
         "it lacks `format = {FORMAT:?}`"
@@ -82,7 +84,7 @@ fn parse_case(case: &Table) -> Result<Case> {
     })
 }
 
-fn print(snapshot: &Snapshot) -> String {
+pub fn print(snapshot: &Snapshot) -> String {
     let mut file = DocumentMut::new();
     file["format"] = value(FORMAT);
     file["version"] = value(VERSION);
@@ -131,13 +133,14 @@ mod tests {
     fn the_first_format_is_written_and_read_however_it_is_saved() {
         assert_eq!(print(&golden()), GOLDEN);
         for saved in [GOLDEN.to_owned(), format!("\u{feff}{}", GOLDEN.replace('\n', "\r\n"))] {
-            assert_eq!(parse(&saved).unwrap(), golden());
+            assert_eq!(parse(saved.as_bytes()).unwrap(), golden());
         }
     }
 
     #[test]
     fn a_newer_or_damaged_file_names_its_fault() {
-        let fault = |from, to| format!("{:#}", parse(&GOLDEN.replace(from, to)).unwrap_err());
+        let fault =
+            |from, to| format!("{:#}", parse(GOLDEN.replace(from, to).as_bytes()).unwrap_err());
         assert!(fault("version = 1", "version = 2").contains("has format 2"));
         assert!(fault("c3a9", "c3a").contains("in case 2: `bytes` is not hexadecimal"));
         assert!(fault("[[case]]", "<<<<<<< HEAD").contains("line 7"));

@@ -1,0 +1,39 @@
+//! How `--disk` is shared. Findings come first, then the fair sample, and the corpus has the rest.
+
+use serde::Serialize;
+
+/// The store's folders and small files, and the growth of the database before it is next measured.
+const FIXED: u64 = 48 << 10;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Budget(pub u64);
+
+impl Budget {
+    pub const DEFAULT: Self = Self(1 << 30);
+
+    /// For the rows of the fair sample.
+    pub fn for_sample(self) -> u64 {
+        self.0 / 8
+    }
+
+    /// For the samples of all findings. Each keeps one, whatever that takes.
+    pub fn for_findings(self) -> u64 {
+        self.0 / 4
+    }
+
+    /// For the corpus, beside the findings' files and a database that may yet grow to `database`.
+    /// While SQLite writes, its journal may take as much again.
+    pub fn for_corpus(self, findings: u64, database: u64) -> u64 {
+        self.0.saturating_sub(FIXED + findings + 2 * database)
+    }
+}
+
+/// How a call of `run` has left the disk.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct DiskUse {
+    pub budget: u64,
+    /// By the campaign's own files.
+    pub used: u64,
+    /// The inputs that were removed, or never saved, to keep within the budget.
+    pub evicted: u64,
+}

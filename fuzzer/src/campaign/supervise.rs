@@ -1,0 +1,157 @@
+//! The supervisor's loop: starting workers, serving them, replacing the dead, and stopping in time.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use super::crew::Worker;
+use super::{Campaign, View};
+use crate::ipc::child::{self, Child, Event};
+use crate::ipc::protocol::{Job, Report};
+
+/// How often counts and samples are saved. A new finding or corpus entry is saved at once.
+const SAVE_EVERY: Duration = Duration::from_secs(2);
+/// The time that a run in progress has to finish when the campaign stops.
+const GRACE: Duration = Duration::from_millis(300);
+/// The time after which a worker is killed at the stop, whatever it is doing.
+const LONGEST_GRACE: Duration = Duration::from_secs(2);
+/// The part of `--time` that is kept for stopping, and the least and the most that that is.
+const STOPPING_PART: u32 = 20;
+const STOPPING: [Duration; 2] = [Duration::from_millis(20), Duration::from_millis(400)];
+
+impl Campaign<'_> {
+    pub(super) fn supervise(&mut self, view: &mut impl View) -> Result<()> {
+        if self.deadline.has_passed() {
+            return Ok(());
+        }
+        self.save(0.0)?;
+        self.findings.unconfirmed().into_iter().for_each(|request| self.confirm(request));
+        let (mut workers, jobs) = (Vec::new(), self.settings.jobs as u64);
+        for index in 0..jobs {
+            let share = |runs| runs / jobs + u64::from(index < runs % jobs);
+            // The others get the seeds that matter as imports.
+            workers.push(self.spawn(self.settings.runs.map_or(u64::MAX, share), index == 0)?);
+        }
+        let mut saved_at = Instant::now();
+        while !workers.is_empty() {
+            child::wait(workers.iter().map(|worker| &worker.child), self.stopping.is_some());
+            // Each leaves the list while it is served, so that the list is "the others".
+            for _ in 0..workers.len() {
+                let worker = workers.remove(0);
+                let known = self.warnings.len();
+                let successor = self.serve(worker, &mut workers)?;
+                self.warnings[known..].iter().for_each(|warning| view.warned(warning));
+                workers.extend(successor);
+            }
+            if self.stopping.is_some() || self.should_stop() {
+                self.stopping.get_or_insert_with(Instant::now);
+                workers.iter().for_each(|worker| worker.child.shared().stop.store(true, Relaxed));
+            }
+            while let Some(confirmation) = self.confirmer.next() {
+                self.findings.confirm(confirmation, view);
+            }
+            if saved_at.elapsed() >= SAVE_EVERY && self.stopping.is_none() {
+                self.save(self.seconds())?;
+                self.keep_to_budget(false)?;
+                saved_at = Instant::now();
+            }
+            if self.started.is_some() {
+                view.status(self.status());
+            }
+        }
+        Ok(())
+    }
+
+    fn should_stop(&self) -> bool {
+        let reserve = |time: Duration| (time / STOPPING_PART).clamp(STOPPING[0], STOPPING[1]);
+        let time = self.deadline.left().zip(self.settings.time.map(reserve));
+        self.deadline.is_cut()
+            || time.is_some_and(|(left, reserve)| left <= reserve)
+            || self.settings.stop_on_finding && self.findings.any_failing()
+    }
+
+    fn spawn(&mut self, runs: u64, runs_seeds: bool) -> Result<Worker> {
+        let (known, seeds) = (self.corpus.entries(), runs_seeds.then_some(&self.corpus.seeds[..]));
+        let longest =
+            known.last().map(|it| &it.input).into_iter().chain(seeds.and_then(<[_]>::last));
+        let job = Job {
+            seed: self.settings.seed.wrapping_add(self.spawned.wrapping_mul(0x9e37_79b9_7f4a_7c15)),
+            runs,
+            max_len: self.corpus.max_len,
+            sanitize_all: self.settings.sanitize_all,
+            steering: self.settings.steering,
+            tokens: self.settings.tokens.clone(),
+            constants: [&self.built.library]
+                .into_iter()
+                .chain(&self.built.other)
+                .flat_map(|it| it.constants.to_vec())
+                .collect(),
+            longest: longest.map(Vec::len).max().unwrap_or(0),
+            fatal: self.fatal.clone(),
+            sample_limits: self.sample.limits(),
+        };
+        self.spawned += 1;
+        Worker::new(Child::spawn(self.built)?, job, known, seeds)
+    }
+
+    /// Handles what a worker has done. Returns it, or the one that replaces it, unless its job is over.
+    fn serve(&mut self, mut worker: Worker, others: &mut [Worker]) -> Result<Option<Worker>> {
+        self.patience.slowest = self.patience.slowest.max(worker.child.watch.slowest);
+        let worked = Duration::from_secs_f64(self.seconds() * self.settings.jobs as f64);
+        worker.child.watch.patience = self.patience.limit(worked).filter(|_| !worker.runs_seeds);
+        let (mut over, mut death) = (false, None);
+        while !over && let Some(event) = worker.child.next()? {
+            match event {
+                Event::Report(Report::Stopped) => over = true,
+                Event::Report(report) => self.take(report, &mut worker, others)?,
+                Event::Died(died) => (over, death) = (true, Some(died)),
+            }
+            // A worker that reports without pause must not keep the others waiting.
+            if !worker.child.has_backlog() {
+                break;
+            }
+        }
+        if let Some(death) = &death {
+            worker.count(&mut self.tally, &mut self.findings);
+            self.take_death(death, &mut worker)?;
+        } else if !over {
+            over = self.cut_off(&mut worker)?;
+        }
+        worker.count(&mut self.tally, &mut self.findings);
+        if !over {
+            return Ok(Some(worker));
+        }
+        self.rescue(&mut worker)?;
+        if death.is_none() || self.stopping.is_some() || self.should_stop() {
+            return Ok(None);
+        }
+        if worker.runs_seeds {
+            self.corpus.forget_seeds(worker.child.shared().seeds_begun.load(Relaxed));
+        }
+        self.spawn(worker.runs_left(), worker.runs_seeds).map(Some)
+    }
+
+    /// Whether a worker has had its time to stop. If so, what it is stuck on is kept.
+    fn cut_off(&mut self, worker: &mut Worker) -> Result<bool> {
+        let Some(overdue) = self.stopping.map(|since| since.elapsed()) else { return Ok(false) };
+        let run_time = worker.child.watch.run_time();
+        let is_stuck = run_time > GRACE / 2;
+        let is_late =
+            overdue > GRACE && (is_stuck || self.started.is_none()) || overdue > LONGEST_GRACE;
+        if !is_late && self.deadline.left().is_none_or(|left| left > STOPPING[0] / 2) {
+            return Ok(false);
+        }
+        if worker.child.shared().run_in_progress().is_some() && is_stuck {
+            let (input, printed) = (worker.child.shared().input(), worker.child.printed.take());
+            // A run that is like many before it, or like a hang that is known, is no news.
+            if run_time > 2 * self.patience.slowest && self.patience.spent.is_zero() {
+                self.unfinished.push((self.corpus.save_unfinished(&input)?, run_time));
+            }
+            for (id, failure) in worker.child.take_witnessed() {
+                worker.met(id, self.meet(failure, &input, &printed)?);
+            }
+        }
+        Ok(true)
+    }
+}

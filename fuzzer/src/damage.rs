@@ -1,0 +1,34 @@
+//! The harm that comes to files, for property tests.
+
+use proptest::prelude::*;
+use proptest::sample::Index;
+use proptest::test_runner::RngSeed;
+
+pub fn config(cases: u32) -> ProptestConfig {
+    ProptestConfig {
+        cases,
+        rng_seed: RngSeed::Fixed(4),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}
+
+/// `file` after a few cuts, changed bytes, holes of zeros, and lost or doubled pieces.
+pub fn damaged(file: Vec<u8>) -> impl Strategy<Value = Vec<u8>> {
+    prop::collection::vec((0..6, any::<Index>(), any::<u8>()), 1..4).prop_map(move |blows| {
+        let mut file = file.clone();
+        for (kind, at, byte) in blows {
+            let start = at.index(file.len() + 1);
+            let piece = start..file.len().min(start + 1 + usize::from(byte) * file.len() / 1024);
+            match kind {
+                0 => file.truncate(start),
+                1 => file[piece].fill(0),
+                2 => _ = file.drain(piece),
+                3 => _ = file.splice(start..start, file[piece].to_vec()),
+                4 => file.iter_mut().skip(start).take(1).for_each(|old| *old ^= 1 << (byte % 8)),
+                _ => file.iter_mut().skip(start).take(1).for_each(|old| *old = byte),
+            }
+        }
+        file
+    })
+}

@@ -1,0 +1,132 @@
+//! What a user can set, by a flag or in `oraclefuzz.toml`, and the reader of that file.
+
+mod file;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::Args;
+use serde::{Deserialize, Serialize};
+
+pub use self::file::SettingsFile;
+use super::units::{parse_disk, parse_duration, parse_jobs, parse_max_len, parse_memory};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Sanitizer {
+    None,
+    Address,
+    Leak,
+}
+
+impl Sanitizer {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::None => "none",
+            Self::Address => "address",
+            Self::Leak => "leak",
+        }
+    }
+
+    pub fn parse(text: &str) -> Result<Self, String> {
+        match [Self::None, Self::Address, Self::Leak].into_iter().find(|it| it.name() == text) {
+            Some(sanitizer) => Ok(sanitizer),
+            None if ["thread", "memory"].contains(&text) => Err(format!(
+                "the {text} sanitizer needs a rebuilt std, which stable Rust cannot make, and without \
+                 one it reports faults in correct code; use address or leak"
+            )),
+            None => Err("the sanitizers are address, leak and none".to_owned()),
+        }
+    }
+}
+
+/// What counts as a failure.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Args)]
+#[command(about = None, long_about = None)]
+#[command(
+    next_help_heading = "What fails (outside `run`, the default is what the last `run` used)"
+)]
+pub struct SetupSettings {
+    /// A run that takes longer than this [default: 5s]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, allow_hyphen_values = true)]
+    pub timeout: Option<Duration>,
+    /// A run that takes more memory than this [default: 2GiB]
+    #[arg(long, value_name = "SIZE", value_parser = parse_memory, allow_hyphen_values = true)]
+    pub memory: Option<u64>,
+    /// An `output!` that differs in this other version of the subject, or `none`
+    #[arg(long, value_name = "GIT_REV|CRATE@VERSION")]
+    pub against: Option<String>,
+    /// A report from a second build with this sanitizer: address, leak or none
+    #[arg(long, value_name = "NAME", value_parser = Sanitizer::parse)]
+    pub sanitizer: Option<Sanitizer>,
+}
+
+/// How a campaign runs.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Args)]
+#[command(about = None, long_about = None)]
+pub struct RunSettings {
+    /// Stop after this long, such as 30s or 2h [default: until Ctrl-C]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, allow_hyphen_values = true)]
+    pub time: Option<Duration>,
+    /// Stop after this many runs. The corpus and the seeds are always run in full
+    #[arg(long, value_name = "N")]
+    pub runs: Option<u64>,
+    /// Stop at the first failure
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = "true", hide_possible_values = true)]
+    pub stop_on_finding: Option<bool>,
+    /// The number of workers [default: 1]
+    #[arg(long, short, value_name = "N", value_parser = parse_jobs)]
+    pub jobs: Option<usize>,
+    /// Seeds every random choice [default: a new one each time]
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u64>,
+    /// The longest input, in bytes [default: 4096, or the longest seed up to 1MiB]
+    #[arg(long, value_name = "N", value_parser = parse_max_len)]
+    pub max_len: Option<usize>,
+    /// The most that the campaign's own files may take [default: 1GiB]
+    #[arg(long, value_name = "SIZE", value_parser = parse_disk, allow_hyphen_values = true)]
+    pub disk: Option<u64>,
+    /// A dictionary of tokens, in the format of AFL and libFuzzer. May be repeated
+    #[arg(long, value_name = "FILE")]
+    pub dict: Vec<PathBuf>,
+    /// A folder of inputs to start from, which is only read. May be repeated
+    #[arg(long, value_name = "DIR")]
+    pub seeds: Vec<PathBuf>,
+    /// Do not let oracles steer the search: go by coverage alone
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = "true", hide_possible_values = true)]
+    pub no_steering: Option<bool>,
+    /// Send every run to the sanitizer, and not only those with a new execution pattern
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = "true", hide_possible_values = true)]
+    pub sanitize_all: Option<bool>,
+    #[command(flatten)]
+    pub setup: SetupSettings,
+}
+
+impl RunSettings {
+    /// These, with `defaults` for all that they leave open. Lists are joined.
+    pub fn or(self, defaults: Self) -> Self {
+        let (setup, usual) = (self.setup, defaults.setup);
+        Self {
+            time: self.time.or(defaults.time),
+            runs: self.runs.or(defaults.runs),
+            stop_on_finding: self.stop_on_finding.or(defaults.stop_on_finding),
+            jobs: self.jobs.or(defaults.jobs),
+            seed: self.seed.or(defaults.seed),
+            max_len: self.max_len.or(defaults.max_len),
+            disk: self.disk.or(defaults.disk),
+            dict: [defaults.dict, self.dict].concat(),
+            seeds: [defaults.seeds, self.seeds].concat(),
+            no_steering: self.no_steering.or(defaults.no_steering),
+            sanitize_all: self.sanitize_all.or(defaults.sanitize_all),
+            setup: SetupSettings {
+                timeout: setup.timeout.or(usual.timeout),
+                memory: setup.memory.or(usual.memory),
+                against: setup.against.or(usual.against),
+                sanitizer: setup.sanitizer.or(usual.sanitizer),
+            },
+        }
+    }
+}

@@ -1,0 +1,27 @@
+//! Text as editors save it.
+
+pub const UTF8_MARK: &[u8] = "\u{feff}".as_bytes();
+
+/// The file without its byte order mark, and in UTF-8 if PowerShell or Notepad saved it as UTF-16.
+pub fn unmarked(file: &[u8]) -> Vec<u8> {
+    let (units, unit): (_, fn([u8; 2]) -> u16) = match file {
+        [0xff, 0xfe, rest @ ..] => (rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => (rest, u16::from_be_bytes),
+        _ => return file.strip_prefix(UTF8_MARK).unwrap_or(file).to_vec(),
+    };
+    let units: Vec<u16> = units.as_chunks().0.iter().copied().map(unit).collect();
+    String::from_utf16_lossy(&units).into_bytes()
+}
+
+pub fn decode(file: &[u8]) -> anyhow::Result<String> {
+    let text = String::from_utf8(unmarked(file)).map_err(|error| {
+        let line = line_at(error.as_bytes(), error.utf8_error().valid_up_to());
+        anyhow::anyhow!("line {line} is not UTF-8; save the file as UTF-8")
+    })?;
+    Ok(if text.contains('\n') { text } else { text.replace('\r', "\n") })
+}
+
+/// The number of the line that holds the byte at `offset`.
+pub fn line_at(text: &[u8], offset: usize) -> usize {
+    1 + text.iter().take(offset).filter(|&&byte| byte == b'\n').count()
+}

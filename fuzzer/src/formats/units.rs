@@ -1,0 +1,79 @@
+//! Durations, sizes and counts, as users write them in flags and in settings.
+
+use std::time::Duration;
+
+use bytesize::ByteSize;
+
+/// The longest input. The current one lies in shared memory, in a buffer of this size.
+pub const MAX_INPUT: usize = 16 << 20;
+/// A worker needs a few megabytes before the subject takes any.
+const MIN_MEMORY: u64 = 32 << 20;
+/// An empty store and its journal take half of this.
+const MIN_DISK: u64 = 192 << 10;
+const MAX_JOBS: usize = 256;
+
+/// A bare number is seconds, as in libFuzzer's flags.
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    let duration = match text.parse::<f64>() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).map_err(|error| error.to_string()),
+        Err(_) => humantime::parse_duration(text).map_err(|error| error.to_string()),
+    };
+    match duration {
+        Ok(Duration::ZERO) => Err("it must be longer than zero".to_owned()),
+        other => {
+            other.map_err(|cause| format!("{cause}; write a duration such as 500ms, 30s or 2h"))
+        }
+    }
+}
+
+fn parse_size(text: &str) -> Result<u64, String> {
+    let size = text.parse::<ByteSize>().map(|size| size.as_u64());
+    size.map_err(|_| "write a size such as 4096, 512MiB or 2GiB".to_owned())
+}
+
+fn parse_size_from(least: u64, text: &str) -> Result<u64, String> {
+    Some(parse_size(text)?)
+        .filter(|&bytes| bytes >= least)
+        .ok_or_else(|| format!("it must be at least {}; a bare number is bytes", ByteSize(least)))
+}
+
+pub fn parse_memory(text: &str) -> Result<u64, String> {
+    parse_size_from(MIN_MEMORY, text)
+}
+
+pub fn parse_disk(text: &str) -> Result<u64, String> {
+    parse_size_from(MIN_DISK, text)
+}
+
+pub fn parse_jobs(text: &str) -> Result<usize, String> {
+    let jobs = text.parse().ok().filter(|jobs| (1..=MAX_JOBS).contains(jobs));
+    jobs.ok_or_else(|| format!("it must be a number from 1 to {MAX_JOBS}"))
+}
+
+pub fn parse_max_len(text: &str) -> Result<usize, String> {
+    let len = usize::try_from(parse_size(text)?).ok().filter(|len| (1..=MAX_INPUT).contains(len));
+    len.ok_or_else(|| format!("it must be from 1 byte to {}", ByteSize(MAX_INPUT as u64)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn durations_are_read_as_people_write_them() {
+        let millis = ["90", "1.5", "1m30s", "1.5s", "250ms"]
+            .map(|it| parse_duration(it).unwrap().as_millis());
+        assert_eq!(millis, [90_000, 1_500, 90_000, 1_500, 250]);
+        for bad in ["0", "0s", "-1", "-1s", "soon", "", "inf", "NaN", "1e99"] {
+            assert!(parse_duration(bad).is_err(), "{bad}");
+        }
+    }
+
+    #[test]
+    fn sizes_are_bounded() {
+        assert_eq!(parse_memory("2GiB"), Ok(2 << 30));
+        assert!(parse_memory("2048").unwrap_err().contains("a bare number is bytes"));
+        assert_eq!(parse_max_len("16MiB"), Ok(MAX_INPUT));
+        assert!(parse_max_len("16777217").is_err() && parse_max_len("0").is_err());
+    }
+}

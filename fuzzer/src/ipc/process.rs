@@ -1,0 +1,122 @@
+//! A worker's process: starting it so that it cannot outlive its supervisor, and looking at it.
+
+use std::fs::{self, File};
+use std::io::{self, PipeReader, PipeWriter};
+use std::os::fd::AsRawFd;
+use std::os::unix::process::CommandExt;
+use std::process::{self, Command, ExitStatus, Stdio};
+
+use crate::worker;
+
+/// Room for a tick's worth of messages, so that a worker need not wake its supervisor.
+pub const PIPE_SIZE: usize = 1 << 20;
+/// Sets the signal that `O_ASYNC` sends. The `libc` crate lacks it.
+const F_SETSIG: libc::c_int = 10;
+
+/// The supervisor's ends of a worker's pipes. None of them blocks.
+#[derive(Debug)]
+pub struct Pipes {
+    pub orders: PipeWriter,
+    pub reports: PipeReader,
+    /// The subject's stdout and stderr.
+    pub output: PipeReader,
+}
+
+/// Dropping it kills it, and any process that the subject started.
+#[derive(Debug)]
+pub struct Process {
+    child: process::Child,
+    /// Nothing is written to it. When it closes, however the supervisor ends, the kernel kills the
+    /// worker's whole group.
+    _lifeline: PipeWriter,
+}
+
+impl Process {
+    /// The worker dies with the thread that calls this.
+    pub fn spawn(shared_memory: &File) -> io::Result<(Self, Pipes)> {
+        let ((their_orders, orders), (reports, their_reports)) = (io::pipe()?, io::pipe()?);
+        let ((output, their_output), (their_lifeline, lifeline)) = (io::pipe()?, io::pipe()?);
+        for ours in [orders.as_raw_fd(), reports.as_raw_fd(), output.as_raw_fd()] {
+            // SAFETY: the descriptor is open. A small pipe is only slower, so a refusal is ignored.
+            unsafe {
+                libc::fcntl(ours, libc::F_SETFL, libc::O_NONBLOCK);
+                libc::fcntl(ours, libc::F_SETPIPE_SZ, PIPE_SIZE as libc::c_int);
+            }
+        }
+        let named =
+            [shared_memory.as_raw_fd(), their_orders.as_raw_fd(), their_reports.as_raw_fd()];
+        let watched = their_lifeline.as_raw_fd();
+        // This path stays good if the tool is updated during a campaign.
+        let mut command = Command::new("/proc/self/exe");
+        command.arg0("cargo-oraclefuzz").arg(worker::ROLE);
+        command.args(named.map(|descriptor| descriptor.to_string()));
+        command.stdin(Stdio::null()).stdout(their_output.try_clone()?).stderr(their_output);
+        // In a group of its own, Ctrl-C does not reach it, and its children can be killed with it.
+        command.process_group(0);
+        // SAFETY: the closure makes only system calls, which are safe between `fork` and `exec`.
+        unsafe {
+            command.pre_exec(move || {
+                libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
+                libc::fcntl(watched, libc::F_SETOWN, -libc::getpid());
+                libc::fcntl(watched, F_SETSIG, libc::SIGKILL);
+                libc::fcntl(watched, libc::F_SETFL, libc::O_ASYNC);
+                // So that a seed repeats even where the subject depends on addresses. Containers may refuse.
+                libc::personality(libc::ADDR_NO_RANDOMIZE as libc::c_ulong);
+                // The subject's children inherit the lifeline too, so it works if the worker dies first.
+                for descriptor in named.into_iter().chain([watched]) {
+                    libc::fcntl(descriptor, libc::F_SETFD, 0);
+                }
+                Ok(())
+            });
+        }
+        Ok((
+            Self { child: command.spawn()?, _lifeline: lifeline },
+            Pipes { orders, reports, output },
+        ))
+    }
+
+    pub fn try_wait(&mut self) -> io::Result<Option<ExitStatus>> {
+        self.child.try_wait()
+    }
+
+    /// Has it record its stack and end.
+    pub fn signal_limit(&mut self) {
+        if let Ok(None) = self.try_wait() {
+            // SAFETY: this only sends a signal, to a child that has not been waited for.
+            unsafe { libc::kill(self.child.id() as libc::pid_t, worker::LIMIT_SIGNAL) };
+        }
+    }
+
+    pub fn kill(&self) {
+        // SAFETY: this only sends a signal. A group's id is not reused while it has a member.
+        unsafe { libc::killpg(self.child.id() as libc::pid_t, libc::SIGKILL) };
+    }
+
+    pub fn memory(&self) -> u64 {
+        private_memory(self.child.id())
+    }
+
+    /// Whether a signal or a debugger holds it still.
+    pub fn is_stopped(&self) -> bool {
+        let stat = fs::read(format!("/proc/{}/stat", self.child.id())).unwrap_or_default();
+        matches!(stat.rsplit(|&byte| byte == b')').next(), Some([b' ', b'T' | b't', ..]))
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.kill();
+        let _ = self.child.wait();
+    }
+}
+
+/// A process's resident memory, less what files and shared memory back.
+pub fn private_memory(id: u32) -> u64 {
+    let statm = fs::read_to_string(format!("/proc/{id}/statm")).unwrap_or_default();
+    let pages = |field: usize| statm.split(' ').nth(field).and_then(|it| it.parse::<u64>().ok());
+    // SAFETY: this only reads a setting.
+    let page_size = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as u64;
+    pages(1)
+        .zip(pages(2))
+        .map_or(0, |(resident, shared)| resident.saturating_sub(shared) * page_size)
+}

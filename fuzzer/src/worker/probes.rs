@@ -1,0 +1,96 @@
+//! The questions that a worker answers about one input.
+
+use libafl::corpus::Testcase;
+use libafl::executors::ExitKind;
+use libafl::feedbacks::Feedback;
+use libafl::inputs::BytesInput;
+use libafl::observers::ObserversTuple;
+use libafl::{Error, HasMetadata};
+use libafl_bolts::tuples::{tuple_list, tuple_list_type};
+use oraclefuzz_feedback::{CountersObserver, Harness, OracleObserver, Outcome, SteeringFeedback};
+
+use crate::ipc::process::private_memory;
+use crate::ipc::protocol::{Covered, Replayed};
+use crate::ipc::shared::Shared;
+use crate::output::Output;
+
+/// The most bytes of one run's outputs that are reported in full.
+const OUTPUT_BYTES: usize = 32 << 20;
+/// The runs of an input before it is weighed, in which caches fill.
+const WARM_UP: u64 = 8;
+/// The runs of each weighing. They double, so a vector that keeps growing does so in every one.
+const ROUNDS: [u64; 3] = [8, 16, 32];
+
+pub fn replay(harness: Harness, shared: &'static Shared, input: &[u8], traced: bool) -> Replayed {
+    harness.set_explaining(true);
+    harness.set_tracing(traced.then_some(&shared.tape));
+    shared.with_copy(input, |input| harness.run(input));
+    harness.set_tracing(None);
+    let mut outcome = Outcome::default();
+    harness.outcome(&mut outcome);
+    let outputs = harness.outputs().into_iter().map(|(name, value)| Output::new(name, &value));
+    Replayed {
+        label: outcome.label,
+        failures: outcome.failed.iter().map(|&id| harness.failure(id)).collect(),
+        outputs: Output::bounded(outputs, OUTPUT_BYTES),
+        cut_short: outcome.cut_short,
+    }
+}
+
+/// The bytes that each run of `input` leaves behind, however often it is run.
+pub fn weigh(harness: Harness, shared: &Shared, input: &[u8]) -> u64 {
+    harness.set_explaining(false);
+    let mut outcome = Outcome::default();
+    let mut growth = |runs: u64| {
+        let (heap, resident) = (heap_in_use(), private_memory(std::process::id()));
+        for _ in 0..runs {
+            shared.with_copy(input, |input| harness.run(input));
+            harness.outcome(&mut outcome);
+        }
+        // Resident memory is coarse, but shows what does not come from `malloc`.
+        let by_pages = private_memory(std::process::id()).saturating_sub(resident);
+        let by_heap = heap_in_use().wrapping_sub(heap).max(0) as u64;
+        if by_heap > 0 || by_pages < runs * 4096 { by_heap / runs } else { by_pages / runs }
+    };
+    growth(WARM_UP);
+    let least = |least: u64, runs| Some(least.min(growth(runs))).filter(|&bytes| bytes > 0);
+    ROUNDS.into_iter().try_fold(u64::MAX, least).unwrap_or(0)
+}
+
+/// It wraps around. The engine has an allocator of its own, so all of it is the subject's.
+fn heap_in_use() -> i32 {
+    // SAFETY: this only reads the allocator's counts.
+    let info = unsafe { libc::mallinfo() };
+    info.uordblks.wrapping_add(info.hblkhd)
+}
+
+/// Observes inputs as a campaign does.
+pub struct Coverer {
+    harness: Harness,
+    observers: tuple_list_type!(OracleObserver, CountersObserver),
+    steering: SteeringFeedback,
+}
+
+impl Coverer {
+    pub fn new(harness: Harness) -> Self {
+        let oracles = OracleObserver::new(harness);
+        let steering = SteeringFeedback::new(&oracles);
+        Self { harness, observers: tuple_list!(oracles, CountersObserver::new(harness)), steering }
+    }
+
+    pub fn cover(&mut self, shared: &Shared, input: Vec<u8>) -> Result<Covered, Error> {
+        let exit: ExitKind = shared.with_copy(&input, |input| self.harness.run(input));
+        let (input, observers) = (BytesInput::from(input), &mut self.observers);
+        observers.post_exec_all(&mut (), &input, &exit)?;
+        self.steering.is_interesting(&mut (), &mut (), &input, observers, &exit)?;
+        let mut entry = Testcase::new(input);
+        self.steering.append_metadata(&mut (), &mut (), observers, &mut entry)?;
+        let (oracles, (counters, ())) = observers;
+        let failed = oracles.outcome().failed.iter();
+        Ok(Covered {
+            features: counters.features(),
+            failures: failed.map(|&id| self.harness.failure(id).signature()).collect(),
+            steering: entry.remove_metadata().map(|steering| *steering).unwrap_or_default(),
+        })
+    }
+}

@@ -1,0 +1,112 @@
+//! Reading the first dataset format, whole and damaged.
+
+use std::fs;
+use std::path::Path;
+
+use oraclefuzz_trace::dataset::{MAX_ROW, Reader, Row, StoredRow, Writer};
+use oraclefuzz_trace::{EdgeId, Error, Label, Trace};
+use proptest::prelude::*;
+use proptest::sample::Index;
+use proptest::test_runner::RngSeed;
+use tempfile::TempDir;
+
+const FILES: [&str; 3] = ["traces.jsonl", "edges.jsonl", "manifest.json"];
+
+fn golden(name: &str) -> String {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/golden/dataset-v1");
+    fs::read_to_string(folder.join(name)).unwrap()
+}
+
+/// The golden dataset, with other bytes in one file.
+fn with(name: &str, bytes: impl AsRef<[u8]>) -> TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    FILES.iter().for_each(|file| fs::write(folder.path().join(file), golden(file)).unwrap());
+    fs::write(folder.path().join(name), bytes).unwrap();
+    folder
+}
+
+fn read(folder: &TempDir) -> Result<(Vec<StoredRow>, Option<String>), Error> {
+    let reader = Reader::open(folder.path())?;
+    reader.edges()?;
+    let mut rows = reader.rows()?;
+    Ok((rows.by_ref().collect::<Result<_, _>>()?, rows.warning()))
+}
+
+fn whole() -> Vec<StoredRow> {
+    read(&with(FILES[0], golden(FILES[0]))).unwrap().0
+}
+
+#[test]
+fn the_first_format_opens_whole_and_is_what_is_written() {
+    let folder = with(FILES[0], golden(FILES[0]));
+    let reader = Reader::open(folder.path()).unwrap();
+    assert_eq!(serde_json::to_string_pretty(&reader.manifest).unwrap() + "\n", golden(FILES[2]));
+    assert_eq!(reader.edges().unwrap()[&EdgeId(5)].line, 9);
+    let StoredRow { label, label_source, failed, origin, cut_short, input, edges, calls, .. } =
+        whole().remove(0);
+    assert_eq!((label, &input[..]), (Label::Fail, &b"shallow"[..]));
+    let trace = &Trace { edges, calls, truncated: false };
+    let row = Row { label, label_source, failed: &failed, origin, cut_short, input: &input, trace };
+    let written = serde_json::to_string(&row).unwrap();
+    assert!(golden(FILES[0]).lines().next().unwrap().ends_with(&written[1..]));
+}
+
+#[test]
+fn a_file_reads_alike_however_it_is_saved() {
+    for name in FILES {
+        let text = golden(name);
+        let windows = format!("\u{feff}{}\r\n", text.replace('\n', "\r\n"));
+        for saved in [&windows, text.trim_end()] {
+            assert_eq!(read(&with(name, saved)).unwrap(), (whole(), None));
+        }
+    }
+}
+
+#[test]
+fn a_newer_dataset_is_neither_read_nor_replaced() {
+    let newer = with(FILES[2], golden(FILES[2]).replace("version\": 1", "version\": 2"));
+    for error in [read(&newer).unwrap_err(), Writer::create(newer.path()).unwrap_err()] {
+        assert!(error.to_string().contains("manifest.json has format 2"), "{error}");
+    }
+}
+
+#[test]
+fn a_bad_or_endless_line_is_named() {
+    let relabelled = with(FILES[0], golden(FILES[0]).replace("\"pass\"", "\"good\""));
+    let error = read(&relabelled).unwrap_err().to_string();
+    assert!(error.contains("traces.jsonl, line 2: unknown variant `good`"), "{error}");
+    let endless = with(FILES[0], "");
+    let file = fs::File::create(endless.path().join(FILES[0])).unwrap();
+    file.set_len(100 * MAX_ROW as u64).unwrap();
+    assert!(read(&endless).unwrap_err().to_string().contains("line 1: it is over the limit"));
+}
+
+#[test]
+fn a_cut_at_any_byte_costs_only_the_torn_line_and_says_so() {
+    let (text, whole) = (golden(FILES[0]), whole());
+    for len in 0..text.len() {
+        let kept = &text[..len];
+        let (rows, warning) = read(&with(FILES[0], kept)).unwrap();
+        assert_eq!(rows, whole[..kept.matches('}').count()]);
+        assert_eq!(warning.is_some(), len > 0 && !kept.trim_end().ends_with('}'), "{len}");
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(4), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn a_corrupted_byte_spoils_one_row_or_is_an_error_that_names_the_place(
+        name in prop::sample::select(&FILES[..]), at: Index, byte: u8,
+    ) {
+        let mut bytes = golden(name).into_bytes();
+        *at.get_mut(&mut bytes) = byte;
+        let folder = with(name, bytes);
+        match read(&folder) {
+            Ok((rows, warning)) => {
+                prop_assert!(warning.is_some() || rows.iter().any(|row| whole().contains(row)));
+            }
+            Err(error) => prop_assert!(error.to_string().contains(folder.path().to_str().unwrap())),
+        }
+    }
+}
