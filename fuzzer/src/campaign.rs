@@ -21,7 +21,8 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use oraclefuzz_trace::PerLabel;
 
-pub use self::budget::{Budget, DiskUse};
+use self::budget::Budget;
+pub use self::budget::DiskUse;
 use self::confirm::Confirmer;
 use self::corpus::Corpus;
 use self::fair_sample::FairSample;
@@ -34,7 +35,8 @@ use crate::deadline::{Cancelled, Deadline};
 use crate::inputs::read_file;
 use crate::ipc::protocol::input_hash;
 use crate::project::Target;
-use crate::store::{Finding, Store, Summary};
+use crate::store::{Finding, Store, Summary, orphans};
+use crate::terminal::counted;
 
 /// What the user asked of this call of `run`.
 #[derive(Debug)]
@@ -45,7 +47,7 @@ pub struct Settings {
     pub jobs: usize,
     pub seed: u64,
     pub max_len: Option<usize>,
-    pub disk: Budget,
+    pub disk: Option<u64>,
     pub tokens: Vec<Vec<u8>>,
     pub seed_files: Vec<PathBuf>,
     pub steering: bool,
@@ -83,6 +85,8 @@ pub struct Ending {
     pub disk: DiskUse,
     /// Those of the evicted inputs that had added to the coverage.
     pub evicted_with_coverage: u64,
+    /// Whether the whole corpus was run, without which none of it is evicted.
+    pub is_ranked: bool,
     /// All that are not fixed.
     pub findings: Vec<Finding>,
     /// Whether any of them was met now, or is known to fail in this build.
@@ -109,6 +113,7 @@ struct Campaign<'a> {
     fatal: Vec<u64>,
     patience: Patience,
     deadline: Deadline,
+    budget: Budget,
     /// Set when the first worker has loaded the harness.
     started: Option<Instant>,
     stopping: Option<Instant>,
@@ -118,8 +123,10 @@ struct Campaign<'a> {
     deaths_in_search: u64,
     /// The workers in a row that were killed from outside before their first input.
     kills_at_start: u32,
-    /// What the disk budget left for the corpus at the last save.
-    corpus_room: u64,
+    /// A new worker gets one in this many of the corpus's entries.
+    thinning: usize,
+    /// Whether every file and seed has been run.
+    is_seeded: bool,
     unfinished: Vec<(PathBuf, Duration)>,
     warnings: Vec<String>,
     unstable: Vec<String>,
@@ -143,20 +150,23 @@ pub fn run(
         }
         other => other?,
     };
-    let findings = Findings::load(store, &built.setup, settings.disk.for_findings())?;
-    let (mut failing_samples, fatal_samples) = findings.stored_inputs();
-    failing_samples.extend(store.orphans()?.iter().filter_map(|path| read_file(path).ok()));
+    let budget = Budget::new(settings.disk, earlier.disk);
+    let (findings, mut stored) = Findings::load(store, &built.setup, budget.for_findings())?;
+    stored.safe.extend(
+        orphans(store.folder(), &store.findings()?).iter().filter_map(|path| read_file(path).ok()),
+    );
     let mut campaign = Campaign {
         built,
         settings,
         store,
-        corpus: Corpus::load(folder, settings, failing_samples, &deadline)?,
-        sample: FairSample::load(store, earlier.sample_limits, settings.disk.for_sample())?,
+        corpus: Corpus::load(folder, settings, stored.safe, &deadline)?,
+        sample: FairSample::load(store, earlier.sample_limits, budget.for_sample())?,
         confirmer: Confirmer::start(built),
         tally: Tally::default(),
-        fatal: fatal_samples.iter().map(|input| input_hash(input)).collect(),
+        fatal: stored.fatal.iter().map(|input| input_hash(input)).collect(),
         patience: Patience::default(),
         deadline,
+        budget,
         findings,
         earlier,
         started: None,
@@ -165,18 +175,30 @@ pub fn run(
         deaths: 0,
         deaths_in_search: 0,
         kills_at_start: 0,
-        corpus_room: u64::MAX,
+        thinning: 1,
+        is_seeded: false,
         unfinished: Vec::new(),
         warnings,
         unstable: Vec::new(),
     };
+    store.set_hurry(true)?;
     let supervised = campaign.supervise(view);
+    store.set_hurry(false)?;
     let status = campaign.status();
     // Whatever went wrong, what was found so far is saved and shown.
     for confirmation in campaign.confirmer.finish(campaign.deadline.left()) {
         campaign.findings.confirm(confirmation, view);
     }
-    let saved = campaign.save(status.seconds).and_then(|()| campaign.keep_to_budget(true));
+    if supervised.is_ok() {
+        campaign.findings.count_quiet_runs(status.executions, view);
+    }
+    if !campaign.is_seeded && !campaign.corpus.seeds.is_empty() {
+        let left = counted(campaign.corpus.seeds.len() as u64, "input");
+        campaign
+            .warnings
+            .push(format!("it stopped with {left} of the corpus and the seeds not yet run"));
+    }
+    let saved = campaign.save(status.seconds);
     supervised.and(saved)?;
     let (evicted, covering) = campaign.corpus.evicted;
     let used = campaign.corpus.bytes() + campaign.findings.bytes() + store.bytes();
@@ -186,8 +208,9 @@ pub fn run(
         findings: campaign.findings.open().cloned().collect(),
         max_len: campaign.corpus.max_len,
         tally: campaign.tally,
-        disk: DiskUse { budget: settings.disk.0, used, evicted },
+        disk: DiskUse { budget: budget.0, used, evicted },
         evicted_with_coverage: covering,
+        is_ranked: campaign.corpus.is_ranked,
         unfinished: campaign.unfinished,
         warnings: campaign.warnings,
         unstable: campaign.unstable,
@@ -214,6 +237,7 @@ impl Campaign<'_> {
             seconds: self.earlier.seconds + seconds,
             runs: PerLabel::from_fn(|label| self.earlier.runs[label] + self.tally.runs[label]),
             sample_limits: self.sample.limits(),
+            disk: self.budget.0,
             ..self.earlier.clone()
         };
         self.store.write(|store| {
@@ -223,21 +247,18 @@ impl Campaign<'_> {
         })?;
         self.sample.saved();
         self.findings.saved();
-        let disk = self.settings.disk;
+        let disk = self.budget;
         if self.store.bytes() > disk.for_sample() {
             self.store.compact()?;
         }
         let database = self.store.bytes() + self.sample.room_left();
-        self.corpus_room = disk.for_corpus(self.findings.bytes(), database);
-        Ok(())
+        self.corpus.room = disk.for_corpus(self.findings.bytes(), database);
+        self.corpus.is_ranked = self.is_seeded && self.has_finished_any();
+        self.corpus.fit()
     }
 
-    /// Until the seeds have been run, it is not known which of the corpus's files matter.
-    fn keep_to_budget(&mut self, is_over: bool) -> Result<()> {
-        if is_over || self.corpus.seeds.is_empty() {
-            self.corpus.fit(self.corpus_room)
-        } else {
-            Ok(())
-        }
+    /// Whether the harness has come through any input that decodes.
+    fn has_finished_any(&self) -> bool {
+        self.tally.runs.total() > self.deaths + self.tally.undecodable
     }
 }

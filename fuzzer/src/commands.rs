@@ -32,7 +32,7 @@ pub fn main(cli: Cli) -> Exit {
         let mut message = format!("{error:#}");
         if is_disk_full(&error) {
             message += "\nThe disk is full. All that was saved before is safe. Make room, \
-                        or choose a lower --disk or another --work-dir, and try again.";
+                        which `cmin` can help with, and go on with a --disk that fits.";
         }
         terminal::note(format_args!("{BAD}error:{BAD:#} {}", escape_lines(&message, "  ")));
         (Exit::Error, json!({ "error": message }))

@@ -73,10 +73,13 @@ impl CorpusFolder {
             let file = folder.join(&id).symlink_metadata().ok().filter(fs::Metadata::is_file)?;
             Some((id, (Merit::None, std::cmp::Reverse(file.len()))))
         };
+        let (listed, lines) = (read.ids.len(), file.len() / written::LINE);
         let own: BTreeMap<_, _> = read.ids.into_iter().filter_map(ranked).collect();
+        // It is not written afresh without need, so that files can be removed from a full disk.
+        let is_true = read.torn == 0 && own.len() == listed && file.ends_with(b"\n");
         Ok(Self {
-            log: write_log(&log_path, &own)?,
-            lines: own.len(),
+            log: if is_true { open_log(&log_path)? } else { write_log(&log_path, &own)? },
+            lines: if is_true { lines } else { own.len() },
             ranked: own.iter().map(|(id, &rank)| (rank, id.clone())).collect(),
             bytes: own.values().map(|(_, len)| cost(len.0)).sum(),
             folder,
@@ -92,6 +95,11 @@ impl CorpusFolder {
     /// What the tool's own files take on the disk.
     pub fn bytes(&self) -> u64 {
         self.bytes
+    }
+
+    /// Whether `input` would fit `room` beside those.
+    pub fn has_room_for(&self, input: &[u8], room: u64) -> bool {
+        self.bytes + cost(input.len() as u64) <= room
     }
 
     /// Writes `input` unless it has a file already, and returns that file.
@@ -169,6 +177,10 @@ impl CorpusFolder {
 fn write_log(path: &Path, own: &BTreeMap<String, Rank>) -> Result<File> {
     let text = written::print(own.keys().map(String::as_str));
     write_whole(path, text.as_bytes(), Durability::Kill)?;
+    open_log(path)
+}
+
+fn open_log(path: &Path) -> Result<File> {
     File::options()
         .append(true)
         .open(path)

@@ -1,11 +1,15 @@
 //! Chooses the inputs of a corpus that are needed to keep all that it covers.
 
-use std::path::PathBuf;
+use std::fs;
+use std::path::{Path, PathBuf};
 
 use ahash::{AHashMap, AHashSet};
-use anyhow::Result;
+use anyhow::{Context, Result};
 use oraclefuzz_feedback::Feature;
+use oraclefuzz_trace::dataset::input_id;
 
+use crate::corpus_folder::CorpusFolder;
+use crate::files::{Durability, write_whole};
 use crate::inputs::read_file;
 use crate::replayer::Replayer;
 use crate::terminal::warn;
@@ -20,8 +24,49 @@ pub struct Minimised {
     pub edges: usize,
 }
 
+impl Minimised {
+    /// Copies the needed inputs, but for any that a running campaign has replaced meanwhile.
+    pub fn copy_to(&self, folder: &Path) -> Result<()> {
+        for path in &self.needed {
+            match read_file(path) {
+                Ok(input) => write_whole(&folder.join(input_id(&input)), &input, Durability::Kill)?,
+                Err(error) if path.exists() => return Err(error),
+                Err(_) => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Removes the redundant files that the tool wrote, or `all` of them. Returns how many.
+    pub fn remove_from(&self, corpus: &mut CorpusFolder, all: bool) -> Result<u64> {
+        // A link may lead to a folder elsewhere, and a needed link to a file here.
+        let home = corpus.path().canonicalize()?;
+        let is_inside = |path: &Path| {
+            path.parent()
+                .and_then(|it| it.canonicalize().ok())
+                .is_some_and(|it| it.starts_with(&home))
+        };
+        let links = self.needed.iter().filter(|path| path.is_symlink());
+        let linked: Vec<PathBuf> = links.flat_map(fs::canonicalize).collect();
+        let mut removed = 0;
+        for path in &self.redundant {
+            let name = path.strip_prefix(corpus.path()).ok().and_then(Path::to_str);
+            if path.canonicalize().is_ok_and(|it| linked.contains(&it)) {
+                continue;
+            } else if name.map(|name| corpus.remove(name)).transpose()? == Some(true) {
+                removed += 1;
+            } else if all && is_inside(path) {
+                fs::remove_file(path)
+                    .with_context(|| format!("cannot remove {}", path.display()))?;
+                removed += 1;
+            }
+        }
+        Ok(removed)
+    }
+}
+
 /// A file is needed for a feature, a failure or an outcome that the others lack, or for being the
-/// nearest to breaking a check. One that cannot be read is neither needed nor redundant.
+/// nearest to breaking a check, or if it kills its process. One that cannot be read is neither needed nor redundant.
 pub fn minimise(
     mut files: Vec<PathBuf>,
     replayer: &mut Replayer,
@@ -32,18 +77,30 @@ pub fn minimise(
     let (mut holders, mut candidates) = (AHashMap::<Feature, u32>::new(), Vec::new());
     let (mut failures, mut nearest) = (AHashSet::new(), AHashMap::new());
     let (mut read, mut needed) = (Vec::new(), AHashSet::new());
-    let total = files.len();
+    let (total, mut deaths, mut last_death) = (files.len(), 0, None);
     for (done, path) in files.into_iter().enumerate() {
         progress(done, total);
         let input = match read_file(&path) {
             Ok(input) => input,
             Err(error) => {
-                warn(format_args!("left alone: {error:#}"));
+                // A running campaign may have replaced it since it was listed.
+                if path.exists() {
+                    warn(format_args!("left alone: {error:#}"));
+                }
                 continue;
             }
         };
-        let (index, covered) = (read.len(), replayer.cover(&input)?);
+        let index = read.len();
         read.push(path);
+        let covered = match replayer.cover(&input)? {
+            Ok(covered) => covered,
+            // What it would have covered is not known.
+            Err(death) => {
+                needed.insert(index);
+                (deaths, last_death) = (deaths + 1, Some(death));
+                continue;
+            }
+        };
         let known = failures.len();
         failures.extend(covered.failures);
         needed.extend((failures.len() > known || covered.steering.new_outcome).then_some(index));
@@ -52,6 +109,10 @@ pub fn minimise(
             covered.features.iter().for_each(|&it| *holders.entry(it).or_default() += 1);
             candidates.push((index, covered.features));
         }
+    }
+    // Those that do not decode never reach the harness.
+    if let Some(death) = last_death.filter(|_| 10 * deaths > 9 * read.len()) {
+        return Err(death.on_every_input(&format!("{deaths} inputs")));
     }
     needed.extend(nearest.into_values());
     // Longer inputs may since have covered all that a shorter one was first to.

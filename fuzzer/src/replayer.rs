@@ -6,7 +6,7 @@ use oraclefuzz_trace::{Label, Locator, Recording, Symbols};
 
 use crate::build::Built;
 use crate::deadline::Deadline;
-use crate::ipc::child::{self, Cause, Child, Event, KILLS_AT_START};
+use crate::ipc::child::{self, Cause, Child, Death, Event, KILLS_AT_START};
 use crate::ipc::protocol::{Covered, HarnessInfo, Order, Replayed, Report};
 use crate::limits::Limits;
 
@@ -109,25 +109,27 @@ impl Replayer {
         }
     }
 
-    /// The bytes that each run of `input` leaves behind. If it kills the process for want of memory,
-    /// that is the limit.
-    pub fn weigh(&mut self, input: &[u8]) -> Result<u64> {
+    /// The bytes that each run of `input` leaves behind, unless it dies of something else.
+    pub fn weigh(&mut self, input: &[u8]) -> Result<Option<u64>> {
         let limits = self.built.setup.limits;
+        let before = if self.alive { self.child.shared().counts.beat() } else { 0 };
         Ok(match self.ask(&Order::Weigh(input.to_vec()), limits)? {
-            Event::Report(Report::Weighed(bytes)) => bytes,
-            Event::Died(death) if death.fault.kind == Kind::Memory => limits.memory,
-            _ => 0,
+            Event::Report(Report::Weighed(bytes)) => Some(bytes),
+            Event::Died(death) if death.fault.kind == Kind::Memory => {
+                // If one run is enough, it is no leak.
+                let runs = self.child.shared().counts.beat().saturating_sub(before).div_ceil(2);
+                (runs > 1).then(|| limits.memory / runs)
+            }
+            _ => None,
         })
     }
 
-    /// What `input` would be kept in a corpus for.
-    pub fn cover(&mut self, input: &[u8]) -> Result<Covered> {
+    /// What `input` would be kept in a corpus for, or the fault that it dies of.
+    pub fn cover(&mut self, input: &[u8]) -> Result<Result<Covered, Box<Death>>> {
         match self.ask(&Order::Cover(input.to_vec()), self.built.setup.limits)? {
-            Event::Report(Report::Covered(covered)) => Ok(covered),
+            Event::Report(Report::Covered(covered)) => Ok(Ok(covered)),
             Event::Report(other) => bail!("a worker answered with {other:?}"),
-            Event::Died(death) => {
-                Ok(Covered { failures: vec![death.fault.signature()], ..Covered::default() })
-            }
+            Event::Died(death) => Ok(Err(death)),
         }
     }
 

@@ -1,6 +1,6 @@
 //! What a campaign keeps beside its corpus: one SQLite file, and each finding's inputs as files.
 //!
-//! `docs/campaigns.md` gives the layout. No edge id is stored as a fact, so a store outlives a build.
+//! `docs/store.md` gives the layout. No edge id is stored as a fact, so a store outlives a build.
 
 mod finding;
 mod mend;
@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use oraclefuzz_feedback::{Feature, Reservoir};
+use oraclefuzz_trace::dataset::input_id;
 use oraclefuzz_trace::{BuildId, Label, PerLabel};
 use rusqlite::{Connection, OptionalExtension, params};
 use serde::{Deserialize, Serialize};
@@ -20,13 +21,19 @@ pub use self::finding::{Finding, FindingId};
 use crate::build::Built;
 use crate::files::{Durability, write_whole};
 use crate::formats::written::is_id;
+use crate::inputs::read_file;
 use crate::setup::Setup;
+use crate::terminal::{show_path, warn};
 
 const DATABASE: &str = "campaign.db";
 /// SQLite's `application_id`: "OrFz".
 const MAGIC: i32 = i32::from_be_bytes(*b"OrFz");
 /// SQLite's `user_version`.
 const VERSION: i32 = 1;
+
+/// How long it waits for another process to let go of the database, and how long when in a hurry.
+const PATIENCE: Duration = Duration::from_secs(30);
+const HURRY: Duration = Duration::from_millis(100);
 
 /// Records are JSON, so that a field can be added without a new version.
 const SCHEMA: &str = "
@@ -47,6 +54,9 @@ pub struct Summary {
     #[serde(flatten)]
     pub setup: Setup,
     pub seconds: f64,
+    /// The last `--disk`.
+    #[serde(default)]
+    pub disk: u64,
     pub runs: PerLabel<u64>,
     /// The [`Reservoir::limit`] of each label's sample.
     pub sample_limits: PerLabel<u64>,
@@ -60,6 +70,7 @@ impl Default for Summary {
             other_build: None,
             setup: Setup::default(),
             seconds: 0.0,
+            disk: 0,
             runs: PerLabel::default(),
             sample_limits,
         }
@@ -145,7 +156,7 @@ impl Store {
         let path = folder.join(name);
         let database =
             Connection::open(&path).with_context(|| format!("cannot open {}", path.display()))?;
-        database.busy_timeout(Duration::from_secs(30))?;
+        database.busy_timeout(PATIENCE)?;
         Ok(Self { folder: folder.to_owned(), database, lock: None })
     }
 
@@ -182,6 +193,11 @@ impl Store {
             path.display()
         );
         Ok(false)
+    }
+
+    /// In a hurry, a reader that holds the database soon gives an error that [`is_busy`].
+    pub fn set_hurry(&self, on: bool) -> Result<()> {
+        Ok(self.database.busy_timeout(if on { HURRY } else { PATIENCE })?)
     }
 
     pub fn folder(&self) -> &Path {
@@ -285,17 +301,14 @@ impl Store {
         self.folder.join("findings").join(finding.to_string()).join(input_id)
     }
 
-    /// The files under `findings/` of findings that the database does not have, as after damage.
-    pub fn orphans(&self) -> Result<Vec<PathBuf>> {
-        let known: Vec<String> = self.findings()?.iter().map(|it| it.id.to_string()).collect();
-        let list = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten();
-        let lost = list(&self.folder.join("findings"))
-            .filter(|folder| !known.iter().any(|id| folder.file_name() == **id));
-        let files = lost.flat_map(|folder| list(&folder.path()).collect::<Vec<_>>());
-        Ok(files
-            .filter(|it| it.file_name().to_str().is_some_and(is_id))
-            .map(|it| it.path())
-            .collect())
+    /// One of a finding's samples. If its file is gone or is not what its name says, that is a warning.
+    pub fn read_sample(&self, finding: &FindingId, id: &str) -> Option<Vec<u8>> {
+        let path = self.sample_path(finding, id);
+        let input = read_file(&path).ok().filter(|input| input_id(input) == id);
+        if input.is_none() {
+            warn(format_args!("{} is missing, torn or changed, and is left out", show_path(&path)));
+        }
+        input
     }
 
     /// The fair sample of one label, by key.
@@ -332,4 +345,32 @@ impl Store {
         };
         read().with_context(|| self.damaged())
     }
+}
+
+/// The samples in the store at `folder` of findings that are not `known`, as after damage. It warns
+/// of their folders.
+pub fn orphans(folder: &Path, known: &[Finding]) -> Vec<PathBuf> {
+    let list = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut orphans = Vec::new();
+    for lost in list(&folder.join("findings")) {
+        let samples = list(&lost.path()).filter(|it| it.file_name().to_str().is_some_and(is_id));
+        let mut samples = samples.map(|it| it.path()).peekable();
+        if known.iter().all(|it| lost.file_name() != *it.id.to_string()) && samples.peek().is_some()
+        {
+            warn(format_args!(
+                "the database lacks the finding in {}; `run` brings it back if an input there fails",
+                show_path(lost.path())
+            ));
+            orphans.extend(samples);
+        }
+    }
+    orphans
+}
+
+/// Whether `error` only means that another process was reading the database.
+pub fn is_busy(error: &anyhow::Error) -> bool {
+    let code = |cause: &(dyn std::error::Error + 'static)| {
+        cause.downcast_ref::<rusqlite::Error>()?.sqlite_error_code()
+    };
+    error.chain().find_map(code) == Some(rusqlite::ErrorCode::DatabaseBusy)
 }

@@ -5,11 +5,16 @@ use serde::Serialize;
 /// The store's folders and small files, and the growth of the database before it is next measured.
 const FIXED: u64 = 48 << 10;
 
+const DEFAULT: u64 = 1 << 30;
+
 #[derive(Clone, Copy, Debug)]
 pub struct Budget(pub u64);
 
 impl Budget {
-    pub const DEFAULT: Self = Self(1 << 30);
+    /// Without a flag it is never lower than the `last` one, so forgetting the flag evicts nothing.
+    pub fn new(flag: Option<u64>, last: u64) -> Self {
+        Self(flag.unwrap_or(DEFAULT.max(last)))
+    }
 
     /// For the rows of the fair sample.
     pub fn for_sample(self) -> u64 {

@@ -18,7 +18,7 @@ use crate::terminal::warn;
 
 /// Each replay costs a process. These catch a finding that fails half of the time 31 times in 32.
 const REPLAYS: u32 = 5;
-/// While they take under this in all, there are this many. These mostly catch one that fails 9 times in 10.
+/// While they take under this in all and no other finding waits, there are this many. These mostly catch one that fails 9 times in 10.
 const QUICK: Duration = Duration::from_millis(250);
 const QUICK_REPLAYS: u32 = 20;
 /// An input must fail this often to stand for a finding that is known to be flaky.
@@ -74,7 +74,10 @@ impl Confirmation {
 
     pub fn apply(self, finding: &mut Finding) {
         finding.decoded = self.decoded.or(finding.decoded.take());
-        (finding.replays, finding.reproduced) = (self.replays, self.reproduced);
+        // A few replays that all failed do not yet show that it always does.
+        if self.is_complete || self.reproduced < self.replays || self.replays >= REPLAYS {
+            (finding.replays, finding.reproduced) = (self.replays, self.reproduced);
+        }
         finding.leaked = self.leaked.or(finding.leaked);
         // Otherwise its first evidence is all that there is.
         if self.reproduced > 0 {
@@ -83,7 +86,7 @@ impl Confirmation {
         }
     }
 
-    fn replay(&mut self, built: &Built, deadline: &Deadline) -> Result<()> {
+    fn replay(&mut self, built: &Built, deadline: &Deadline, is_alone: bool) -> Result<()> {
         let start = || Replayer::until(built, deadline.clone());
         let Request { failure, input, purpose, .. } = &mut self.request;
         if let Purpose::Blame(others) = purpose {
@@ -111,7 +114,7 @@ impl Confirmation {
                 Purpose::Clear if is_slow(failure) => REPLAYS,
                 Purpose::Clear => REPLAYS_TO_CLEAR,
                 _ if is_slow(failure) => 1,
-                _ if began.elapsed() < QUICK => QUICK_REPLAYS,
+                _ if is_alone && began.elapsed() < QUICK => QUICK_REPLAYS,
                 _ => REPLAYS,
             };
             if self.replays >= wanted {
@@ -142,9 +145,11 @@ impl Confirmer {
         let lanes = [(); 2].map(|()| {
             let ((lane, queue), built, done) = (mpsc::channel(), built.clone(), done.clone());
             thread::spawn(move || {
-                queue
-                    .iter()
-                    .all(|(request, until)| done.send(confirm(request, &built, &until)).is_ok())
+                let mut next = None;
+                while let Some((request, until)) = next.or_else(|| queue.recv().ok()) {
+                    next = queue.try_recv().ok();
+                    let _ = done.send(confirm(request, &built, &until, next.is_none()));
+                }
             });
             lane
         });
@@ -182,7 +187,7 @@ impl Confirmer {
     }
 }
 
-fn confirm(request: Request, built: &Built, deadline: &Deadline) -> Confirmation {
+fn confirm(request: Request, built: &Built, deadline: &Deadline, is_alone: bool) -> Confirmation {
     let mut result = Confirmation {
         request,
         failure: None,
@@ -194,7 +199,7 @@ fn confirm(request: Request, built: &Built, deadline: &Deadline) -> Confirmation
         leaked: None,
         is_complete: false,
     };
-    if let Err(error) = result.replay(built, deadline)
+    if let Err(error) = result.replay(built, deadline, is_alone)
         && !error.is::<Cancelled>()
     {
         warn(format_args!("cannot replay a finding: {error:#}"));

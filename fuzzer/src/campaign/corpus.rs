@@ -31,6 +31,12 @@ pub struct Corpus {
     cut_from: BTreeMap<String, String>,
     /// The files that the disk budget has removed, and those of them that had added coverage.
     pub evicted: (u64, u64),
+    /// What the disk budget leaves for the campaign's own files in the folder.
+    pub room: u64,
+    /// Whether the harness has run all the files, so that it is known which of them matter.
+    pub is_ranked: bool,
+    /// Whether there was time to read them all.
+    pub is_whole: bool,
 }
 
 impl Corpus {
@@ -72,7 +78,18 @@ impl Corpus {
         let longest = seeds.last().map_or(0, Vec::len);
         let max_len = settings.max_len.unwrap_or(longest.max(DEFAULT_MAX_LEN));
         let entries = BTreeMap::new();
-        Ok(Self { folder, max_len, seeds, entries, found_on_disk, cut_from, evicted: (0, 0) })
+        Ok(Self {
+            folder,
+            max_len,
+            seeds,
+            entries,
+            found_on_disk,
+            cut_from,
+            evicted: (0, 0),
+            room: u64::MAX,
+            is_ranked: false,
+            is_whole: !deadline.has_passed(),
+        })
     }
 
     pub fn len(&self) -> usize {
@@ -107,7 +124,12 @@ impl Corpus {
         if self.found_on_disk.contains(&id) {
             self.folder.promote(self.cut_from.get(&id).unwrap_or(&id), merit);
         } else if !self.entries.contains_key(&id) {
-            self.folder.put(input, merit)?;
+            if self.is_ranked || self.folder.has_room_for(input, self.room) {
+                self.folder.put(input, merit)?;
+                self.fit()?;
+            } else {
+                self.count_evicted(merit);
+            }
         }
         self.entries
             .entry(id)
@@ -135,12 +157,16 @@ impl Corpus {
         Ok(())
     }
 
-    /// Brings the campaign's own files within `room`. Workers go on fuzzing what is removed.
-    pub fn fit(&mut self, room: u64) -> Result<()> {
-        for merit in self.folder.fit(room)? {
-            self.evicted.0 += 1;
-            self.evicted.1 += u64::from(merit > Merit::None);
+    /// Brings the campaign's own files within their room. Workers go on fuzzing what is removed.
+    pub fn fit(&mut self) -> Result<()> {
+        if self.is_ranked {
+            self.folder.fit(self.room)?.into_iter().for_each(|merit| self.count_evicted(merit));
         }
         Ok(())
+    }
+
+    fn count_evicted(&mut self, merit: Merit) {
+        self.evicted.0 += 1;
+        self.evicted.1 += u64::from(merit > Merit::None);
     }
 }

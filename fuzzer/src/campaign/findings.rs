@@ -11,7 +11,7 @@ use super::View;
 use super::confirm::{Confirmation, Purpose, Request};
 use super::samples::Samples;
 use crate::setup::Setup;
-use crate::store::{Finding, FindingId, Store};
+use crate::store::{Finding, FindingId, Store, is_busy};
 
 /// The bytes of an input that are shown if its finding cannot be saved.
 const SHOWN_IF_UNSAVED: usize = 4096;
@@ -33,6 +33,15 @@ struct Tracked {
     changed: bool,
 }
 
+/// The samples that the store holds.
+#[derive(Default)]
+pub struct StoredInputs {
+    /// To run as seeds.
+    pub safe: Vec<Vec<u8>>,
+    /// Known to kill a worker.
+    pub fatal: Vec<Vec<u8>>,
+}
+
 pub struct Findings<'a> {
     store: &'a Store,
     setup: &'a Setup,
@@ -43,14 +52,19 @@ pub struct Findings<'a> {
 }
 
 impl<'a> Findings<'a> {
-    pub fn load(store: &'a Store, setup: &'a Setup, room: u64) -> Result<Self> {
+    pub fn load(store: &'a Store, setup: &'a Setup, room: u64) -> Result<(Self, StoredInputs)> {
         let mut findings =
             Self { store, setup, room, tracked: Vec::new(), by_signature: AHashMap::new() };
+        let mut stored = StoredInputs::default();
         for finding in store.findings()? {
-            let samples = Samples::load(store, &finding.id)?;
+            let (samples, inputs) = Samples::load(store, &finding.id)?;
+            let is_fault = finding.failure.kind.is_fault()
+                || finding.failure.key.parse().is_ok_and(Kind::is_fault);
+            let kills = is_fault && findings.is_live(&finding) && !finding.is_flaky();
+            if kills { &mut stored.fatal } else { &mut stored.safe }.extend(inputs);
             findings.track(finding, samples);
         }
-        Ok(findings)
+        Ok((findings, stored))
     }
 
     fn track(&mut self, finding: Finding, samples: Samples) -> Index {
@@ -79,26 +93,16 @@ impl<'a> Findings<'a> {
         self.room / self.tracked.len().max(1) as u64
     }
 
-    /// The stored samples: those that are safe to run as seeds, and those that kill a worker.
-    pub fn stored_inputs(&self) -> (Vec<Vec<u8>>, Vec<Vec<u8>>) {
-        let (mut safe, mut fatal) = (Vec::new(), Vec::new());
-        for Tracked { finding, samples, .. } in &self.tracked {
-            let is_fault = finding.failure.kind.is_fault()
-                || finding.failure.key.parse().is_ok_and(Kind::is_fault);
-            let kills = is_fault && self.is_live(finding) && !finding.is_flaky();
-            if kills { &mut fatal } else { &mut safe }
-                .extend(samples.read(self.store, &finding.id));
-        }
-        (safe, fatal)
-    }
-
     /// The findings whose replays an earlier call had no time for.
     pub fn unconfirmed(&self) -> Vec<Request> {
         let waiting = self
             .tracked
             .iter()
             .enumerate()
-            .filter(|(_, it)| self.is_live(&it.finding) && it.finding.replays == 0);
+            .filter(|(_, it)| {
+                self.is_live(&it.finding) && it.finding.replays == 0 && !it.finding.unchecked
+            })
+            .filter(|(_, it)| it.samples.has(&it.finding.input_id));
         let request = |(index, Tracked { finding, .. }): (usize, &Tracked)| {
             let input = fs::read(self.store.sample_path(&finding.id, &finding.input_id)).ok()?;
             let (failure, purpose) = (finding.failure.clone(), Purpose::Confirm);
@@ -128,7 +132,10 @@ impl<'a> Findings<'a> {
             Failure::FURTHER_KEYS.clone_into(&mut failure.key);
         }
         let known = self.by_signature.get(&failure.signature()).copied();
-        if let Some(index) = known.filter(|index| self.is_live(&self.tracked[index.0].finding)) {
+        // One whose input is lost starts again from this one.
+        let is_whole =
+            |it: &Tracked| self.is_live(&it.finding) && it.samples.has(&it.finding.input_id);
+        if let Some(index) = known.filter(|index| is_whole(&self.tracked[index.0])) {
             self.tracked[index.0].met = true;
             return Ok((index, None));
         }
@@ -147,6 +154,8 @@ impl<'a> Findings<'a> {
             replays: 0,
             reproduced: 0,
             leaked: None,
+            unchecked: false,
+            runs_to_clear: None,
         };
         let index = known.unwrap_or_else(|| self.track(finding.clone(), Samples::default()));
         let (store, tracked) = (self.store, &mut self.tracked[index.0]);
@@ -154,7 +163,10 @@ impl<'a> Findings<'a> {
         let mut save = || {
             tracked.samples.add_now(store, &tracked.finding.id, input)?;
             tracked.changed = true;
-            store.write(|store| tracked.save(store))
+            // If a reader holds the database, the file is enough until the next save.
+            store
+                .write(|store| tracked.save(store))
+                .or_else(|error| if is_busy(&error) { Ok(()) } else { Err(error) })
         };
         save().with_context(|| {
             let shown = input[..input.len().min(SHOWN_IF_UNSAVED)].escape_ascii();
@@ -225,6 +237,27 @@ impl<'a> Findings<'a> {
         tracked.changed = true;
         if std::mem::take(&mut tracked.unannounced) {
             view.found(&tracked.finding, self.store);
+        }
+    }
+
+    /// Has the next call check a finding, as it would in a new build.
+    pub fn doubt(&mut self, index: Index) {
+        let tracked = &mut self.tracked[index.0];
+        (tracked.finding.unchecked, tracked.changed) = (true, true);
+    }
+
+    /// At the end of a call with this many runs, closes the flaky findings that have stayed away.
+    pub fn count_quiet_runs(&mut self, runs: u64, view: &mut impl View) {
+        for Tracked { finding, met, changed, .. } in &mut self.tracked {
+            let Some(left) = finding.runs_to_clear.filter(|_| finding.is_checked_by(self.setup))
+            else {
+                continue;
+            };
+            finding.runs_to_clear = left.checked_sub(runs).filter(|_| !*met);
+            (finding.fixed, *changed) = (!*met && finding.runs_to_clear.is_none(), true);
+            if finding.fixed {
+                view.fixed(finding);
+            }
         }
     }
 

@@ -1,5 +1,6 @@
 //! What the supervisor does with each thing that a worker reports, and with its death.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -63,7 +64,6 @@ impl Campaign<'_> {
             }
             Report::Entry { input, has_new_edge } => {
                 self.corpus.add(&input, if has_new_edge { Merit::Edge } else { Merit::Count })?;
-                self.keep_to_budget(false)?;
                 worker.holds(&input);
                 others.iter_mut().try_for_each(|other| other.import(&input))?;
             }
@@ -71,6 +71,8 @@ impl Campaign<'_> {
                 self.kills_at_start = 0;
                 if std::mem::take(&mut worker.runs_seeds) {
                     self.corpus.forget_seeds(usize::MAX);
+                    // Loading the files may have been cut short.
+                    self.is_seeded = self.corpus.is_whole;
                 }
             }
             Report::Trimmed { from, to } => self.corpus.replace(&from, &to)?,
@@ -104,32 +106,32 @@ impl Campaign<'_> {
             let allowed = KILLS_AT_START * self.settings.jobs as u32;
             return if self.kills_at_start > allowed { Err(death.at_start()) } else { Ok(()) };
         }
-        let is_blamed = *cause != Cause::GivenUp && !fault.is_leak();
+        let mut finding = None;
         if *cause != Cause::GivenUp {
-            let finding = self.meet(fault.clone(), input, printed)?;
-            self.findings.add_hits(finding, 1);
-            if is_blamed {
-                self.offer(finding, input, variety::of_fault(fault));
+            let found = *finding.insert(self.meet(fault.clone(), input, printed)?);
+            self.findings.add_hits(found, 1);
+            if !fault.is_leak() {
+                self.offer(found, input, variety::of_fault(fault));
             }
             if fault.kind == Kind::Timeout {
                 self.patience.spent += self.built.setup.limits.timeout;
             }
         }
+        let is_blamed = *cause == Cause::Subject && !fault.is_leak();
         self.tally.runs[if is_blamed { Label::Fail } else { Label::Unknown }] += 1;
         if !fault.is_leak() {
             self.fatal.drain(..self.fatal.len().saturating_sub(MAX_FATAL));
             self.fatal.push(input_hash(input));
+        } else if worker.child.shared().executions.load(Relaxed) == 0 {
+            // The corpus alone leaks more than the limit, and no successor would get past it.
+            self.thinning = self.thinning.saturating_mul(2);
         }
         self.deaths += 1;
         self.deaths_in_search += u64::from(!worker.runs_seeds);
-        let has_finished_any = self.tally.runs.total() > self.deaths + self.tally.undecodable;
-        if !has_finished_any && self.deaths_in_search >= DEATHS_BEFORE_ANY_RUN {
-            let cause = fault.evidence.first().map_or("", |(_, cause)| cause);
-            let said = if printed.is_empty() { "" } else { ". It printed:\n" };
-            bail!(
-                "the harness has died on each of {} inputs, so it may be failing to start: {cause}{said}{printed}",
-                self.deaths
-            );
+        if !self.has_finished_any() && self.deaths_in_search >= DEATHS_BEFORE_ANY_RUN {
+            // The cause may be a missing file, which the next call has, with no new build.
+            finding.into_iter().for_each(|finding| self.findings.doubt(finding));
+            return Err(death.on_every_input(&format!("{} inputs", self.deaths)));
         }
         Ok(())
     }

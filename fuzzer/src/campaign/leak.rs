@@ -17,8 +17,8 @@ pub fn culprit<'a>(
     for input in suspects {
         let most = worst.map_or(0, |(_, bytes)| bytes);
         // Twice, since what earlier suspects left may make a collection grow just now.
-        if replayer.weigh(input)? > most
-            && let bytes = replayer.weigh(input)?
+        if replayer.weigh(input)? > Some(most)
+            && let Some(bytes) = replayer.weigh(input)?
             && bytes > most
         {
             worst = Some((input, bytes));

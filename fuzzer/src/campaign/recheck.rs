@@ -16,12 +16,21 @@ use crate::corpus_folder::{CorpusFolder, Merit};
 use crate::deadline::{Cancelled, Deadline};
 use crate::replayer::Replayer;
 use crate::store::{Finding, FindingSample, Store, Summary};
-use crate::terminal::{counted, note};
+use crate::terminal::{counted, note, warn};
 
 /// The inputs of each label's sample that are replayed to see whether it still holds, and the most
 /// time spent on that.
 const SPOT_CHECKS: usize = 256;
 const SPOT_CHECK_TIME: Duration = Duration::from_secs(1);
+
+/// The inputs that used to run, and must all die, for the harness to be taken for broken.
+const PROBES: usize = 32;
+/// The timeouts that a campaign must have time for, to check a hang that an earlier one could not.
+const AMPLE: u32 = 8;
+/// A flaky finding is fixed when a new build has stayed clear of it for this many times the runs
+/// that lay between its hits, and for this many at least.
+const QUIET_GAPS: u64 = 10;
+const QUIET_RUNS: u64 = 100_000;
 
 /// What has become of one finding's samples.
 #[derive(Debug, Default)]
@@ -44,44 +53,54 @@ pub fn bring_up_to_date(
     deadline: &Deadline,
     view: &mut impl View,
 ) -> Result<Summary> {
-    let mut summary = store.summary()?;
-    if summary.is_for(built) {
+    let (mut summary, mut findings) = (store.summary()?, store.findings()?);
+    let is_new = !summary.is_for(built);
+    // A hang that still hangs would take the time of every short campaign.
+    let has_time = deadline.left().is_none_or(|left| left / AMPLE > built.setup.limits.timeout);
+    // One that is fixed stays so until the campaign, which runs its samples, meets it again.
+    let is_due = |it: &Finding| {
+        let is_owed = it.unchecked && (has_time || it.failure.kind != Kind::Timeout);
+        !it.fixed && it.is_checked_by(&built.setup) && (is_new || is_owed)
+    };
+    let due: Vec<usize> = (0..findings.len()).filter(|&at| is_due(&findings[at])).collect();
+    if !is_new && due.is_empty() {
         return Ok(summary);
     }
-    let (mut findings, mut fates, mut is_sample_stale) = (store.findings()?, Vec::new(), false);
-    if summary.build.is_some() || !findings.is_empty() {
-        let replayer = &mut Replayer::until(built, deadline.clone())?;
-        // One that is fixed stays so until the campaign, which runs its samples, meets it again.
-        let open: Vec<usize> = (0..findings.len())
-            .filter(|&at| !findings[at].fixed && findings[at].is_checked_by(&built.setup))
-            .collect();
-        if !open.is_empty() {
-            note(format_args!(
-                "The build or its flags have changed: checking {}.",
-                counted(open.len() as u64, "finding")
-            ));
+    let (mut fates, mut is_sample_stale) = (Vec::new(), false);
+    if summary.build.is_some() || !due.is_empty() {
+        if !due.is_empty() {
+            let why = if is_new {
+                "The build or its flags have changed"
+            } else {
+                "Left from the last run"
+            };
+            note(format_args!("{why}: checking {}.", counted(due.len() as u64, "finding")));
         }
+        // These may not use up a short campaign.
+        let part =
+            |parts: usize| deadline.within(deadline.left().map(|left| left / 2 / parts as u32));
+        let sample = Replayer::until(built, part(1)).and_then(|mut replayer| {
+            ensure_it_runs(store, &mut replayer)?;
+            labels_have_changed(store, &mut replayer)
+        });
+        is_sample_stale = unless_late(sample)?.unwrap_or(false) && is_new;
         let (slow, quick): (Vec<_>, _) =
-            open.into_iter().partition(|&at| is_slow(&findings[at].failure));
+            due.into_iter().partition(|&at| is_slow(&findings[at].failure));
+        let replayer = &mut Replayer::until(built, deadline.clone())?;
         for at in quick {
-            fates.push((at, fate(store, &findings[at], replayer)?));
+            fates.push((at, Some(fate(store, &findings[at], replayer)?)));
         }
-        // The rest may not use up a short campaign. What has no time left is taken to be as it was.
-        let half = || deadline.within(deadline.left().map(|left| left / 2));
-        let sample =
-            Replayer::until(built, half()).and_then(|mut it| labels_have_changed(store, &mut it));
-        is_sample_stale = unless_late(sample)?.unwrap_or(false);
-        let half = half();
-        for at in slow {
-            let replayer = Replayer::until(built, half.clone());
+        for &at in &slow {
+            let replayer = Replayer::until(built, part(slow.len()));
             let fate = replayer.and_then(|mut replayer| fate(store, &findings[at], &mut replayer));
-            fates.extend(unless_late(fate)?.map(|fate| (at, fate)));
+            fates.push((at, unless_late(fate)?));
         }
         deadline.check()?;
     }
+    let runs = summary.runs.total();
     if is_sample_stale {
         note("Some inputs have another verdict now, so the fair sample starts afresh.");
-        summary = Summary { seconds: summary.seconds, ..Summary::default() };
+        summary = Summary { seconds: summary.seconds, disk: summary.disk, ..Summary::default() };
     }
     summary.build = Some(built.library.id.clone());
     summary.other_build = built.other.as_ref().map(|other| other.id.clone());
@@ -92,21 +111,32 @@ pub fn bring_up_to_date(
     fates.sort_by_key(|(at, fate)| {
         let before = &findings[*at].failure;
         let line = |failure: &Failure| failure.place.as_ref().map_or(0, |place| place.line);
-        fate.failing
-            .first()
-            .map(|(_, now)| (now.evidence != before.evidence, line(now).abs_diff(line(before))))
+        let (_, now) = fate.as_ref()?.failing.first()?;
+        Some((now.evidence != before.evidence, line(now).abs_diff(line(before))))
     });
     let (mut taken, mut fixed, mut dropped) = (AHashSet::new(), Vec::new(), Vec::<PathBuf>::new());
     store.write(|store| {
-        for (at, Fate { failing, others, cleared }) in fates {
+        for (at, fate) in fates {
             let finding = &mut findings[at];
-            let now = failing
-                .first()
-                .map(|(id, now)| (id, Failure { key: finding.failure.key.clone(), ..now.clone() }));
-            if let Some((input_id, failure)) = now.filter(|(_, now)| taken.insert(now.signature()))
-            {
+            finding.unchecked = fate.is_none();
+            let Fate { failing, others, cleared } = fate.unwrap_or_default();
+            let now =
+                failing.first().map(|(id, now)| (id.clone(), with_key_of(&finding.failure, now)));
+            let now = now.filter(|(_, now)| taken.insert(now.signature()));
+            if finding.unchecked {
+                warn(format_args!(
+                    "there was no time to check the finding {} in this build",
+                    finding.id
+                ));
+            } else if finding.is_flaky() && finding.leaked.is_none() {
+                // One replay proves nothing, so it keeps its first evidence and all its samples.
+                finding.failure.place =
+                    now.and_then(|(_, now)| now.place).or(finding.failure.place.take());
+                let gap = runs / finding.hits.max(1);
+                finding.runs_to_clear.get_or_insert(gap.saturating_mul(QUIET_GAPS).max(QUIET_RUNS));
+            } else if let Some((input_id, failure)) = now {
                 // With no replays on record, the campaign confirms it again, and renews its outputs.
-                (finding.failure, finding.input_id) = (failure, input_id.clone());
+                (finding.failure, finding.input_id) = (failure, input_id);
                 (finding.replays, finding.reproduced) = (0, 0);
                 // Edge ids belong to the old build.
                 let samples = failing
@@ -135,6 +165,28 @@ pub fn bring_up_to_date(
     Ok(summary)
 }
 
+/// `now` under the key that its finding has had, which may stand for several.
+fn with_key_of(before: &Failure, now: &Failure) -> Failure {
+    // Stores of format 1 may hold a refused allocation with no key.
+    let was_refused =
+        before.evidence.first().is_some_and(|(_, it)| it.starts_with("memory allocation of"));
+    let key = if before.kind == Kind::Memory && was_refused { &now.key } else { &before.key };
+    Failure { key: key.clone(), ..now.clone() }
+}
+
+/// A harness that now dies of what used to run would make every finding look fixed.
+fn ensure_it_runs(store: &Store, replayer: &mut Replayer) -> Result<()> {
+    let passed = Some(store.drawn(Label::Pass)?).filter(|inputs| !inputs.is_empty());
+    let (inputs, mut death) = (passed.map_or_else(|| store.drawn(Label::Unknown), Ok)?, None);
+    for input in inputs.get(..PROBES).unwrap_or_default() {
+        match replayer.cover(input)? {
+            Ok(_) => return Ok(()),
+            Err(died) => death = Some(died),
+        }
+    }
+    death.map_or(Ok(()), |it| Err(it.on_every_input(&format!("{PROBES} inputs that used to run"))))
+}
+
 fn unless_late<T>(result: Result<T>) -> Result<Option<T>> {
     result.map(Some).or_else(|error| if error.is::<Cancelled>() { Ok(None) } else { Err(error) })
 }
@@ -147,9 +199,9 @@ fn fate(store: &Store, finding: &Finding, replayer: &mut Replayer) -> Result<Fat
     let mut samples = store.finding_samples(&finding.id)?;
     samples.sort_by_key(|sample| sample.input_id != finding.input_id);
     for FindingSample { input_id, .. } in samples {
-        let Ok(input) = fs::read(store.sample_path(&finding.id, &input_id)) else { continue };
+        let Some(input) = store.read_sample(&finding.id, &input_id) else { continue };
         if finding.leaked.is_some() {
-            fate.cleared = replayer.weigh(&input)? == 0;
+            fate.cleared = replayer.weigh(&input)? == Some(0);
             break;
         }
         let run = replayer.run(&input)?;
@@ -164,11 +216,9 @@ fn fate(store: &Store, finding: &Finding, replayer: &mut Replayer) -> Result<Fat
         match run.failures.into_iter().find(is_it) {
             Some(now) => fate.failing.push((input_id, now)),
             None => {
-                // A new panic may stand before a check, a reference may have failed to answer, and
-                // a flaky finding that does not show proves nothing.
+                // A new panic may stand before a check, and a reference may have failed to answer.
                 let is_judged = *kind != Kind::Panic && !kind.is_fault();
-                fate.cleared |=
-                    !(finding.is_flaky() || is_judged && (run.cut_short || replayer.has_warned));
+                fate.cleared |= !(is_judged && (run.cut_short || replayer.has_warned));
                 fate.others.push((input_id, input));
             }
         }

@@ -34,20 +34,23 @@ pub struct Samples {
 }
 
 impl Samples {
-    pub fn load(store: &Store, finding: &FindingId) -> Result<Self> {
-        let listed = store.finding_samples(finding)?;
-        let length = |FindingSample { input_id, .. }: &FindingSample| {
-            (
-                input_id.clone(),
-                store.sample_path(finding, input_id).metadata().map_or(0, |it| it.len()),
-            )
-        };
-        Ok(Self { lengths: listed.iter().map(length).collect(), listed, ..Self::default() })
+    /// Returns their bytes too. Those that are lost are dropped.
+    pub fn load(store: &Store, finding: &FindingId) -> Result<(Self, Vec<Vec<u8>>)> {
+        let (mut samples, mut inputs) = (Self::default(), Vec::new());
+        for sample in store.finding_samples(finding)? {
+            let Some(input) = store.read_sample(finding, &sample.input_id) else {
+                samples.changed = true;
+                continue;
+            };
+            samples.lengths.insert(sample.input_id.clone(), input.len() as u64);
+            samples.listed.push(sample);
+            inputs.push(input);
+        }
+        Ok((samples, inputs))
     }
 
-    pub fn read(&self, store: &Store, finding: &FindingId) -> Vec<Vec<u8>> {
-        let read = |it: &FindingSample| fs::read(store.sample_path(finding, &it.input_id)).ok();
-        self.listed.iter().filter_map(read).collect()
+    pub fn has(&self, input_id: &str) -> bool {
+        self.lengths.contains_key(input_id)
     }
 
     /// What their files and their folder take on the disk.

@@ -9,6 +9,7 @@ use super::crew::Worker;
 use super::{Campaign, View};
 use crate::ipc::child::{self, Child, Event};
 use crate::ipc::protocol::{Job, Report};
+use crate::store::is_busy;
 
 /// How often counts and samples are saved. A new finding or corpus entry is saved at once.
 const SAVE_EVERY: Duration = Duration::from_secs(2);
@@ -25,7 +26,7 @@ impl Campaign<'_> {
         if self.deadline.has_passed() {
             return Ok(());
         }
-        self.save(0.0)?;
+        self.save_unless_busy()?;
         self.findings.unconfirmed().into_iter().for_each(|request| self.confirm(request));
         let (mut workers, jobs) = (Vec::new(), self.settings.jobs as u64);
         for index in 0..jobs {
@@ -52,8 +53,7 @@ impl Campaign<'_> {
                 self.findings.confirm(confirmation, view);
             }
             if saved_at.elapsed() >= SAVE_EVERY && self.stopping.is_none() {
-                self.save(self.seconds())?;
-                self.keep_to_budget(false)?;
+                self.save_unless_busy()?;
                 saved_at = Instant::now();
             }
             if self.started.is_some() {
@@ -61,6 +61,11 @@ impl Campaign<'_> {
             }
         }
         Ok(())
+    }
+
+    /// A reader that holds the database only puts the save off until the next.
+    fn save_unless_busy(&mut self) -> Result<()> {
+        self.save(self.seconds()).or_else(|error| if is_busy(&error) { Ok(()) } else { Err(error) })
     }
 
     fn should_stop(&self) -> bool {
@@ -72,7 +77,8 @@ impl Campaign<'_> {
     }
 
     fn spawn(&mut self, runs: u64, runs_seeds: bool) -> Result<Worker> {
-        let (known, seeds) = (self.corpus.entries(), runs_seeds.then_some(&self.corpus.seeds[..]));
+        let known = Vec::from_iter(self.corpus.entries().into_iter().step_by(self.thinning));
+        let seeds = runs_seeds.then_some(&self.corpus.seeds[..]);
         let longest =
             known.last().map(|it| &it.input).into_iter().chain(seeds.and_then(<[_]>::last));
         let job = Job {
@@ -123,11 +129,11 @@ impl Campaign<'_> {
             return Ok(Some(worker));
         }
         self.rescue(&mut worker)?;
-        if death.is_none() || self.stopping.is_some() || self.should_stop() {
-            return Ok(None);
-        }
         if worker.runs_seeds {
             self.corpus.forget_seeds(worker.child.shared().seeds_begun.load(Relaxed));
+        }
+        if death.is_none() || self.stopping.is_some() || self.should_stop() {
+            return Ok(None);
         }
         self.spawn(worker.runs_left(), worker.runs_seeds).map(Some)
     }
@@ -146,7 +152,9 @@ impl Campaign<'_> {
             let (input, printed) = (worker.child.shared().input(), worker.child.printed.take());
             // A run that is like many before it, or like a hang that is known, is no news.
             if run_time > 2 * self.patience.slowest && self.patience.spent.is_zero() {
-                self.unfinished.push((self.corpus.save_unfinished(&input)?, run_time));
+                let path = self.corpus.save_unfinished(&input)?;
+                self.unfinished.retain(|(known, _)| *known != path);
+                self.unfinished.push((path, run_time));
             }
             for (id, failure) in worker.child.take_witnessed() {
                 worker.met(id, self.meet(failure, &input, &printed)?);

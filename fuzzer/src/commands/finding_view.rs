@@ -98,20 +98,24 @@ pub fn in_full(finding: &Finding, target: &Target, store: &Store) -> String {
             format!("each run of this input leaves {} behind", ByteSize(bytes)),
         ));
     } else if finding.failure.is_leak() {
-        all.push(field("leak", "no input is known to be to blame: this one only ran last".into()));
+        let yet =
+            if finding.replays == 0 { " yet, and the next `run` goes on looking" } else { "" };
+        all.push(field(
+            "leak",
+            format!("no input is known to be to blame{yet}: this one only ran last"),
+        ));
     } else if finding.replays == 0 {
         all.push(field(
             "unconfirmed",
             "it has not been replayed yet; the next `run` does that".into(),
         ));
     } else if finding.is_flaky() {
+        let cause = match finding.failure.key.as_str() {
+            "SIGKILL" | "SIGTERM" if finding.reproduced == 0 => "the input is likely not to blame",
+            _ => "it depends on chance or on earlier inputs",
+        };
         let (again, replays) = (finding.reproduced, finding.replays);
-        all.push(field(
-            "flaky",
-            format!(
-                "failed in {again} of {replays} replays: it depends on chance or on earlier inputs"
-            ),
-        ));
+        all.push(field("flaky", format!("failed in {again} of {replays} replays: {cause}")));
     }
     let replay = target.command("replay", &[&store.sample_path(&finding.id, &finding.input_id)]);
     let flags: String =
@@ -129,6 +133,7 @@ fn status(finding: &Finding) -> &'static str {
     match finding {
         Finding { fixed: true, .. } => "fixed",
         _ if finding.is_flaky() => "flaky",
+        Finding { replays: 0, .. } => "unconfirmed",
         _ => "open",
     }
 }

@@ -6,11 +6,12 @@ use serde_json::json;
 use super::{Answer, finding_view};
 use crate::exit::Exit;
 use crate::project::Target;
-use crate::store::Store;
+use crate::store::{Store, orphans};
 use crate::terminal::{say, show_path, wants_json};
 
 pub fn findings(target: &Target) -> Result<Answer> {
     let Some(store) = Store::open_to_read(&target.store_folder())? else {
+        orphans(&target.store_folder(), &[]);
         let folder = show_path(&target.work_folder);
         say(format_args!(
             "There is no campaign in {folder} yet. To start one:\n  {}",
@@ -19,6 +20,8 @@ pub fn findings(target: &Target) -> Result<Answer> {
         return Ok((Exit::Clean, json!({ "findings": [] })));
     };
     let findings = store.findings()?;
+    orphans(store.folder(), &findings);
+    findings.iter().for_each(|finding| _ = store.read_sample(&finding.id, &finding.input_id));
     if findings.is_empty() {
         say("No findings.");
     } else if !wants_json() {

@@ -24,7 +24,13 @@ pub fn replay(target: &Target, options: &cli::Replay) -> Result<Answer> {
     let mut replayer = Replayer::start(&build_as_last_run(target, &options.setup)?)?;
     let (mut runs, mut any_failed) = (Vec::new(), false);
     for path in files {
-        let input = read_file(&path)?;
+        let input = match read_file(&path) {
+            Err(error) if !options.files.contains(&path) => {
+                warn(format_args!("skipped an input: {error:#}"));
+                continue;
+            }
+            input => input?,
+        };
         let decoded = replayer.describe(&input)?;
         let run = replayer.run(&input)?;
         let printed = replayer.printed();

@@ -8,7 +8,7 @@ use oraclefuzz_feedback::SiteRole;
 use serde_json::json;
 
 use super::{Answer, finding_view};
-use crate::campaign::{self, Budget, Ending, OracleCounts, Settings, Status, View};
+use crate::campaign::{self, Ending, OracleCounts, Settings, Status, View};
 use crate::exit::Exit;
 use crate::formats::settings::Sanitizer;
 use crate::inputs::files_in;
@@ -40,7 +40,7 @@ pub fn run(target: &Target, options: &cli::Run) -> Result<Answer> {
         // Short enough to type again, and exact in any reader of JSON.
         seed: options.seed.unwrap_or_else(|| RandomState::new().hash_one(0) >> 32),
         max_len: options.max_len,
-        disk: options.disk.map_or(Budget::DEFAULT, Budget),
+        disk: options.disk,
         tokens: options
             .dict
             .iter()
@@ -186,12 +186,21 @@ fn conclude(target: &Target, setup: &Setup, ending: &Ending, doubts: &[String]) 
     }
     let (budget, used) = (ByteSize(ending.disk.budget), ByteSize(ending.disk.used));
     if used > budget {
-        warn(format_args!(
-            "findings are never evicted, so the campaign takes {used} of --disk {budget}"
-        ));
+        let reason = if ending.is_ranked {
+            "findings are never evicted"
+        } else {
+            "nothing is evicted before the whole corpus has run"
+        };
+        warn(format_args!("{reason}, so the campaign takes {used} of --disk {budget}"));
     } else if ending.evicted_with_coverage > 0 {
         let inputs = counted(ending.evicted_with_coverage, "input");
         warn(format_args!("--disk {budget} had no room for {inputs} with new coverage"));
+    }
+    if let unconfirmed @ 1.. = findings.iter().filter(|it| it.replays == 0).count() {
+        let findings = counted(unconfirmed as u64, "finding");
+        say(format_args!(
+            "There was no time to replay {findings}, so any may be flaky. The next `run` tells."
+        ));
     }
     doubts.iter().for_each(warn);
     let (runs, found) = (

@@ -84,7 +84,7 @@ pub struct RunSettings {
     /// The longest input, in bytes [default: 4096, or the longest seed up to 1MiB]
     #[arg(long, value_name = "N", value_parser = parse_max_len)]
     pub max_len: Option<usize>,
-    /// The most that the campaign's own files may take [default: 1GiB]
+    /// The most that the campaign's own files may take [default: 1GiB, or the last run's if more]
     #[arg(long, value_name = "SIZE", value_parser = parse_disk, allow_hyphen_values = true)]
     pub disk: Option<u64>,
     /// A dictionary of tokens, in the format of AFL and libFuzzer. May be repeated

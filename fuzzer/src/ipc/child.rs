@@ -57,9 +57,20 @@ pub enum Cause {
 impl Death {
     /// The error for a harness that never gets as far as an input.
     pub fn at_start(&self) -> anyhow::Error {
+        self.error("the harness died before its first input")
+    }
+
+    /// The error for one that has died of each of `inputs`, of which this was the last.
+    pub fn on_every_input(&self, inputs: &str) -> anyhow::Error {
+        self.error(&format!(
+            "the harness has died on each of {inputs}, so it may be failing to start"
+        ))
+    }
+
+    fn error(&self, what: &str) -> anyhow::Error {
         let cause = self.fault.evidence.first().map_or("", |(_, cause)| cause);
         let said = if self.printed.is_empty() { "" } else { ". It printed:\n" };
-        anyhow::anyhow!("the harness died before its first input: {cause}{said}{}", self.printed)
+        anyhow::anyhow!("{what}: {cause}{said}{}", self.printed)
     }
 }
 
@@ -168,7 +179,7 @@ impl Child {
 
     /// Whether `next` has reports that it has read already.
     pub fn has_backlog(&self) -> bool {
-        self.read < self.inbox.len()
+        protocol::holds_frame(&self.inbox[self.read..])
     }
 
     fn next_report(&mut self) -> Result<Option<Report>> {

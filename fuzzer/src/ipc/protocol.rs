@@ -169,6 +169,13 @@ pub fn frame(message: &impl Serialize) -> io::Result<Vec<u8>> {
     Ok(frame)
 }
 
+/// Whether `bytes` starts with a whole frame.
+pub fn holds_frame(bytes: &[u8]) -> bool {
+    bytes
+        .split_first_chunk()
+        .is_some_and(|(len, rest)| u64::from_le_bytes(*len) <= rest.len() as u64)
+}
+
 /// The message at the start of `bytes` and the length of its frame, if all of it has arrived.
 pub fn unframe<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<Option<(T, usize)>> {
     let Some((len, rest)) = bytes.split_first_chunk() else { return Ok(None) };

@@ -62,6 +62,12 @@ pub struct Finding {
     /// For a leak that an input is known to cause, the bytes that each run of it leaves behind.
     #[serde(default)]
     pub leaked: Option<u64>,
+    /// It is yet to be checked in the build that last ran.
+    #[serde(default)]
+    pub unchecked: bool,
+    /// For a flaky one that a new build has not met, the further runs after which it counts as fixed.
+    #[serde(default)]
+    pub runs_to_clear: Option<u64>,
 }
 
 impl Finding {

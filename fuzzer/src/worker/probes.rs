@@ -16,6 +16,9 @@ use crate::output::Output;
 
 /// The most bytes of one run's outputs that are reported in full.
 const OUTPUT_BYTES: usize = 32 << 20;
+/// An input that leaves this much behind in each of its first few runs is weighed no further.
+const LARGE: u64 = 1 << 20;
+const SINGLE_RUNS: usize = 3;
 /// The runs of an input before it is weighed, in which caches fill.
 const WARM_UP: u64 = 8;
 /// The runs of each weighing. They double, so a vector that keeps growing does so in every one.
@@ -52,6 +55,11 @@ pub fn weigh(harness: Harness, shared: &Shared, input: &[u8]) -> u64 {
         let by_heap = heap_in_use().wrapping_sub(heap).max(0) as u64;
         if by_heap > 0 || by_pages < runs * 4096 { by_heap / runs } else { by_pages / runs }
     };
+    // A large leak would kill the process before the rounds were over.
+    let large = (0..SINGLE_RUNS).map(|_| growth(1)).take_while(|&bytes| bytes >= LARGE);
+    if let Ok(bytes) = <[u64; SINGLE_RUNS]>::try_from(Vec::from_iter(large)) {
+        return bytes.into_iter().min().unwrap_or(0);
+    }
     growth(WARM_UP);
     let least = |least: u64, runs| Some(least.min(growth(runs))).filter(|&bytes| bytes > 0);
     ROUNDS.into_iter().try_fold(u64::MAX, least).unwrap_or(0)

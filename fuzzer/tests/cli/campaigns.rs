@@ -70,9 +70,11 @@ fn the_time_is_kept_though_a_run_and_its_replay_would_take_an_hour() {
     let database = rusqlite::Connection::open(campaign.path("store/faults/campaign.db")).unwrap();
     let edit = "UPDATE findings SET record = replace(record, '\"100ms\"]', '\"1h\"]')";
     assert_eq!(database.execute(edit, []).unwrap(), 1);
-    let run = campaign.json("run --time 2s --timeout 1h", 1);
+    let done = campaign.call("run --time 4s --timeout 1h --json").exits(1);
+    let run = done.says("no time to check").json();
     assert_eq!(find(&run["findings"], "kind", "timeout")["needs"][1], "1h");
-    assert!(number(&run["executions"]) > 0);
+    // Half went on the check.
+    assert!(number(&run["executions"]) > 0 && run["fuzz_seconds"].as_f64() < Some(4.0));
 }
 
 #[test]
@@ -89,6 +91,32 @@ fn a_torn_store_opens_with_a_warning_and_its_findings_come_back() {
     let after = done.says("dropped 1 torn line").json();
     assert_eq!(each(&after["findings"], "id"), each(&before["findings"], "id"));
     assert!(!campaign.call("findings").stderr.contains("damaged"));
+}
+
+#[test]
+fn a_reader_that_holds_the_store_does_not_end_the_campaign() {
+    let campaign = Campaign::puzzle("layers");
+    campaign.json("run --runs 1", 1);
+    let database = rusqlite::Connection::open(campaign.path("store/layers/campaign.db")).unwrap();
+    database.execute_batch("BEGIN; SELECT count(*) FROM findings").unwrap();
+    let running = start(&campaign);
+    drop(database);
+    running.stop().exits(1);
+    find(&campaign.json("findings", 0)["findings"], "oracle", "deep");
+}
+
+#[test]
+fn a_torn_sample_is_a_warning_and_no_fix() {
+    let campaign = Campaign::puzzle("hashed");
+    campaign.write("seeds/word", "a swordfish");
+    let run = campaign.json("run --runs 0 --seeds seeds", 1);
+    let input = text(&run["findings"][0]["input"]);
+    fs::write(input, "a").unwrap();
+    fs::remove_dir_all(campaign.path("corpus")).unwrap();
+    campaign.call("findings").exits(0).says("is missing, torn or changed");
+    assert!(!campaign.call("run --runs 0 --timeout 1m").exits(1).stdout.contains("Fixed"));
+    campaign.json("run --runs 0 --seeds seeds", 1);
+    assert_eq!(fs::read(input).unwrap(), b"a swordfish");
 }
 
 #[test]

@@ -36,7 +36,6 @@ fn the_budget_holds_and_costs_no_finding_and_no_file_of_the_users() {
     assert!(each(&tight["findings"], "input").iter().all(|path| Path::new(path).exists()));
     assert!(theirs.iter().all(|path| campaign.path(path).exists()) && edited.exists());
     // What reaches an edge outlasts what only varies a count.
-    fs::remove_dir_all(campaign.path("store")).unwrap();
     assert_eq!(campaign.json("run --runs 0", 1)["edges"], free["edges"]);
 }
 
@@ -99,9 +98,28 @@ fn cmin_keeps_an_input_for_each_failure_and_each_fault() {
     }
     campaign.json("cmin --all", 0);
     let kept = campaign.corpus();
-    assert_eq!(
-        kept.iter().filter(|input| input.len() > 1).collect::<Vec<_>>(),
-        [&b"abort, retry, fail"[..], b"exit", b"segv"]
-    );
-    assert_eq!(kept.len(), 4);
+    let fatal_and_failing = [&b"abort, retry, fail"[..], b"exit", b"segv", b"segv"];
+    assert_eq!(kept.iter().filter(|input| input.len() > 1).collect::<Vec<_>>(), fatal_and_failing);
+    assert_eq!(kept.len(), 5);
+}
+
+#[test]
+fn a_harness_that_cannot_start_costs_no_input_and_no_finding() {
+    let mut campaign = Campaign::puzzle("sprawl");
+    let before = campaign.json("run --seed 1 --runs 20000 --disk 2GiB", 1);
+    let corpus = campaign.corpus();
+    campaign.environment.push(("CANNOT_START", "1"));
+    // Another timeout has the findings checked, as a new build does.
+    for call in ["cmin --all", "run --timeout 1m"] {
+        campaign.call(call).exits(2).says("may be failing to start");
+    }
+    assert_eq!(campaign.json("findings", 0)["findings"], before["findings"]);
+    campaign.environment.clear();
+    assert_eq!(campaign.json("run --runs 0", 1)["disk"]["budget"], 2_u64 << 30);
+    campaign.environment.push(("CANNOT_START", "1"));
+    campaign.call("run --disk 192KiB").exits(2).says("may be failing to start");
+    let left = campaign.corpus();
+    assert!(corpus.iter().all(|input| left.contains(input)));
+    campaign.environment.clear();
+    campaign.call("run --runs 0").exits(1).says("exit no longer fails");
 }

@@ -71,7 +71,7 @@ fn an_input_still_running_at_the_end_is_kept_and_is_a_warning() {
     let campaign = Campaign::puzzle("faults");
     campaign.write("seeds/hang", "hang");
     campaign
-        .call("run --time 500ms --timeout 1h --seeds seeds")
+        .call("run --time 3s --timeout 1h --seeds seeds")
         .exits(0)
         .says("may hang")
         .says("INCONCLUSIVE");
@@ -142,12 +142,44 @@ fn a_failure_by_chance_is_flaky_with_its_count() {
     let done = campaign.call("run --seed 1 --runs 200000 --json").exits(1);
     let finding = &campaign.json("findings", 0)["findings"][0];
     let (again, replays) = (number(&finding["reproduced"]), number(&finding["replays"]));
-    // On a slow machine there are five replays, which a coin passes once in 32 times.
-    if again < replays || replays > 5 {
-        assert_eq!(finding["flaky"], true);
-        done.says(&format!("failed in {again} of {replays} replays"));
-        assert_eq!(campaign.json("export --out data", 0)["counts"]["fail"], 0);
-    }
+    assert!(finding["flaky"] == true && again < replays, "{finding}");
+    done.says(&format!("failed in {again} of {replays} replays"));
+    assert_eq!(campaign.json("export --out data", 0)["counts"]["fail"], 0);
+}
+
+#[test]
+fn a_flaky_finding_keeps_its_evidence_in_a_new_build_until_it_has_stayed_away() {
+    let made = Crate::new("fickle");
+    let run = |period: u64, runs: u64, status| {
+        let harness = format!(
+            "use std::sync::atomic::*; static RUNS: AtomicU64 = AtomicU64::new(1);
+             oraclefuzz::target!(|_n: u16| oraclefuzz::check!(\"steady\", RUNS.fetch_add(1, Ordering::Relaxed) % {period} != 0));"
+        );
+        made.write("fuzz/fuzz_targets/fickle.rs", &harness);
+        made.call(&format!("run fickle --seed 1 --runs {runs}")).exits(status);
+        made.call("findings fickle --json").json()["findings"][0].clone()
+    };
+    let (first, again) = (run(100, 1000, 1), run(101, 200_000, 1));
+    assert_eq!(
+        json!([again["input"], again["evidence"], again["fixed"]]),
+        json!([first["input"], first["evidence"], false])
+    );
+    assert_eq!(run(u64::MAX, 60_000, 0)["fixed"], false);
+    assert_eq!(run(u64::MAX, 60_000, 0)["fixed"], true);
+}
+
+#[test]
+fn a_corpus_that_leaks_more_than_the_limit_does_not_stop_the_search() {
+    let made = Crate::new("sieve");
+    let harness = "oraclefuzz::target!(|n: u8| {
+        oraclefuzz::check!(\"varies\", oraclefuzz::diff(n, n));
+        (0..n).for_each(|n| _ = std::hint::black_box(n));
+        std::hint::black_box(vec![1_u8; 7 << 20].leak());
+    });";
+    made.write("fuzz/fuzz_targets/sieve.rs", harness);
+    let run = made.call("run sieve --seed 1 --runs 300 --memory 64MiB --json").exits(1).json();
+    assert_eq!(run["executions"], 300);
+    assert_eq!(number(&find(&run["findings"], "key", "leak")["leaked"]) >> 20, 7);
 }
 
 #[test]

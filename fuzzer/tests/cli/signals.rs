@@ -9,6 +9,7 @@ use libc::{SIGCONT, SIGKILL, SIGSTOP, SIGTERM};
 use oraclefuzz_trace::dataset::input_id;
 use serde_json::json;
 
+use crate::packages::Crate;
 use crate::running::{Running, eventually, is_alive, signal};
 use crate::tool::*;
 
@@ -107,11 +108,15 @@ fn a_worker_that_is_killed_is_a_flaky_crash_and_is_replaced() {
 
 #[test]
 fn a_worker_that_is_killed_as_it_starts_is_replaced() {
-    let campaign = Campaign::puzzle("layers");
-    let running = Running::start(&campaign, "run --seed 1 --runs 2000000");
-    signal(running.await_worker(), SIGKILL);
-    let run = running.finish().exits(1).json();
-    assert_eq!((&run["restarts"], &run["executions"]), (&json!(1), &json!(2_000_000)));
+    let made = Crate::new("unlucky");
+    let harness =
+        "#[used] #[unsafe(link_section = \".init_array\")] static START: extern \"C\" fn() = start;
+        unsafe extern \"C\" { safe fn raise(signal: i32) -> i32; }
+        extern \"C\" fn start() { if std::fs::create_dir(\"killed\").is_ok() { raise(9); } }
+        oraclefuzz::target!(|_data| {});";
+    made.write("fuzz/fuzz_targets/unlucky.rs", harness);
+    let run = made.call("run unlucky --runs 100 --json").exits(0).json();
+    assert_eq!(json!([run["restarts"], run["executions"], run["findings"]]), json!([1, 100, []]));
 }
 
 #[test]

@@ -51,7 +51,7 @@ impl SettingsFile {
                 "it has format {newer}, and this tool reads up to {VERSION}; update cargo-oraclefuzz"
             ),
             _ => {
-                return Err(reader.fault(root, "version", &format!("`version` must be {VERSION}")));
+                return Err(reader.fault(root, "version", &format!("write `version = {VERSION}`")));
             }
         }
         let shared = reader.settings(root, &["version", "targets"])?;

@@ -1,6 +1,10 @@
 //! Has hundreds of outcomes and sixteen findings, so that a campaign keeps writing files.
 
+use std::sync::LazyLock;
+
 use oraclefuzz::{Judgement, Steering, Verdict, check, subject, target};
+
+static CANNOT_START: LazyLock<bool> = LazyLock::new(|| std::env::var_os("CANNOT_START").is_some());
 
 struct Pair(u8, u8);
 
@@ -15,6 +19,9 @@ impl Judgement for Pair {
 }
 
 target!(|(a, b, program): (u8, u8, &[u8])| {
+    if *CANNOT_START {
+        std::process::exit(3);
+    }
     subject(|| subjects::evaluate(program));
     check!("differ", Pair(a, b).keyed(a % 16));
 });
