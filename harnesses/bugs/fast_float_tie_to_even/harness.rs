@@ -1,0 +1,11 @@
+//! A reference: the standard library's parser.
+
+use oraclefuzz::{check, diff, subject, target};
+
+target!(|text: &str| {
+    if let (Ok(parsed), Ok(expected)) =
+        (subject(|| fast_float2::parse::<f64, _>(text)), text.parse::<f64>())
+    {
+        check!("as in std", diff(parsed.to_bits(), expected.to_bits()));
+    }
+});

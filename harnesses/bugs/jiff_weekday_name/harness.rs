@@ -1,0 +1,10 @@
+//! A round trip from the other side: a weekday that parses is printed as it was spelled.
+
+use jiff::fmt::strtime;
+use oraclefuzz::{check, subject, target};
+
+target!(|text: &str| {
+    if let Ok(again) = subject(|| strtime::parse("%A", text)?.to_string("%A")) {
+        check!("keeps its spelling", again.eq_ignore_ascii_case(text), "{text} became {again}");
+    }
+});
