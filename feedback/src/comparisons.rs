@@ -1,6 +1,8 @@
 //! The stage that solves magic numbers and keywords.
 
 pub mod log;
+mod lookalikes;
+pub mod sequence;
 mod solve;
 
 use std::collections::VecDeque;
@@ -15,8 +17,9 @@ use libafl_bolts::rands::Rand;
 use oraclefuzz_trace::recorder;
 use serde::{Deserialize, Serialize};
 
-use self::log::Comparison;
-use crate::coverage::CoverageMetadata;
+use self::log::{Comparison, Leg};
+use self::lookalikes::Routes;
+pub use self::lookalikes::{LookalikeMetadata, opens_new_code};
 use crate::harness::Harness;
 
 /// The edits tried for an entry that took a new edge.
@@ -25,6 +28,8 @@ const TRIES: usize = 512;
 const FEW_TRIES: usize = 48;
 /// The runs spent on making an entry's bytes distinct.
 const COLOUR_RUNS: usize = 48;
+/// A lookalike of more entries than this gets none on its first turn.
+const CROWD: u32 = 32;
 /// The most tokens that the stage adds to the state's dictionary.
 const MAX_TOKENS: usize = 2048;
 
@@ -41,19 +46,20 @@ libafl_bolts::impl_serdeany!(CostMetadata);
 /// other there and tries that.
 ///
 /// It works on an entry's first turn, and ever more rarely after that. It attaches
-/// [`CostMetadata`], and adds the constants that it meets to the state's [`Tokens`].
+/// [`CostMetadata`] and [`LookalikeMetadata`], and adds the constants that it meets to the state's [`Tokens`].
 #[derive(Debug)]
 pub struct ComparisonStage<I> {
     harness: Harness,
     max_len: Option<usize>,
     learned: usize,
+    routes: Routes,
     input: PhantomData<I>,
 }
 
 impl<I> ComparisonStage<I> {
     /// A stage whose inputs keep within the state's `max_size`.
     pub fn new(harness: Harness) -> Self {
-        Self { harness, max_len: None, learned: 0, input: PhantomData }
+        Self { harness, max_len: None, learned: 0, routes: Routes::default(), input: PhantomData }
     }
 
     /// Lets inputs grow to `max_len` instead, for a fuzzer that raises `max_size` by degrees.
@@ -62,18 +68,18 @@ impl<I> ComparisonStage<I> {
         Self { max_len: Some(max_len), ..self }
     }
 
-    /// Calls `run`, and returns the comparisons that it made and the number of edges that it took.
+    /// Calls `run`, and returns the comparisons that it made, their route, and the number of edges that it took.
     fn observe(
         &self,
         run: impl FnOnce() -> Result<(), Error>,
-    ) -> Result<(Vec<Comparison>, u64), Error> {
+    ) -> Result<(Vec<Comparison>, Vec<Leg>, u64), Error> {
         let before = recorder::edges_taken();
         log::start(self.harness.image());
         self.harness.set_comparing(true);
         let ran = run();
         self.harness.set_comparing(false);
-        let comparisons = log::finish();
-        ran.map(|()| (comparisons, recorder::edges_taken() - before))
+        let (comparisons, route) = log::finish();
+        ran.map(|()| (comparisons, route, recorder::edges_taken() - before))
     }
 }
 
@@ -90,11 +96,7 @@ where
         state: &mut S,
         manager: &mut EM,
     ) -> Result<(), Error> {
-        let (turns, took_new_edge) = {
-            let entry = state.current_testcase()?;
-            let coverage = entry.metadata_map().get::<CoverageMetadata>();
-            (entry.scheduled_count(), coverage.is_none_or(|it| it.new_edges > 0))
-        };
+        let turns = state.current_testcase()?.scheduled_count();
         if state.rand_mut().below_or_zero(1 + 4 * turns) != 0 {
             return Ok(());
         }
@@ -102,8 +104,19 @@ where
             fuzzer.evaluate_input(state, executor, manager, &I::from(bytes)).map(drop)
         };
         let mut input = state.current_input_cloned()?.target_bytes().to_vec();
-        let (mut comparisons, edges) = self.observe(|| run(state, input.clone()))?;
-        state.current_testcase_mut()?.add_metadata(CostMetadata { edges });
+        let (mut comparisons, route, edges) = self.observe(|| run(state, input.clone()))?;
+        let took_new_edge = {
+            let mut entry = state.current_testcase_mut()?;
+            if !entry.has_metadata::<CostMetadata>() {
+                self.routes.add(&mut entry, &route);
+            }
+            entry.add_metadata(CostMetadata { edges });
+            let crowd = entry.metadata_map().get::<LookalikeMetadata>().map_or(0, |it| it.earlier);
+            if turns == 0 && crowd > CROWD {
+                return Ok(());
+            }
+            opens_new_code(&entry)
+        };
 
         // An operand of zero stands everywhere in an input of zeros. Give random values to all the
         // bytes that the path does not depend on, and it stands in one place.
@@ -113,7 +126,7 @@ where
                 let Some(range) = ranges.pop_front() else { break };
                 let mut coloured = input.clone();
                 coloured[range.clone()].fill_with(|| state.rand_mut().next() as u8);
-                let (logged, taken) = self.observe(|| run(state, coloured.clone()))?;
+                let (logged, _, taken) = self.observe(|| run(state, coloured.clone()))?;
                 if taken == edges {
                     (input, comparisons) = (coloured, logged);
                 } else if range.len() > 1 {
@@ -143,17 +156,27 @@ where
 impl<I, S: HasMetadata> Restartable<S> for ComparisonStage<I> {
     /// An edit that crashed the fuzzer would do so again, so the stage is skipped after a restart.
     fn should_restart(&mut self, state: &mut S) -> Result<bool, Error> {
-        let in_stage = state.metadata_or_insert_with(|| InStage(false));
-        Ok(!std::mem::replace(&mut in_stage.0, true))
+        Ok(InStage::enter(state))
     }
 
     fn clear_progress(&mut self, state: &mut S) -> Result<(), Error> {
-        state.metadata_or_insert_with(|| InStage(false)).0 = false;
+        InStage::leave(state);
         Ok(())
     }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-struct InStage(bool);
+pub(crate) struct InStage(bool);
+
+impl InStage {
+    /// Returns false if the last stage never left, because the fuzzer died in it.
+    pub fn enter(state: &mut impl HasMetadata) -> bool {
+        !std::mem::replace(&mut state.metadata_or_insert_with(|| Self(false)).0, true)
+    }
+
+    pub fn leave(state: &mut impl HasMetadata) {
+        state.metadata_or_insert_with(|| Self(false)).0 = false;
+    }
+}
 
 libafl_bolts::impl_serdeany!(InStage);

@@ -80,6 +80,11 @@ impl CountersObserver {
         self.maps.iter_mut().for_each(|map| map.scanner.take(&mut map.pattern));
     }
 
+    /// Forgets what the harness has counted outside a run, as when it describes an input.
+    pub fn clear(&mut self) {
+        self.take();
+    }
+
     /// Those of the last run, in order.
     pub fn features(&self) -> Vec<Feature> {
         SeenCounters(vec![[0; LINE]; self.lines()]).add(self).features
@@ -87,14 +92,23 @@ impl CountersObserver {
 
     /// Whether the last run had every one of `features`.
     pub fn covers(&self, features: &[Feature]) -> bool {
-        features.iter().all(|feature| {
-            let edge = feature.edge() as usize;
-            let line = self
-                .maps
-                .iter()
-                .find_map(|map| map.pattern.line((edge / LINE).checked_sub(map.offset)?));
-            line.is_some_and(|line| line[edge % LINE] == 1 << (feature.0 & 7))
-        })
+        features.iter().all(|&feature| self.bucket(feature) == 1 << (feature.0 & 7))
+    }
+
+    /// Whether the last run took the edge of `feature`, however often.
+    #[inline]
+    pub fn took(&self, feature: Feature) -> bool {
+        self.bucket(feature) != 0
+    }
+
+    #[inline]
+    fn bucket(&self, feature: Feature) -> u8 {
+        let edge = feature.edge() as usize;
+        let line = self
+            .maps
+            .iter()
+            .find_map(|map| map.pattern.line((edge / LINE).checked_sub(map.offset)?));
+        line.map_or(0, |line| line[edge % LINE])
     }
 }
 
@@ -114,7 +128,7 @@ pub struct SeenCounters(Vec<Line>);
 
 impl SeenCounters {
     #[inline]
-    fn lacks_any(&mut self, observer: &CountersObserver) -> bool {
+    pub(crate) fn lacks_any(&mut self, observer: &CountersObserver) -> bool {
         if self.0.is_empty() {
             self.0 = vec![[0; LINE]; observer.lines()];
         }
@@ -122,7 +136,7 @@ impl SeenCounters {
     }
 
     #[cold]
-    fn add(&mut self, observer: &CountersObserver) -> CoverageMetadata {
+    pub(crate) fn add(&mut self, observer: &CountersObserver) -> CoverageMetadata {
         let mut added = CoverageMetadata::default();
         let maps = observer.maps.iter();
         for (index, line) in

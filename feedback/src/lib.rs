@@ -8,11 +8,14 @@
 //! | [`OracleObserver`], [`TraceObserver`], [`CountersObserver`] | Record a run's verdicts, ordered edges and coverage |
 //! | [`OracleObjective`] | Keeps a few varied samples of each failure, and lets the rest go by |
 //! | [`CoverageFeedback`], [`SampleFeedback`] | Keep new coverage, and a fair sample of ordinary runs |
+//! | [`JudgedFeedback`] | Keeps new coverage among the runs that an oracle judged |
 //! | [`SteeringFeedback`] | Keeps inputs that come nearer to breaking an oracle, or have a new outcome |
 //! | [`RevisitStage`], [`ComparisonStage`] | Explore from failing inputs, and solve comparisons |
+//! | [`BoundaryStage`] | Moves an input's numbers and characters to where comparisons turn |
 //! | [`write_dataset`] | Exports a fuzzer's state as labelled traces |
 
 mod allocations;
+mod boundaries;
 mod callbacks;
 mod comparisons;
 mod counts;
@@ -20,6 +23,7 @@ mod coverage;
 mod export;
 mod failure;
 mod harness;
+mod judged;
 mod objective;
 mod oracle;
 mod revisit;
@@ -28,12 +32,14 @@ mod steering;
 mod trace;
 
 pub use crate::allocations::{bytes as allocated_bytes, limit_allocations};
-pub use crate::comparisons::{ComparisonStage, CostMetadata};
+pub use crate::boundaries::BoundaryStage;
+pub use crate::comparisons::{ComparisonStage, CostMetadata, LookalikeMetadata, opens_new_code};
 pub use crate::counts::{Counts, MAX_FAILURES, MAX_SITES};
 pub use crate::coverage::{CountersObserver, CoverageFeedback, CoverageMetadata, Feature};
 pub use crate::export::write_dataset;
 pub use crate::failure::{Failure, FailureId, Kind, Place};
 pub use crate::harness::{Harness, LoadError, Notice, Outcome, Sanitizer, SiteInfo, SiteRole};
+pub use crate::judged::{JudgedFeedback, JudgedMetadata};
 pub use crate::objective::{FindingMetadata, Footprint, Hit, OracleObjective};
 pub use crate::oracle::OracleObserver;
 pub use crate::revisit::{RevisitStage, TraceMetadata};

@@ -3,6 +3,7 @@
 use libafl::Error;
 use libafl::executors::ExitKind;
 use libafl::observers::Observer;
+use oraclefuzz_trace::Label;
 use serde::{Deserialize, Serialize};
 
 use crate::harness::{Harness, Outcome};
@@ -29,6 +30,12 @@ impl OracleObserver {
     #[inline]
     pub fn outcome(&self) -> &Outcome {
         &self.outcome
+    }
+
+    /// Whether the last run passed or failed.
+    #[inline]
+    pub fn is_judged(&self) -> bool {
+        self.outcome.label != Label::Unknown
     }
 
     pub(crate) fn harness(&self) -> Option<Harness> {

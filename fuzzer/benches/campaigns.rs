@@ -1,16 +1,21 @@
 //! Measures what long campaigns need: that jobs add up, that resuming is linear, and that memory and
 //! disk stay flat. `docs/benchmarks.md` gives the method.
 
+mod support;
+
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::{Parser, ValueEnum};
 use libafl_bolts::rands::{Rand, StdRand};
+use oraclefuzz_trace::dataset::input_id;
 use serde_json::Value;
+
+use self::support::{harnesses, median, number, tool};
 
 const MIB: f64 = (1 << 20) as f64;
 
@@ -51,24 +56,13 @@ fn main() -> Result<()> {
 }
 
 fn run(work: &Path, flags: &str) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_cargo-oraclefuzz"));
-    command.args(["run", "jaro", "--json"]).args(flags.split(' ')).arg("--work-dir").arg(work);
-    command.arg("--fuzz-dir").arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("../harnesses/demo"));
+    let mut command = tool("run", &harnesses().join("demo"), "jaro");
+    command.args(flags.split(' ')).arg("--work-dir").arg(work);
     command
 }
 
 fn answer(command: &mut Command) -> Result<Value> {
-    let output = command.output()?;
-    ensure!(
-        matches!(output.status.code(), Some(0 | 1)),
-        "{}",
-        String::from_utf8_lossy(&output.stderr)
-    );
-    Ok(serde_json::from_slice(&output.stdout)?)
-}
-
-fn number(value: &Value) -> Result<f64> {
-    value.as_f64().context("`run --json` lacks a number")
+    support::answer(command.output()?)
 }
 
 /// The median of each side of five pairs. The sides take turns, so a slow spell reaches both.
@@ -79,7 +73,7 @@ fn medians(mut measure: impl FnMut(usize, u64) -> Result<f64>) -> Result<[f64; 2
             values.push(measure(side, seed)?);
         }
     }
-    Ok(sides.map(|mut values| *values.select_nth_unstable_by(2, f64::total_cmp).1))
+    Ok(sides.map(median))
 }
 
 fn jobs() -> Result<()> {
@@ -102,11 +96,16 @@ fn resume() -> Result<()> {
     for (size, work) in sizes.iter().zip(&folders) {
         let corpus = work.path().join("corpus/jaro");
         fs::create_dir_all(&corpus)?;
-        for name in 0..*size {
+        // As if the campaign had written them.
+        let mut log = String::from("oraclefuzz-written 1\n");
+        for _ in 0..*size {
             let input: Vec<u8> =
                 (0..rand.between(8, 64)).map(|_| rand.next() as u8 & 0x7f).collect();
-            fs::write(corpus.join(name.to_string()), input)?;
+            log += &format!("+{}\n", input_id(&input));
+            fs::write(corpus.join(input_id(&input)), input)?;
         }
+        fs::create_dir_all(work.path().join("store/jaro"))?;
+        fs::write(work.path().join("store/jaro/written.log"), log)?;
         answer(&mut run(work.path(), "--runs=0"))?;
     }
     let [few, many] = medians(|side, _| {

@@ -1,51 +1,52 @@
-//! Runs the same harness bodies under this tool and under cargo-fuzz, and prints Markdown tables.
-//! `docs/benchmarks.md` gives the method.
+//! Runs the same harness bodies under this tool, under cargo-fuzz and bare, and prints Markdown
+//! tables. `docs/benchmarks.md` gives the method.
 
-use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-use std::{fs, mem};
+mod support;
 
-use anyhow::{Context, Result, ensure};
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Result, bail, ensure};
 use clap::Parser;
 use serde_json::Value;
 
-const SUBJECTS: [&str; 4] = ["serde_json", "semver", "regex_syntax", "strsim"];
+use self::support::engines::{Built, Engine, Measured, Trial, after, build_program};
+use self::support::variants::Variant;
+use self::support::{answer, geometric_mean, harnesses, median, number, on_cores, tool};
+
+const SMALL: [&str; 4] = ["serde_json", "semver", "regex_syntax", "strsim"];
+const LARGE: [&str; 4] = ["regex", "toml", "pulldown_cmark", "sqlparser"];
+const COSTS: [&str; 2] = ["failing", "sanitizer"];
 
 /// Compares runs a second and coverage with cargo-fuzz, which must be installed.
 #[derive(Debug, Parser)]
 struct Options {
-    /// Only these of the four subjects, or `failing` or `sanitizer`
+    /// Only these subjects, or `failing` or `sanitizer`
     only: Vec<String>,
     /// The seconds of each trial
-    #[arg(long, default_value_t = 10)]
+    #[arg(long, default_value_t = 60, value_parser = clap::value_parser!(u32).range(2..))]
     seconds: u32,
     /// The trials of each engine on each subject. Tables show medians
     #[arg(long, default_value_t = 3)]
     trials: u32,
-    /// The length limits, each with a table of its own
-    #[arg(long, value_delimiter = ',', default_value = "64,4096")]
-    max_len: Vec<u32>,
+    /// The longest input
+    #[arg(long, default_value_t = 4096)]
+    max_len: u32,
+    /// The trials at a time, each on a core of its own
+    #[arg(long, default_value_t = 1)]
+    cores: usize,
     /// Passed by `cargo bench`
     #[arg(long, hide = true)]
     bench: bool,
 }
 
-#[derive(Clone, Copy, Debug)]
-struct Trial {
-    seed: u32,
-    seconds: u32,
-    max_len: u32,
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-struct Measured {
-    rate: f64,
-    mean_len: f64,
-    failing_share: f64,
-    sanitized_share: f64,
-    /// What libFuzzer's build counts for the corpus.
-    edges: f64,
-    features: f64,
+struct Subject {
+    name: &'static str,
+    ours: Built,
+    peer: Built,
+    /// Keeps a sample of the inputs that we run, and the harness alone, to time on those.
+    recorder: Built,
+    bare: PathBuf,
 }
 
 fn main() -> Result<()> {
@@ -53,218 +54,144 @@ fn main() -> Result<()> {
     if !options.bench {
         return Ok(());
     }
+    let known = [&SMALL[..], &LARGE, &COSTS].concat();
+    if let Some(name) = options.only.iter().find(|name| !known.contains(&name.as_str())) {
+        bail!("there is no {name:?}; choose from {}", known.join(", "));
+    }
     let wanted = |name: &str| options.only.is_empty() || options.only.iter().any(|it| it == name);
-    let subjects: Vec<&str> = SUBJECTS.into_iter().filter(|name| wanted(name)).collect();
-    let peers = subjects.iter().map(|name| build_peer(name)).collect::<Result<Vec<_>>>()?;
-    for name in subjects.iter().chain(&["half_failing", "never_failing"]) {
-        ensure!(
-            ours("throughput").args(["build", name]).stdout(Stdio::null()).status()?.success(),
-            "cannot build {name}"
-        );
+    let subjects = SMALL.into_iter().chain(LARGE).filter(|name| wanted(name)).map(Subject::build);
+    let subjects = subjects.collect::<Result<Vec<_>>>()?;
+    if !subjects.is_empty() {
+        compare(&subjects, &options)?;
     }
-    if wanted("sanitizer") {
-        // It is built now, while there are two cores.
-        overread(Trial { seed: 1, seconds: 1, max_len: 64 }, "address")?;
-    }
-    use_one_core()?;
-    let trials = |max_len| {
-        (1..=options.trials).map(move |seed| Trial { seed, seconds: options.seconds, max_len })
-    };
-
-    for &max_len in options.max_len.iter().filter(|_| !subjects.is_empty()) {
-        println!("\nInputs of up to {max_len} bytes. Each pair is ours / libFuzzer's.\n");
-        println!(
-            "| Subject | Thousand runs a second | Ratio | Mean input length | Edges | Features |"
-        );
-        println!("|---|---|---|---|---|---|");
-        let mut product = 1.0;
-        for (name, peer) in subjects.iter().zip(&peers) {
-            // The engines take turns, so that a change in the machine's speed reaches both.
-            let pairs = trials(max_len)
-                .map(|trial| Ok((run_ours(name, Some(peer), trial)?, run_peer(peer, trial)?)));
-            let (ours, theirs): (Vec<_>, Vec<_>) = pairs.collect::<Result<_>>()?;
-            let pair = |field: fn(&Measured) -> f64| {
-                format!("{:.0} / {:.0}", median(&ours, field), median(&theirs, field))
-            };
-            let ratio = median(&ours, |it| it.rate) / median(&theirs, |it| it.rate);
-            product *= ratio;
-            let (rates, lengths) = (pair(|it| it.rate / 1e3), pair(|it| it.mean_len));
-            println!(
-                "| {name} | {rates} | {ratio:.1} | {lengths} | {} | {} |",
-                pair(|it| it.edges),
-                pair(|it| it.features)
-            );
-        }
-        println!("| Geometric mean | | {:.1} | | | |", product.powf(1.0 / subjects.len() as f64));
-    }
-
     if wanted("failing") {
-        let pairs = trials(64).map(|trial| {
-            Ok((run_ours("half_failing", None, trial)?, run_ours("never_failing", None, trial)?))
-        });
-        let (half, never): (Vec<_>, Vec<_>) = pairs.collect::<Result<_>>()?;
-        let (with, without) = (median(&half, |it| it.rate), median(&never, |it| it.rate));
-        println!(
-            "\nWith {:.0}% of its runs failing, a harness keeps {:.0}% of its speed: {:.0} of {:.0} thousand runs a second.",
-            100.0 * median(&half, |it| it.failing_share),
-            100.0 * with / without,
-            with / 1e3,
-            without / 1e3,
-        );
+        let sides = [("half_failing", "none"), ("never_failing", "none")];
+        let (runs, speed) = cost("throughput", sides, &options)?;
+        let share = |run: &Value| Ok(number(&run["labels"]["fail"])? / number(&run["executions"])?);
+        let share = median(runs.iter().map(share).collect::<Result<Vec<_>>>()?);
+        println!("\nWith {:.0}% of its runs failing, a harness keeps {speed}.", 100.0 * share);
     }
-
     if wanted("sanitizer") {
-        let pairs =
-            trials(64).map(|trial| Ok((overread(trial, "address")?, overread(trial, "none")?)));
-        let (with, without): (Vec<_>, Vec<_>) = pairs.collect::<Result<_>>()?;
-        let found = with.iter().filter(|it| it.failing_share > 0.0).count();
-        let (share, with, without) = (
-            median(&with, |it| it.sanitized_share),
-            median(&with, |it| it.rate),
-            median(&without, |it| it.rate),
-        );
+        let (runs, speed) =
+            cost("kinds", [("overread", "address"), ("overread", "none")], &options)?;
         println!(
-            "\nWith the address sanitizer, a harness keeps {:.0}% of its speed: {:.0} of {:.0} thousand runs a second. \
-             It saw {:.1}% of the runs, and found the overread in {found} of {} trials.",
-            100.0 * with / without,
-            with / 1e3,
-            without / 1e3,
-            100.0 * share,
-            options.trials,
+            "\nWith the address sanitizer, a harness keeps {speed}. It saw {:.1}% of the runs, and found \
+             the overread in {} of {} trials.",
+            100.0 * median(runs.iter().filter_map(|run| run["sanitizer"]["share"].as_f64())),
+            runs.iter().filter(|run| run["labels"]["fail"] != 0).count(),
+            runs.len(),
         );
     }
     Ok(())
 }
 
-fn harnesses() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../harnesses")
+impl Subject {
+    fn build(name: &'static str) -> Result<Self> {
+        eprintln!("Building {name}.");
+        let package = if SMALL.contains(&name) { "throughput" } else { "throughput-large" };
+        let variant = Variant::of(&harnesses().join(package))?;
+        // With the checks that both engines compile in.
+        let bare = "build --release --config=profile.release.debug-assertions=true \
+                    --config=profile.release.overflow-checks=true \
+                    --config=profile.release.codegen-units=1 --bin";
+        Ok(Self {
+            name,
+            ours: Engine::Ours.build(&variant, name)?,
+            peer: Engine::Libfuzzer.build(&variant, name)?,
+            recorder: Engine::Ours.build(&variant.for_peer("record"), name)?,
+            bare: build_program(&variant, "bare", name, bare)?,
+        })
+    }
+
+    /// The runs a second of the harness alone, on the inputs of a campaign of ours.
+    fn bare_rate(&self, trial: Trial) -> Result<f64> {
+        let work = tempfile::tempdir()?;
+        let recording = [("RECORDING", work.path().join("recording"))];
+        answer(self.recorder.command(trial, work.path()).envs(recording.clone()).output()?)?;
+        let output =
+            Command::new(&self.bare).envs(recording).env("IGNORE_FAILURES", "1").output()?;
+        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        Ok(String::from_utf8(output.stdout)?.trim().parse()?)
+    }
+
+    /// The edges that libFuzzer's build has.
+    fn map_size(&self) -> Result<f64> {
+        let log = Command::new(&self.peer.path).arg("-runs=0").output()?.stderr;
+        after(&String::from_utf8_lossy(&log).replace('(', " "), "modules")
+    }
 }
 
-fn ours(package: &str) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_cargo-oraclefuzz"));
-    command.arg("--fuzz-dir").arg(harnesses().join(package));
-    command
-}
-
-fn build_peer(name: &str) -> Result<PathBuf> {
-    let (package, built) = (
-        harnesses().join("throughput/libfuzzer"),
-        Path::new(env!("CARGO_TARGET_TMPDIR")).join("libfuzzer"),
+fn compare(subjects: &[Subject], options: &Options) -> Result<()> {
+    let trial = |seed| Trial { seed, seconds: options.seconds, max_len: options.max_len };
+    let jobs =
+        subjects.iter().flat_map(|it| (1..=options.trials).map(move |seed| (it, trial(seed))));
+    // The engines take turns on one core, so that a change in the machine's speed reaches both.
+    let pairs = on_cores(options.cores, jobs.collect(), |(it, trial)| {
+        Ok([it.ours.run(trial, false, Some(&it.peer))?, it.peer.run(trial, false, Some(&it.peer))?])
+    })?;
+    let limits = on_cores(options.cores, subjects.iter().collect(), |it| it.bare_rate(trial(1)))?;
+    println!("\nEach pair is ours / libFuzzer's.\n");
+    println!(
+        "| Subject | Map | Thousand runs a second | Ratio | Bare | Mean input length | Edges | Features |"
     );
-    let mut cargo = Command::new("cargo");
-    cargo
-        .args(["fuzz", "build", "-s", "none", name])
-        .arg("--fuzz-dir")
-        .arg(package)
-        .arg("--target-dir")
-        .arg(&built);
-    ensure!(
-        cargo.status()?.success(),
-        "cargo-fuzz cannot build {name}; install it with `cargo install cargo-fuzz`"
-    );
-    let mut programs =
-        fs::read_dir(built)?.flatten().map(|triple| triple.path().join("release").join(name));
-    programs.find(|program| program.is_file()).context("cargo-fuzz left no program")
-}
-
-/// Holds this process and all that it starts, our supervisor too, to the core that it is on.
-fn use_one_core() -> Result<()> {
-    // SAFETY: all zeros is an empty set, and the size is the set's own.
-    let refused = unsafe {
-        let mut cores: libc::cpu_set_t = mem::zeroed();
-        libc::CPU_SET(libc::sched_getcpu() as usize, &mut cores);
-        libc::sched_setaffinity(0, size_of_val(&cores), &cores)
-    };
-    ensure!(refused == 0, "cannot keep to one core");
+    println!("|---|---|---|---|---|---|---|---|");
+    let mut ratios = Vec::new();
+    for ((subject, pairs), bare) in
+        subjects.iter().zip(pairs.chunks(options.trials as usize)).zip(limits)
+    {
+        let medians = |field: fn(&Measured) -> Option<f64>| {
+            [0, 1].map(|side| median(pairs.iter().filter_map(|pair| field(&pair[side]))))
+        };
+        let pair = |field| medians(field).map(|value| format!("{value:.0}")).join(" / ");
+        let [ours, theirs] = medians(|it| Some(it.rate));
+        ratios.push(ours / theirs);
+        println!(
+            "| {} | {} | {} | {:.1} | {:.0} | {} | {} | {} |",
+            subject.name,
+            subject.map_size()?,
+            pair(|it| Some(it.rate / 1e3)),
+            ours / theirs,
+            bare / 1e3,
+            pair(|it| it.mean_len),
+            pair(|it| it.edges),
+            pair(|it| it.features),
+        );
+    }
+    println!("| Geometric mean | | | {:.1} | | | | |", geometric_mean(&ratios));
     Ok(())
 }
 
-fn run_ours(name: &str, judge: Option<&Path>, trial: Trial) -> Result<Measured> {
-    let work = tempfile::tempdir()?;
-    let measured = measure(ours("throughput").args(["run", name]), work.path(), trial)?;
-    judge.map_or(Ok(measured), |judge| {
-        with_coverage(measured, judge, &work.path().join("corpus").join(name))
-    })
-}
-
-fn overread(trial: Trial, sanitizer: &str) -> Result<Measured> {
-    measure(
-        ours("kinds").args(["run", "overread", "--sanitizer", sanitizer]),
-        tempfile::tempdir()?.path(),
-        trial,
-    )
-}
-
-fn measure(
-    run: &mut Command,
-    work: &Path,
-    Trial { seed, seconds, max_len }: Trial,
-) -> Result<Measured> {
-    let flags =
-        [format!("--seed={seed}"), format!("--time={seconds}s"), format!("--max-len={max_len}")];
-    let output = run.arg("--json").args(flags).arg("--work-dir").arg(work).output()?;
-    ensure!(
-        matches!(output.status.code(), Some(0 | 1)),
-        "{}",
-        String::from_utf8_lossy(&output.stderr)
+/// Runs two targets with their sanitizers in turn, for 10 s each. Returns the first one's runs, and
+/// how much of the second one's speed it keeps.
+fn cost(
+    package: &str,
+    sides: [(&str, &str); 2],
+    options: &Options,
+) -> Result<(Vec<Value>, String)> {
+    let run = |(target, sanitizer): (&str, &str), limit: &str, seed: u32| {
+        let (mut command, work) =
+            (tool("run", &harnesses().join(package), target), tempfile::tempdir()?);
+        command.args([
+            limit,
+            "--max-len=64",
+            "--sanitizer",
+            sanitizer,
+            "--seed",
+            &seed.to_string(),
+        ]);
+        answer(command.arg("--work-dir").arg(work.path()).output()?)
+    };
+    sides.iter().try_for_each(|&side| run(side, "--runs=0", 0).map(drop))?;
+    let pairs = on_cores(options.cores, (1..=options.trials).collect(), |seed| {
+        Ok([run(sides[0], "--time=10s", seed)?, run(sides[1], "--time=10s", seed)?])
+    })?;
+    let rate =
+        |run: &Value| Some(run["executions"].as_f64()? / run["fuzz_seconds"].as_f64()? / 1e3);
+    let [with, without] =
+        [0, 1].map(|side| median(pairs.iter().filter_map(|pair| rate(&pair[side]))));
+    let speed = format!(
+        "{:.0}% of its speed: {with:.0} of {without:.0} thousand runs a second",
+        100.0 * with / without
     );
-    let run: Value = serde_json::from_slice(&output.stdout)?;
-    let number = |value: &Value| value.as_f64().context("`run --json` lacks a number");
-    let runs = number(&run["executions"])?;
-    Ok(Measured {
-        rate: runs / number(&run["fuzz_seconds"])?,
-        mean_len: number(&run["mean_input_len"])?,
-        failing_share: number(&run["labels"]["fail"])? / runs,
-        sanitized_share: run["sanitizer"]["share"].as_f64().unwrap_or(0.0),
-        ..Measured::default()
-    })
-}
-
-fn run_peer(peer: &Path, Trial { seed, seconds, max_len }: Trial) -> Result<Measured> {
-    let corpus = tempfile::tempdir()?;
-    let flags = [
-        format!("-seed={seed}"),
-        format!("-max_total_time={seconds}"),
-        format!("-max_len={max_len}"),
-    ];
-    // It overruns its time by up to a second, which counts in its favour for coverage.
-    let started = std::time::Instant::now();
-    let log = libfuzzer(peer, corpus.path(), &flags)?;
-    let runs = number_after(&log, "stat::number_of_executed_units:")?;
-    let (rate, mean_len) =
-        (runs / started.elapsed().as_secs_f64(), number_after(&log, "stat::input_bytes:")? / runs);
-    with_coverage(Measured { rate, mean_len, ..Measured::default() }, peer, corpus.path())
-}
-
-fn with_coverage(measured: Measured, judge: &Path, corpus: &Path) -> Result<Measured> {
-    let log = libfuzzer(judge, corpus, &["-runs=0".to_owned()])?;
-    Ok(Measured {
-        edges: number_after(&log, "cov:")?,
-        features: number_after(&log, "ft:")?,
-        ..measured
-    })
-}
-
-fn libfuzzer(program: &Path, corpus: &Path, flags: &[String]) -> Result<String> {
-    let output = Command::new(program)
-        .current_dir(corpus)
-        .args(flags)
-        .args(["-print_final_stats=1", "."])
-        .output()?;
-    let log = String::from_utf8_lossy(&output.stderr).into_owned();
-    ensure!(output.status.success(), "{} failed:\n{log}", program.display());
-    Ok(log)
-}
-
-/// The number after the last `label` in a log.
-fn number_after(log: &str, label: &str) -> Result<f64> {
-    let number =
-        log.rsplit_once(label).and_then(|(_, rest)| rest.split_whitespace().next()?.parse().ok());
-    number.with_context(|| format!("libFuzzer printed no {label}"))
-}
-
-fn median(trials: &[Measured], field: fn(&Measured) -> f64) -> f64 {
-    let mut values: Vec<f64> = trials.iter().map(field).collect();
-    values.sort_by(f64::total_cmp);
-    (values[(values.len() - 1) / 2] + values[values.len() / 2]) / 2.0
+    Ok((pairs.into_iter().map(|[first, _]| first).collect(), speed))
 }

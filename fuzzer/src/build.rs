@@ -18,6 +18,7 @@ use anyhow::{Context, Result, ensure};
 use cargo_metadata::Message;
 use oraclefuzz_trace::{BuildId, Symbols};
 
+pub use self::constants::Constants;
 use crate::formats::settings::Sanitizer;
 use crate::project::{Target, cargo};
 use crate::setup::Setup;
@@ -57,8 +58,8 @@ pub struct Library {
     /// Where cargo put it. The next build replaces that file.
     pub path: PathBuf,
     pub id: BuildId,
-    /// What its code compares with where the engine cannot see.
-    pub constants: Arc<[Vec<u8>]>,
+    /// The names in `deps` of its crates' files.
+    stems: Arc<[String]>,
     /// Cargo's ids of its dependencies.
     pub dependencies: Arc<BTreeSet<String>>,
     held: Arc<File>,
@@ -78,18 +79,23 @@ impl Library {
         let others = libraries
             .iter()
             .filter_map(|file| file.file_stem()?.to_str()?.strip_prefix("lib").map(Into::into));
-        let constants: BTreeSet<_> = own
-            .chain(others)
-            .flat_map(|stem| constants::read(&deps, &stem.to_string_lossy()))
-            .collect();
+        let stems = own.chain(others).map(|stem| stem.to_string_lossy().into_owned()).collect();
         Ok(Self {
             id: BuildId::of(&descriptor_path(&held))?,
-            constants: constants.into_iter().collect(),
+            stems,
             dependencies: dependencies.into(),
             symbols: Arc::default(),
             path,
             held,
         })
+    }
+
+    pub fn constants(&self) -> Constants {
+        let deps = self.path.with_file_name("deps");
+        self.stems
+            .iter()
+            .map(|stem| constants::read(&deps, stem))
+            .fold(Constants::default(), Constants::merge)
     }
 
     /// Calls `read` with its debug information, which is parsed only once.

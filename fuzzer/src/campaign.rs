@@ -29,7 +29,7 @@ use self::fair_sample::FairSample;
 use self::findings::Findings;
 use self::patience::Patience;
 pub use self::tally::{OracleCounts, Tally};
-use crate::build::Built;
+use crate::build::{Built, Constants, Library};
 use crate::corpus_folder::CorpusFolder;
 use crate::deadline::{Cancelled, Deadline};
 use crate::inputs::read_file;
@@ -101,6 +101,7 @@ pub struct Ending {
 
 struct Campaign<'a> {
     built: &'a Built,
+    constants: Constants,
     settings: &'a Settings,
     store: &'a Store,
     /// As it was before this call.
@@ -157,6 +158,11 @@ pub fn run(
     );
     let mut campaign = Campaign {
         built,
+        constants: built
+            .other
+            .iter()
+            .map(Library::constants)
+            .fold(built.library.constants(), Constants::merge),
         settings,
         store,
         corpus: Corpus::load(folder, settings, stored.safe, &deadline)?,

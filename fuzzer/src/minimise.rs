@@ -103,7 +103,8 @@ pub fn minimise(
         };
         let known = failures.len();
         failures.extend(covered.failures);
-        needed.extend((failures.len() > known || covered.steering.new_outcome).then_some(index));
+        let is_first = covered.steering.new_outcome || covered.is_first_judged;
+        needed.extend((failures.len() > known || is_first).then_some(index));
         nearest.extend(covered.steering.nearest.into_iter().map(|goal| (goal, index)));
         if covered.features.iter().any(|feature| !holders.contains_key(feature)) {
             covered.features.iter().for_each(|&it| *holders.entry(it).or_default() += 1);

@@ -6,12 +6,15 @@ mod executor;
 mod fuzz;
 mod havoc;
 mod last_words;
+mod layout;
 mod mutations;
+mod numbers;
 mod probes;
 mod scheduler;
 mod signal_stacks;
 mod trim;
 mod uplink;
+mod values;
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -129,7 +132,7 @@ fn serve(link: &'static Link) -> Result<()> {
     let mut coverer = None;
     loop {
         link.send(&match link.receive()? {
-            Order::Fuzz(job) => return Ok(fuzz::run(harness, link, job)?),
+            Order::Fuzz(job) => return Ok(fuzz::run(harness, link, *job)?),
             Order::Load(_)
             | Order::Known(_)
             | Order::Seed(_)

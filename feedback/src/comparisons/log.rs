@@ -8,6 +8,10 @@ use ahash::{AHashMap, AHashSet};
 use oraclefuzz_trace::Image;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use super::sequence::{self, Compared};
+
+/// The most cases of one switch that the [`sequence`] gets.
+const CASES_IN_SEQUENCE: usize = 6;
 /// The most comparisons logged of one run.
 const CAPACITY: usize = 4096;
 /// The most logged at one place, or a loop's counter would fill the log. A table of keywords or of
@@ -41,10 +45,20 @@ struct Log {
     comparisons: Vec<Comparison>,
     seen: AHashSet<Comparison>,
     by_place: AHashMap<usize, u16>,
+    last_place: usize,
+    route: Vec<Leg>,
+    legs: AHashSet<Leg>,
 }
+
+/// Two places that compared one after the other.
+pub type Leg = [usize; 2];
 
 impl Log {
     fn add(&mut self, place: usize, quota: u16, comparison: impl FnOnce(&Image) -> Comparison) {
+        let leg = [std::mem::replace(&mut self.last_place, place), place];
+        if leg[0] != place && self.legs.insert(leg) {
+            self.route.push(leg);
+        }
         let count = self.by_place.entry(place).or_default();
         if *count < quota && self.comparisons.len() < CAPACITY {
             let comparison = comparison(self.image);
@@ -60,18 +74,29 @@ static LOGGING: AtomicBool = AtomicBool::new(false);
 static LOG: Mutex<Option<Log>> = Mutex::new(None);
 
 pub fn start(image: &'static Image) {
-    let log =
-        Log { image, comparisons: Vec::new(), seen: AHashSet::new(), by_place: AHashMap::new() };
+    let log = Log {
+        image,
+        comparisons: Vec::new(),
+        seen: AHashSet::new(),
+        by_place: AHashMap::new(),
+        last_place: 0,
+        route: Vec::new(),
+        legs: AHashSet::new(),
+    };
     if let Ok(mut slot) = LOG.lock() {
         *slot = Some(log);
         LOGGING.store(true, Relaxed);
     }
 }
 
-/// Stops logging, and returns the distinct comparisons in order.
-pub fn finish() -> Vec<Comparison> {
+/// Stops logging, and returns the distinct comparisons and legs, in order.
+pub fn finish() -> (Vec<Comparison>, Vec<Leg>) {
     LOGGING.store(false, Relaxed);
-    LOG.lock().ok().and_then(|mut log| log.take()).map_or_else(Vec::new, |log| log.comparisons)
+    LOG.lock()
+        .ok()
+        .and_then(|mut log| log.take())
+        .map(|log| (log.comparisons, log.route))
+        .unwrap_or_default()
 }
 
 #[cold]
@@ -89,9 +114,14 @@ pub extern "C" fn on_integers<const WIDTH: usize, const CONSTANT: bool>(
     right: u64,
     place: usize,
 ) {
-    if LOGGING.load(Relaxed) {
-        // A register's bits above a narrow argument may hold anything.
-        let [left, right] = [left, right].map(|value| value & (u64::MAX >> (64 - 8 * WIDTH)));
+    // A register's bits above a narrow argument may hold anything.
+    let [left, right] = [left, right].map(|value| value & (u64::MAX >> (64 - 8 * WIDTH)));
+    if sequence::is_logging() {
+        sequence::add(
+            place,
+            Compared { width: WIDTH as u32, left, right, left_is_constant: CONSTANT },
+        );
+    } else if LOGGING.load(Relaxed) {
         // Addresses and the distances between them are no use, and differ between processes, which
         // would make a seed give another campaign.
         let is_address = |value: u64| (1 << 34..1 << 48).contains(&(value as i64).unsigned_abs());
@@ -111,13 +141,24 @@ pub extern "C" fn on_integers<const WIDTH: usize, const CONSTANT: bool>(
 ///
 /// `cases` points to the number of cases, their width in bits, and then the cases.
 pub unsafe extern "C" fn on_switch(value: u64, cases: *const u64, place: usize) {
-    if LOGGING.load(Relaxed) {
+    if LOGGING.load(Relaxed) || sequence::is_logging() {
         // SAFETY: the layout is as the caller promises.
         let (bits, cases) =
             unsafe { (*cases.add(1), std::slice::from_raw_parts(cases.add(2), *cases as usize)) };
         let width = (bits as usize).div_ceil(8).next_power_of_two().min(8);
+        if sequence::is_logging() {
+            for &left in cases.iter().step_by(cases.len() / CASES_IN_SEQUENCE + 1) {
+                sequence::add(
+                    place,
+                    Compared { width: width as u32, left, right: value, left_is_constant: true },
+                );
+            }
+            return;
+        }
+        // Of a large table, each value logs another part.
+        let stride = cases.len() / usize::from(OTHERS_A_PLACE) + 1;
         with_log(|log| {
-            for &left in cases {
+            for &left in cases.iter().skip(value as usize % stride).step_by(stride) {
                 let comparison =
                     Comparison::Integers { width, left, right: value, left_is_constant: true };
                 log.add(place, OTHERS_A_PLACE, |_| comparison);

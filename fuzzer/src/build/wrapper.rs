@@ -30,9 +30,9 @@ const EMIT: &str = "--emit=llvm-ir";
 /// Flags that start with this are for a sanitizer build, in which the harness stays a program.
 pub const SANITIZER: &str = "-Zsanitizer=";
 
-/// The flags that the wrapper adds of its own accord.
+/// What the wrapper adds to a build of its own accord.
 pub fn fixed_flags() -> String {
-    [EVERY_CRATE, HARNESS, &[EMIT]].concat().join(" ")
+    [EVERY_CRATE, HARNESS, &[EMIT, constants::EXTENSION]].concat().join(" ")
 }
 
 /// Makes `cargo` compile through this executable.

@@ -39,7 +39,7 @@ impl Worker {
         child.watch.allowance = copies + known.iter().map(|it| weight(&it.input)).sum::<u64>();
         let seeds = seeds.into_iter().flatten().cloned().map(Order::Seed);
         let inputs = known.into_iter().map(Order::Known).chain(seeds);
-        for order in [Order::Fuzz(job)].into_iter().chain(inputs).chain([Order::Search]) {
+        for order in [Order::Fuzz(job.into())].into_iter().chain(inputs).chain([Order::Search]) {
             child.queue(&order)?;
         }
         Ok(Self {

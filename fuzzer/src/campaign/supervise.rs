@@ -88,11 +88,7 @@ impl Campaign<'_> {
             sanitize_all: self.settings.sanitize_all,
             steering: self.settings.steering,
             tokens: self.settings.tokens.clone(),
-            constants: [&self.built.library]
-                .into_iter()
-                .chain(&self.built.other)
-                .flat_map(|it| it.constants.to_vec())
-                .collect(),
+            constants: self.constants.clone(),
             longest: longest.map(Vec::len).max().unwrap_or(0),
             fatal: self.fatal.clone(),
             sample_limits: self.sample.limits(),

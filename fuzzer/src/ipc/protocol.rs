@@ -9,6 +9,7 @@ use oraclefuzz_trace::{Label, PerLabel, Scope};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::build::Constants;
 use crate::output::Output;
 
 /// From the supervisor.
@@ -17,7 +18,7 @@ pub enum Order {
     /// Always the first. Answered by `Ready`.
     Load(Load),
     /// Answered by reports until the worker stops.
-    Fuzz(Job),
+    Fuzz(Box<Job>),
     /// After `Fuzz`, the corpus of the worker that this one replaces. Running it does not count.
     Known(Entry),
     /// Then the inputs that have not been run yet, one by one, since they may not fit its memory.
@@ -58,7 +59,7 @@ pub struct Job {
     /// From the user's dictionaries.
     pub tokens: Vec<Vec<u8>>,
     /// From the build.
-    pub constants: Vec<Vec<u8>>,
+    pub constants: Constants,
     /// The length of the longest input that follows.
     pub longest: usize,
     /// The [`input_hash`]es of inputs that are known to kill a worker.
@@ -151,6 +152,8 @@ pub struct Replayed {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Covered {
     pub features: Vec<Feature>,
+    /// Whether it is the first judged input of this worker's to take some edge.
+    pub is_first_judged: bool,
     /// The signatures of its failures.
     pub failures: Vec<String>,
     /// Against the inputs that this worker has covered before.

@@ -3,9 +3,9 @@
 use libafl::inputs::BytesInput;
 use libafl::stages::Stage;
 use libafl::state::{HasCurrentTestcase, HasRand};
-use libafl::{Error, Evaluator, HasMetadata};
+use libafl::{Error, Evaluator};
 use libafl_bolts::rands::Rand;
-use oraclefuzz_feedback::CoverageMetadata;
+use oraclefuzz_feedback::opens_new_code;
 
 use super::fuzz::{State, never_resumes};
 
@@ -31,8 +31,7 @@ impl<E, EM, Z: Evaluator<E, EM, BytesInput, State>> Stage<E, EM, State, Z> for C
     ) -> Result<(), Error> {
         let is_due = !self.constants.is_empty() && {
             let entry = state.current_testcase()?;
-            entry.scheduled_count() == 0
-                && entry.metadata::<CoverageMetadata>().is_ok_and(|it| it.new_edges > 0)
+            entry.scheduled_count() == 0 && opens_new_code(&entry)
         };
         if !is_due {
             return Ok(());

@@ -11,6 +11,7 @@ use libafl_bolts::tuples::{RefIndexable, tuple_list_type};
 use oraclefuzz::abi::bump;
 use oraclefuzz_feedback::{CountersObserver, Harness, OracleObserver, TraceObserver};
 
+use super::layout::Layout;
 use crate::ipc::protocol::input_hash;
 use crate::ipc::shared::Shared;
 
@@ -23,6 +24,8 @@ pub struct HarnessExecutor {
     fatal: AHashSet<u64>,
     /// 1, or 0 while runs do not count.
     increment: u64,
+    /// Whether the harness takes a type with fields, as far as is known.
+    has_fields: bool,
     /// The runs after which it stops.
     pub runs: u64,
 }
@@ -41,6 +44,7 @@ impl HarnessExecutor {
             observers,
             fatal: fatal.iter().copied().collect(),
             increment: 1,
+            has_fields: true,
             runs: u64::MAX,
         }
     }
@@ -48,6 +52,31 @@ impl HarnessExecutor {
     pub fn set_counting(&mut self, on: bool) {
         self.harness.set_counting(on);
         self.increment = u64::from(on);
+    }
+
+    /// Decodes and prints many variants of `input`, and runs none.
+    pub fn lay_out(&mut self, input: &[u8]) -> Layout {
+        if !self.has_fields {
+            return Layout::default();
+        }
+        let describe = |input: &[u8]| {
+            let is_fatal = self.fatal.contains(&input_hash(input));
+            if is_fatal {
+                String::new()
+            } else {
+                self.shared.with_copy(input, |it| self.harness.describe(it))
+            }
+        };
+        let has_fields = !Layout::is_needless(&describe(input));
+        let layout = if has_fields { Layout::of(input, describe) } else { Layout::default() };
+        self.has_fields = has_fields;
+        self.observers.1.0.clear();
+        layout
+    }
+
+    /// Whether the last run passed or failed.
+    pub fn is_judged(&self) -> bool {
+        self.observers.0.is_judged()
     }
 
     pub fn counters(&self) -> &CountersObserver {

@@ -12,8 +12,8 @@ use libafl::{Error, Evaluator, Fuzzer, HasMetadata, HasScheduler, StdFuzzer, fee
 use libafl_bolts::rands::{Rand, StdRand};
 use libafl_bolts::tuples::tuple_list;
 use oraclefuzz_feedback::{
-    ComparisonStage, CountersObserver, CoverageFeedback, Harness, OracleObjective, OracleObserver,
-    RevisitStage, SampleFeedback, SteeringFeedback, TraceObserver,
+    BoundaryStage, ComparisonStage, CountersObserver, CoverageFeedback, Harness, JudgedFeedback,
+    OracleObjective, OracleObserver, RevisitStage, SampleFeedback, SteeringFeedback, TraceObserver,
 };
 use oraclefuzz_trace::Label;
 
@@ -22,6 +22,7 @@ use super::constants::ConstantStage;
 use super::executor::HarnessExecutor;
 use super::havoc::HavocStage;
 use super::mutations::mutator;
+use super::numbers::Numbers;
 use super::scheduler::PowerScheduler;
 use super::trim::TrimStage;
 use super::uplink::{Source, Uplink};
@@ -55,7 +56,12 @@ fn fuzz(harness: Harness, link: &'static Link, job: Job) -> Result<(), Error> {
     let sample = SampleFeedback::with_sink(&oracles, job.sample_limits, sink);
     let steering = SteeringFeedback::new(&oracles);
     harness.set_steering(job.steering);
-    let mut feedback = feedback_or!(CoverageFeedback::new(&counters), steering, sample);
+    let mut feedback = feedback_or!(
+        CoverageFeedback::new(&counters),
+        JudgedFeedback::new(&counters),
+        steering,
+        sample
+    );
     // The supervisor caps the samples of a finding, and chooses among them by their traces.
     let mut objective = OracleObjective::new(&oracles, &counters).with_cap(usize::MAX);
     let (corpus, solutions) = (InMemoryCorpus::new(), InMemoryCorpus::new());
@@ -66,7 +72,8 @@ fn fuzz(harness: Harness, link: &'static Link, job: Job) -> Result<(), Error> {
         &mut feedback,
         &mut objective,
     )?;
-    state.add_metadata(Tokens::from([job.tokens, job.constants.clone()].concat()));
+    let unseen = Vec::from_iter(job.constants.unseen.iter().cloned());
+    state.add_metadata(Tokens::from([job.tokens, unseen.clone()].concat()));
 
     // Running a solution again is no new hit, and no step of the search.
     let mut stage = RevisitStage::tracing(&traces);
@@ -80,8 +87,9 @@ fn fuzz(harness: Harness, link: &'static Link, job: Job) -> Result<(), Error> {
     let mut stages = tuple_list!(
         TrimStage,
         ComparisonStage::new(harness).with_max_len(job.max_len),
-        ConstantStage { constants: job.constants, max_len: job.max_len },
-        HavocStage::new(mutator(), job.max_len),
+        BoundaryStage::new(harness),
+        ConstantStage { constants: unseen, max_len: job.max_len },
+        HavocStage::new(mutator(), Numbers::new(&job.constants), job.max_len),
     );
     let fuzzer = &mut StdFuzzer::new(PowerScheduler::default(), feedback, objective);
     let observers = tuple_list!(oracles, counters, traces);
@@ -129,6 +137,7 @@ fn fuzz(harness: Harness, link: &'static Link, job: Job) -> Result<(), Error> {
 
     let mut progress = (uplink.covering, *state.executions());
     loop {
+        fuzzer.scheduler_mut().is_flat = uplink.is_flat(state);
         let turn = fuzzer.fuzz_one(&mut stages, executor, state, uplink);
         let id = revisit(fuzzer, executor, state, uplink).and(turn)?;
         if state.corpus().get(id)?.borrow().scheduled_count() == 1 {

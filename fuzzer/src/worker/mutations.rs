@@ -1,4 +1,4 @@
-//! The mutations: LibAFL's havoc, splice and token ones, and a few for text and for small steps.
+//! The mutations: LibAFL's havoc, splice and token ones, and a few for small steps.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -29,8 +29,6 @@ pub fn mutator() -> impl Mutator<BytesInput, State> {
         Edit(delete_few),
         Edit(delete_few),
         Edit(repeat_range),
-        Edit(put_number),
-        Edit(put_character),
     );
     SingleChoiceScheduledMutator::new(
         havoc_mutations().merge(tuple_list!(SpliceMutator)).merge(tokens).merge(ours),
@@ -78,7 +76,7 @@ fn short_range(len: usize, longest: usize, rand: &mut StdRand) -> Range<usize> {
     start..len.min(start + rand.between(1, longest))
 }
 
-fn replace(bytes: &mut Vec<u8>, range: Range<usize>, with: &[u8], room: usize) -> bool {
+pub fn replace(bytes: &mut Vec<u8>, range: Range<usize>, with: &[u8], room: usize) -> bool {
     let fits = with.len() <= range.len() + room;
     if fits {
         bytes.splice(range, with.iter().copied());
@@ -116,36 +114,6 @@ fn repeat_range(bytes: &mut Vec<u8>, room: usize, rand: &mut StdRand) -> bool {
     times > 0 && replace(bytes, range.end..range.end, &copies, room)
 }
 
-/// Replaces a run of digits, or makes one, with a number at or near the limit of some type.
-fn put_number(bytes: &mut Vec<u8>, room: usize, rand: &mut StdRand) -> bool {
-    let from = rand.between(0, bytes.len());
-    let start = bytes[from..].iter().position(u8::is_ascii_digit).map_or(from, |skip| from + skip);
-    let digits = bytes[start..].iter().take_while(|byte| byte.is_ascii_digit()).count();
-    let number = match rand.below_or_zero(4) {
-        0 => {
-            (1_u128 << [7, 8, 15, 16, 31, 32, 53, 63, 64][rand.below_or_zero(9)])
-                + rand.below_or_zero(3) as u128
-                - 1
-        }
-        1 => u128::from(rand.next() >> rand.below_or_zero(64)),
-        _ => rand.below_or_zero(1000) as u128 >> rand.below_or_zero(8),
-    };
-    replace(bytes, start..start + digits, number.to_string().as_bytes(), room)
-}
-
-/// Inserts or replaces a whole UTF-8 character, which edits of single bytes seldom leave valid.
-fn put_character(bytes: &mut Vec<u8>, room: usize, rand: &mut StdRand) -> bool {
-    let is_boundary = |at: &usize| bytes.get(*at).is_none_or(|byte| byte & 0xc0 != 0x80);
-    let start = (rand.between(0, bytes.len())..).find(is_boundary).unwrap_or(bytes.len());
-    let end = (start + rand.below_or_zero(2)..)
-        .find(is_boundary)
-        .map_or(start, |end| end.min(bytes.len()));
-    let highest = [0x7ff, 0x3000, 0xffff, 0x10_ffff][rand.below_or_zero(4)];
-    char::from_u32(rand.between(0x80, highest) as u32).is_some_and(|character| {
-        replace(bytes, start..end, character.encode_utf8(&mut [0; 4]).as_bytes(), room)
-    })
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -154,8 +122,7 @@ mod tests {
     fn no_edit_outgrows_its_room() {
         let rand = &mut StdRand::with_seed(1);
         let mut bytes = Vec::new();
-        let edits =
-            [insert_byte, replace_byte, delete_few, repeat_range, put_number, put_character];
+        let edits = [insert_byte, replace_byte, delete_few, repeat_range];
         for _ in 0..100_000 {
             bytes.truncate(rand.between(0, 40));
             let (before, room) = (bytes.clone(), rand.between(0, 24));
@@ -163,13 +130,5 @@ mod tests {
             assert!(bytes.len() <= before.len() + room);
             assert!(edited || bytes == before);
         }
-    }
-
-    #[test]
-    fn putting_a_character_keeps_text_valid() {
-        let rand = &mut StdRand::with_seed(1);
-        let mut bytes = b"ab".to_vec();
-        (0..1000).for_each(|_| _ = put_character(&mut bytes, 4, rand));
-        assert!(String::from_utf8(bytes).unwrap().chars().count() > 100);
     }
 }

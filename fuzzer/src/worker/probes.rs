@@ -7,7 +7,9 @@ use libafl::inputs::BytesInput;
 use libafl::observers::ObserversTuple;
 use libafl::{Error, HasMetadata};
 use libafl_bolts::tuples::{tuple_list, tuple_list_type};
-use oraclefuzz_feedback::{CountersObserver, Harness, OracleObserver, Outcome, SteeringFeedback};
+use oraclefuzz_feedback::{
+    CountersObserver, Harness, JudgedFeedback, OracleObserver, Outcome, SteeringFeedback,
+};
 
 use crate::ipc::process::private_memory;
 use crate::ipc::protocol::{Covered, Replayed};
@@ -77,13 +79,16 @@ pub struct Coverer {
     harness: Harness,
     observers: tuple_list_type!(OracleObserver, CountersObserver),
     steering: SteeringFeedback,
+    judged: JudgedFeedback,
 }
 
 impl Coverer {
     pub fn new(harness: Harness) -> Self {
         let oracles = OracleObserver::new(harness);
         let steering = SteeringFeedback::new(&oracles);
-        Self { harness, observers: tuple_list!(oracles, CountersObserver::new(harness)), steering }
+        let counters = CountersObserver::new(harness);
+        let judged = JudgedFeedback::new(&counters);
+        Self { harness, observers: tuple_list!(oracles, counters), steering, judged }
     }
 
     pub fn cover(&mut self, shared: &Shared, input: Vec<u8>) -> Result<Covered, Error> {
@@ -91,12 +96,15 @@ impl Coverer {
         let (input, observers) = (BytesInput::from(input), &mut self.observers);
         observers.post_exec_all(&mut (), &input, &exit)?;
         self.steering.is_interesting(&mut (), &mut (), &input, observers, &exit)?;
+        let is_first_judged =
+            self.judged.is_interesting(&mut (), &mut (), &input, observers, &exit)?;
         let mut entry = Testcase::new(input);
         self.steering.append_metadata(&mut (), &mut (), observers, &mut entry)?;
         let (oracles, (counters, ())) = observers;
         let failed = oracles.outcome().failed.iter();
         Ok(Covered {
             features: counters.features(),
+            is_first_judged,
             failures: failed.map(|&id| self.harness.failure(id).signature()).collect(),
             steering: entry.remove_metadata().map(|steering| *steering).unwrap_or_default(),
         })

@@ -14,7 +14,9 @@ use libafl::schedulers::Scheduler;
 use libafl::state::{HasCorpus, HasExecutions, HasRand};
 use libafl::{Error, HasMetadata};
 use libafl_bolts::rands::Rand;
-use oraclefuzz_feedback::{CostMetadata, CoverageMetadata, Goal, SteeringMetadata};
+use oraclefuzz_feedback::{
+    CostMetadata, CoverageMetadata, Goal, JudgedMetadata, LookalikeMetadata, SteeringMetadata,
+};
 
 use super::fuzz::State;
 
@@ -29,6 +31,9 @@ const NEAREST_SHARE: u64 = 8;
 /// How many further shares a fruitful entry gets. They fade with each barren turn.
 const FRUITFUL_SHARES: u64 = 16;
 
+/// Once coverage is flat, the shares of an entry that an oracle judges are multiplied by this.
+const JUDGED_SHARES: u64 = 8;
+
 /// The cost of one run of `entry`. Until that is measured, its length stands in.
 fn cost(entry: &Testcase<BytesInput>) -> u64 {
     let len = entry.input().as_ref().map_or(0, |input| input.as_ref().len()) as u64;
@@ -37,7 +42,12 @@ fn cost(entry: &Testcase<BytesInput>) -> u64 {
 
 /// The mutants that `entry` gets in one turn.
 pub fn energy(entry: &Testcase<BytesInput>) -> u64 {
-    (TURN / cost(entry)).clamp(8, 1024)
+    (TURN / cost(entry) / crowd(entry)).clamp(8, 1024)
+}
+
+/// By how much an entry's share is divided, so that thousands of lookalikes count as a few.
+fn crowd(entry: &Testcase<BytesInput>) -> u64 {
+    entry.metadata_map().get::<LookalikeMetadata>().map_or(1, |it| u64::from(it.earlier).max(2) / 2)
 }
 
 /// An entry's place in the queue.
@@ -45,6 +55,9 @@ pub fn energy(entry: &Testcase<BytesInput>) -> u64 {
 struct Ticket {
     /// The time that it has had, divided by its share. The lowest goes next.
     due: u64,
+    /// Its place among the finds of one turn. A turn that sweeps a table has hundreds, which would
+    /// keep every rarer find waiting.
+    sibling: u64,
     id: CorpusId,
     barren_turns: u64,
 }
@@ -53,7 +66,7 @@ struct Ticket {
 struct Turn {
     ticket: Ticket,
     executions_before: u64,
-    fruitful: bool,
+    children: u64,
 }
 
 #[derive(Debug, Default)]
@@ -62,6 +75,8 @@ pub struct PowerScheduler {
     turn: Option<Turn>,
     nearest: AHashMap<Goal, CorpusId>,
     retired: Vec<BytesInput>,
+    /// Whether coverage has stopped growing.
+    pub is_flat: bool,
 }
 
 impl PowerScheduler {
@@ -74,10 +89,12 @@ impl PowerScheduler {
     fn share(&self, id: CorpusId, entry: &Testcase<BytesInput>) -> u64 {
         let coverage = entry.metadata_map().get::<CoverageMetadata>();
         let steering = entry.metadata_map().get::<SteeringMetadata>();
+        let judged = entry.metadata_map().get::<JudgedMetadata>();
         match (coverage, steering) {
             (_, Some(it)) if it.nearest.iter().any(|goal| self.nearest.get(goal) == Some(&id)) => {
                 NEAREST_SHARE
             }
+            _ if judged.is_some_and(|it| !it.features.is_empty()) => NEW_EDGE_SHARE,
             (Some(it), _) if it.new_edges > 0 => NEW_EDGE_SHARE,
             (_, Some(it)) if it.new_outcome => NEW_EDGE_SHARE,
             (Some(it), _) if it.features.is_empty() => 0,
@@ -88,30 +105,33 @@ impl PowerScheduler {
 
 impl Scheduler<BytesInput, State> for PowerScheduler {
     fn on_add(&mut self, state: &mut State, id: CorpusId) -> Result<(), Error> {
-        let due = match &mut self.turn {
+        let (due, sibling) = match &mut self.turn {
             Some(turn) => {
-                turn.fruitful = true;
-                turn.ticket.due
+                turn.children += 1;
+                (turn.ticket.due, turn.children)
             }
             // Each worker starts in another order, or one deadly entry could starve all behind it.
-            None => state.rand_mut().next() % OVERHEAD,
+            None => (0, state.rand_mut().next() % OVERHEAD),
         };
         if let Some(steering) =
             state.corpus().get(id)?.borrow().metadata_map().get::<SteeringMetadata>()
         {
             self.nearest.extend(steering.nearest.iter().map(|&goal| (goal, id)));
         }
-        self.queue.push(Reverse(Ticket { due, id, barren_turns: 0 }));
+        self.queue.push(Reverse(Ticket { due, sibling, id, barren_turns: 0 }));
         Ok(())
     }
 
     fn next(&mut self, state: &mut State) -> Result<CorpusId, Error> {
-        if let Some(Turn { mut ticket, executions_before, fruitful }) = self.turn.take() {
+        if let Some(Turn { mut ticket, executions_before, children }) = self.turn.take() {
             let entry = state.corpus().get(ticket.id)?.borrow();
-            ticket.barren_turns = if fruitful { 0 } else { ticket.barren_turns + 1 };
+            ticket.barren_turns = if children > 0 { 0 } else { ticket.barren_turns + 1 };
+            let is_favoured = self.is_flat && entry.has_metadata::<JudgedMetadata>();
             let share = self.share(ticket.id, &entry).max(1)
+                * if is_favoured { JUDGED_SHARES } else { 1 }
                 * (1 + FRUITFUL_SHARES / (1 + ticket.barren_turns / 4));
-            ticket.due += 1 + (state.executions() - executions_before) * cost(&entry) / share;
+            ticket.due +=
+                1 + (state.executions() - executions_before) * cost(&entry) * crowd(&entry) / share;
             self.queue.push(Reverse(ticket));
         }
         let ticket = loop {
@@ -122,7 +142,7 @@ impl Scheduler<BytesInput, State> for PowerScheduler {
             }
             self.retired.extend(state.corpus_mut().remove(ticket.id)?.input_mut().take());
         };
-        self.turn = Some(Turn { ticket, executions_before: *state.executions(), fruitful: false });
+        self.turn = Some(Turn { ticket, executions_before: *state.executions(), children: 0 });
         self.set_current_scheduled(state, Some(ticket.id))?;
         Ok(ticket.id)
     }

@@ -4,7 +4,7 @@ use libafl::inputs::BytesInput;
 use libafl::stages::Stage;
 use libafl::state::HasCurrentTestcase;
 use libafl::{Error, Evaluator, HasMetadata};
-use oraclefuzz_feedback::CoverageMetadata;
+use oraclefuzz_feedback::{CoverageMetadata, JudgedMetadata};
 use serde::{Deserialize, Serialize};
 
 use super::executor::HarnessExecutor;
@@ -22,7 +22,7 @@ pub struct Untrimmed;
 libafl_bolts::impl_serdeany!(Untrimmed);
 
 /// Cuts ever smaller pieces from an entry, for as long as it keeps the features that it was the
-/// first to have. Every other feature has another entry that keeps it.
+/// first to have, and its verdict if it has one. Every other feature has another entry that keeps it.
 pub struct TrimStage;
 
 never_resumes!(TrimStage);
@@ -42,6 +42,7 @@ where
             return Ok(());
         }
         let features = state.current_testcase()?.metadata::<CoverageMetadata>()?.features.clone();
+        let judged = state.current_testcase()?.metadata_map().get::<JudgedMetadata>().cloned();
         let from = state.current_input_cloned()?.into_inner();
         let mut best = from.clone();
         let (mut piece, mut start) = (best.len() / 2, 0);
@@ -54,7 +55,11 @@ where
             }
             let shorter = BytesInput::from([&best[..start], &best[start + piece..]].concat());
             fuzzer.evaluate_input(state, executor, uplink, &shorter)?;
-            if executor.counters().covers(&features) {
+            let is_judged_alike = |it: &JudgedMetadata| {
+                executor.is_judged() && executor.counters().covers(&it.features)
+            };
+            if executor.counters().covers(&features) && judged.as_ref().is_none_or(is_judged_alike)
+            {
                 best = shorter.into_inner();
             } else {
                 start += piece;

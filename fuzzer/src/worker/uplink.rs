@@ -10,7 +10,7 @@ use libafl::events::{
 };
 use libafl::executors::ExitKind;
 use libafl::inputs::BytesInput;
-use libafl::state::{HasCorpus, HasSolutions};
+use libafl::state::{HasCorpus, HasExecutions, HasSolutions};
 use libafl::{Error, HasMetadata};
 use oraclefuzz::abi::bump;
 use oraclefuzz_feedback::{CoverageMetadata, FindingMetadata, SteeringMetadata, TraceMetadata};
@@ -20,6 +20,9 @@ use super::fuzz::State;
 use super::trim::Untrimmed;
 use crate::ipc::printed::MARK;
 use crate::ipc::protocol::{Order, Report};
+
+/// Coverage is flat after this many runs with no new edge, and half as many as came before them.
+const FLAT: u64 = 20_000;
 
 /// Where the inputs being run come from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,13 +39,27 @@ pub struct Uplink {
     pub source: Source,
     /// The entries so far that had new coverage.
     pub covering: u64,
+    /// The runs before the last new edge.
+    last_edge_at: u64,
     imported: u64,
     solutions_at_import: Option<CorpusId>,
 }
 
 impl Uplink {
     pub fn new(link: &'static Link) -> Self {
-        Self { link, source: Source::Known, covering: 0, imported: 0, solutions_at_import: None }
+        Self {
+            link,
+            source: Source::Known,
+            covering: 0,
+            last_edge_at: 0,
+            imported: 0,
+            solutions_at_import: None,
+        }
+    }
+
+    /// Whether coverage has stopped growing.
+    pub fn is_flat(&self, state: &State) -> bool {
+        *state.executions() > self.last_edge_at + FLAT.max(self.last_edge_at / 2)
     }
 
     /// Sends the traces of the solutions that have been revisited, and forgets those.
@@ -73,6 +90,9 @@ impl Uplink {
         let entry = state.corpus().get(id)?.borrow();
         let coverage = entry.metadata::<CoverageMetadata>()?;
         self.covering += u64::from(!coverage.features.is_empty());
+        if coverage.new_edges > 0 {
+            self.last_edge_at = *state.executions();
+        }
         bump(&self.link.shared.edges, coverage.new_edges as u64);
         Ok(id)
     }

@@ -4,6 +4,8 @@ use oraclefuzz::{assume, check, check_eq, subject, target};
 use ruint::aliases::U256;
 
 target!(|(dividend, divisor): (&[u8], &[u8])| {
+    // This release panics on longer slices.
+    assume!(dividend.len().max(divisor.len()) <= U256::BYTES);
     if let [Some(dividend), Some(divisor)] = [dividend, divisor].map(U256::try_from_le_slice) {
         assume!(divisor != U256::ZERO);
         let (quotient, remainder) = subject(|| dividend.div_rem(divisor));

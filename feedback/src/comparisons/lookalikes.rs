@@ -1,0 +1,66 @@
+//! Tells the entries that open new code from those that take one more arm of a table.
+
+use ahash::AHashMap;
+use libafl::HasMetadata;
+use libafl::corpus::Testcase;
+use serde::{Deserialize, Serialize};
+
+use super::log::Leg;
+use crate::coverage::CoverageMetadata;
+
+/// The entries of a kind that are not yet lookalikes.
+const ORIGINALS: u32 = 16;
+
+/// Marks an entry whose new edge leads to no new comparison, like several before it. The arms of a
+/// large `match` give thousands.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct LookalikeMetadata {
+    /// How many came before it.
+    pub earlier: u32,
+}
+
+libafl_bolts::impl_serdeany!(LookalikeMetadata);
+
+/// Whether `entry` took a new edge, and is no lookalike.
+pub fn opens_new_code<I>(entry: &Testcase<I>) -> bool {
+    let coverage = entry.metadata_map().get::<CoverageMetadata>();
+    coverage.is_none_or(|it| it.new_edges > 0) && !entry.has_metadata::<LookalikeMetadata>()
+}
+
+/// For each leg, the entries that took it, and those that had it as their rarest.
+#[derive(Debug, Default)]
+pub struct Routes(AHashMap<Leg, [u32; 2]>);
+
+impl Routes {
+    /// Takes in the route of a new entry, and marks that if it is a lookalike.
+    pub fn add<I>(&mut self, entry: &mut Testcase<I>, route: &[Leg]) {
+        if !opens_new_code(entry) {
+            return;
+        }
+        route.iter().for_each(|&leg| self.0.entry(leg).or_default()[0] += 1);
+        let rarest = route.iter().min_by_key(|leg| self.0[*leg][0]);
+        if let Some([_, earlier]) = rarest.and_then(|leg| self.0.get_mut(leg)) {
+            if *earlier >= ORIGINALS {
+                entry.add_metadata(LookalikeMetadata { earlier: *earlier });
+            }
+            *earlier += 1;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_new_leg_is_never_a_lookalike_and_a_late_arm_is() {
+        let mut routes = Routes::default();
+        let mut opens = |route: &[Leg]| {
+            let mut entry = Testcase::new(());
+            routes.add(&mut entry, route);
+            opens_new_code(&entry)
+        };
+        assert!((0..100).all(|nth| opens(&[[0, 1], [1, 2]]) == (nth < ORIGINALS)));
+        assert!(opens(&[[0, 1], [1, 2], [2, 3]]));
+    }
+}

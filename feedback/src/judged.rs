@@ -1,0 +1,74 @@
+//! Coverage among the runs that an oracle judged.
+
+use libafl::corpus::Testcase;
+use libafl::executors::ExitKind;
+use libafl::feedbacks::{Feedback, StateInitializer};
+use libafl::{Error, HasMetadata};
+use libafl_bolts::tuples::{Handle, Handled, MatchName};
+use serde::{Deserialize, Serialize};
+
+use crate::coverage::{CountersObserver, Feature, SeenCounters};
+
+/// Marks a corpus entry that passed or failed.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct JudgedMetadata {
+    /// Its new features among such runs, if it was the first of them to take some edge.
+    pub features: Vec<Feature>,
+}
+
+libafl_bolts::impl_serdeany!(JudgedMetadata);
+
+/// Finds a run interesting if an oracle judged it, and it took an edge that no judged run had.
+///
+/// The first input to take an edge is often rejected further on, and a wrong answer can show only in
+/// one that is not. Join it to others with an eager `or`. It attaches [`JudgedMetadata`].
+#[derive(Debug)]
+pub struct JudgedFeedback {
+    counters: Handle<CountersObserver>,
+    seen: SeenCounters,
+    features: Vec<Feature>,
+}
+
+impl JudgedFeedback {
+    /// Judges what `counters` and the executor's [`OracleObserver`](crate::OracleObserver) observe.
+    pub fn new(counters: &CountersObserver) -> Self {
+        Self { counters: counters.handle(), seen: SeenCounters::default(), features: Vec::new() }
+    }
+}
+
+crate::named!(JudgedFeedback, "judged");
+
+impl<S> StateInitializer<S> for JudgedFeedback {}
+
+impl<EM, I, OT: MatchName, S> Feedback<EM, I, OT, S> for JudgedFeedback {
+    #[inline]
+    fn is_interesting(
+        &mut self,
+        _: &mut S,
+        _: &mut EM,
+        _: &I,
+        observers: &OT,
+        _: &ExitKind,
+    ) -> Result<bool, Error> {
+        self.features.clear();
+        let counters = crate::observer(observers, &self.counters)?;
+        if crate::oracles(observers)?.is_judged() && self.seen.lacks_any(counters) {
+            let added = self.seen.add(counters);
+            self.features = if added.new_edges > 0 { added.features } else { Vec::new() };
+        }
+        Ok(!self.features.is_empty())
+    }
+
+    fn append_metadata(
+        &mut self,
+        _: &mut S,
+        _: &mut EM,
+        observers: &OT,
+        testcase: &mut Testcase<I>,
+    ) -> Result<(), Error> {
+        if crate::oracles(observers)?.is_judged() {
+            testcase.add_metadata(JudgedMetadata { features: std::mem::take(&mut self.features) });
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,118 @@
+//! Copies a fuzz package with other dependencies: another version of its subject, or another engine.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use toml_edit::{Array, DocumentMut, InlineTable, Item, value};
+
+use super::{harnesses, scratch};
+
+/// A copy of a fuzz package, which is written when it is built.
+#[derive(Clone, Debug)]
+pub struct Variant {
+    source: PathBuf,
+    /// Tells it from the package's other copies.
+    name: String,
+    manifest: DocumentMut,
+    /// For the top of each harness.
+    attribute: &'static str,
+}
+
+impl Variant {
+    pub fn of(package: &Path) -> Result<Self> {
+        let path = package.join("Cargo.toml");
+        let text =
+            fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))?;
+        let mut manifest: DocumentMut = text.parse()?;
+        let library = harnesses().with_file_name("oracles");
+        manifest["dependencies"]["oraclefuzz"]["path"] = value(&*library.to_string_lossy());
+        let name = package.file_name().context("a package has no name")?.to_string_lossy().into();
+        Ok(Self { source: package.to_owned(), name, manifest, attribute: "" })
+    }
+
+    pub fn manifest(&self) -> &DocumentMut {
+        &self.manifest
+    }
+
+    fn named(&self, suffix: &str) -> Self {
+        Self { name: format!("{}+{suffix}", self.name), ..self.clone() }
+    }
+
+    pub fn with_version(&self, dependency: &str, version: &str) -> Self {
+        let mut variant = self.named(version);
+        let entry = &mut variant.manifest["dependencies"][dependency];
+        *(if entry.is_str() { entry } else { &mut entry["version"] }) =
+            value(format!("={version}"));
+        variant
+    }
+
+    /// With the one place in a dependency's `file` that reads `from` changed to `to`.
+    pub fn with_change(&self, dependency: &str, file: &str, [from, to]: [&str; 2]) -> Result<Self> {
+        let metadata = cargo_metadata::MetadataCommand::new().current_dir(&self.source).exec()?;
+        let package = metadata.packages.iter().find(|package| package.name == dependency);
+        let original =
+            package.and_then(|it| it.manifest_path.parent()).context("no such dependency")?;
+        let text = fs::read_to_string(original.join(file))?;
+        ensure!(text.matches(from).count() == 1, "{file} must hold {from:?} exactly once");
+        let mut variant = self.named("changed");
+        let copy = scratch().join("crates").join(&self.name);
+        if !copy.join("Cargo.toml").exists() {
+            fs::create_dir_all(&copy)?;
+            let copied =
+                Command::new("cp").arg("-R").arg(original.join(".")).arg(&copy).status()?;
+            ensure!(copied.success(), "cannot copy {original}");
+        }
+        write_if_changed(&copy.join(file), &text.replace(from, to))?;
+        variant.manifest["patch"]["crates-io"][dependency]["path"] =
+            value(&*copy.to_string_lossy());
+        Ok(variant)
+    }
+
+    /// With `harnesses/peers`, and that feature of it, in place of `oraclefuzz`.
+    pub fn for_peer(&self, feature: &str) -> Self {
+        let (mut variant, mut peers) = (self.named(feature), InlineTable::new());
+        peers.insert("package", "peers".into());
+        peers.insert("path", (*harnesses().join("peers").to_string_lossy()).into());
+        peers.insert("features", Array::from_iter([feature]).into());
+        variant.manifest["dependencies"]["oraclefuzz"] = value(peers);
+        if feature == "libfuzzer" {
+            variant.manifest["package"]["metadata"]["cargo-fuzz"] = value(true);
+            variant.manifest["dependencies"]["libfuzzer-sys"] = value("0.4");
+            variant.attribute = "#![no_main]\n";
+        }
+        variant
+    }
+
+    /// Writes it, and returns its folder.
+    pub fn lay_out(&self) -> Result<PathBuf> {
+        let (folder, mut manifest) =
+            (scratch().join("packages").join(&self.name), self.manifest.clone());
+        // cargo-fuzz reads targets only in this form.
+        let bins = manifest.remove("bin").and_then(|bins| bins.into_array_of_tables().ok());
+        let bins = bins.context("the package lists no bin")?;
+        for path in bins.iter().filter_map(|bin| bin.get("path")?.as_str()) {
+            let source = fs::read_to_string(self.source.join(path))?;
+            write_if_changed(&folder.join(path), &(self.attribute.to_owned() + &source))?;
+        }
+        manifest["bin"] = Item::ArrayOfTables(bins);
+        write_if_changed(&folder.join("Cargo.toml"), &manifest.to_string())?;
+        // Cargo changes the lock file, so its origin is kept beside it.
+        let lock = fs::read_to_string(self.source.join("Cargo.lock")).unwrap_or_default();
+        if write_if_changed(&folder.join("Cargo.lock.origin"), &lock)? && !lock.is_empty() {
+            fs::write(folder.join("Cargo.lock"), lock)?;
+        }
+        Ok(folder)
+    }
+}
+
+/// Cargo rebuilds whatever has been touched. Returns whether it wrote.
+fn write_if_changed(path: &Path, text: &str) -> Result<bool> {
+    let differs = !fs::read_to_string(path).is_ok_and(|old| old == text);
+    if differs {
+        path.parent().map(fs::create_dir_all).transpose()?;
+        fs::write(path, text)?;
+    }
+    Ok(differs)
+}

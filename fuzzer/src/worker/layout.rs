@@ -1,0 +1,125 @@
+//! Finds which bytes of an input the harness decodes as which numbers.
+//!
+//! The engine does not know the input's type, but it can have any input printed. A byte belongs to
+//! the one value whose text changes with it, which holds for every `Arbitrary`, derived or not.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+/// The most text that is printed to lay out one input.
+const TEXT_BUDGET: usize = 16 * 1024;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Kind {
+    Integer,
+    Float,
+    /// A `char`, which is decoded from four bytes.
+    Character,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Field {
+    pub bytes: Range<usize>,
+    pub kind: Kind,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Layout(pub Vec<Field>);
+
+libafl_bolts::impl_serdeany!(Layout);
+
+impl Layout {
+    /// Whether an input that is printed as `text` is all bytes or all text, and so has no fields.
+    pub fn is_needless(text: &str) -> bool {
+        text.starts_with("b\"") || text.starts_with('"')
+    }
+
+    pub fn of(input: &[u8], mut describe: impl FnMut(&[u8]) -> String) -> Self {
+        let text = describe(input);
+        let (values, mut probe) = (values(&text), input.to_vec());
+        let mut fields: Vec<(usize, Field)> = Vec::new();
+        for at in 0..input.len().min(TEXT_BUDGET / text.len().max(1)) {
+            // The lowest bit of a byte decides whether a collection goes on.
+            probe[at] ^= 2;
+            let changed = only_change(&values, &self::values(&describe(&probe)));
+            probe[at] ^= 2;
+            match (changed, fields.last_mut()) {
+                (Some(nth), Some((last, field))) if nth == *last && field.bytes.len() < 16 => {
+                    field.bytes.end = at + 1;
+                }
+                (Some(nth), _) => {
+                    fields.extend(
+                        kind(values[nth]).map(|kind| (nth, Field { bytes: at..at + 1, kind })),
+                    );
+                }
+                (None, _) => {}
+            }
+        }
+        Self(fields.into_iter().map(|(_, field)| field).collect())
+    }
+}
+
+fn only_change(before: &[&str], after: &[&str]) -> Option<usize> {
+    let mut changes = (0..before.len()).filter(|&nth| after.get(nth) != Some(&before[nth]));
+    changes.next().filter(|_| changes.next().is_none() && before.len() == after.len())
+}
+
+/// The words and the quoted pieces of `Debug` text.
+fn values(mut text: &str) -> Vec<&str> {
+    let is_word = |c: char| c.is_alphanumeric() || "-._".contains(c);
+    let mut values = Vec::new();
+    while let Some(start) = text.find(|c| is_word(c) || c == '"' || c == '\'') {
+        text = &text[start..];
+        let end = match text.as_bytes()[0] {
+            quote @ (b'"' | b'\'') => {
+                let mut is_escaped = true;
+                let closes = |byte: u8| {
+                    let closes = byte == quote && !is_escaped;
+                    is_escaped = byte == b'\\' && !is_escaped;
+                    closes
+                };
+                text.bytes().position(closes).map(|at| at + 1)
+            }
+            _ => text.find(|c| !is_word(c)),
+        };
+        let (value, rest) = text.split_at(end.unwrap_or(text.len()));
+        values.push(value);
+        text = rest;
+    }
+    values
+}
+
+fn kind(value: &str) -> Option<Kind> {
+    if value.starts_with('\'') {
+        Some(Kind::Character)
+    } else if value.trim_start_matches('-').bytes().all(|byte| byte.is_ascii_digit()) {
+        Some(Kind::Integer)
+    } else {
+        value.parse::<f64>().ok().map(|_| Kind::Float)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use oraclefuzz::arbitrary::{Arbitrary, Unstructured};
+
+    use super::*;
+
+    #[test]
+    fn numbers_are_found_inside_tuples_options_and_vectors_and_text_is_left_out() {
+        type Input = (i64, Option<f32>, char, Vec<u16>, String);
+        let input = b"abcdefgh\x01ijklm\0\0\0\x01no\x01pq\0'1\", 2";
+        let describe =
+            |bytes: &[u8]| format!("{:?}", Input::arbitrary_take_rest(Unstructured::new(bytes)));
+        let fields = Layout::of(input, describe).0.into_iter().map(|it| (it.bytes, it.kind));
+        let expected = [
+            (0..8, Kind::Integer),
+            (9..13, Kind::Float),
+            (13..17, Kind::Character),
+            (18..20, Kind::Integer),
+            (21..23, Kind::Integer),
+        ];
+        assert_eq!(Vec::from_iter(fields), expected);
+    }
+}

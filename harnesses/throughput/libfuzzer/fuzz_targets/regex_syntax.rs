@@ -1,2 +1,0 @@
-#![no_main]
-include!("../../fuzz_targets/regex_syntax.rs");
