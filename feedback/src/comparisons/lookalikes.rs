@@ -9,7 +9,7 @@ use super::log::Leg;
 use crate::coverage::CoverageMetadata;
 
 /// The entries of a kind that are not yet lookalikes.
-const ORIGINALS: u32 = 16;
+const ORIGINALS: u32 = 4;
 
 /// Marks an entry whose new edge leads to no new comparison, like several before it. The arms of a
 /// large `match` give thousands.

@@ -55,8 +55,8 @@ fn crowd(entry: &Testcase<BytesInput>) -> u64 {
 struct Ticket {
     /// The time that it has had, divided by its share. The lowest goes next.
     due: u64,
-    /// Its place among the finds of one turn. A turn that sweeps a table has hundreds, which would
-    /// keep every rarer find waiting.
+    /// Its place among the finds of one turn, and less if it took several new edges. A turn that
+    /// sweeps a table has hundreds, which would keep every rarer find waiting.
     sibling: u64,
     id: CorpusId,
     barren_turns: u64,
@@ -108,7 +108,10 @@ impl Scheduler<BytesInput, State> for PowerScheduler {
         let (due, sibling) = match &mut self.turn {
             Some(turn) => {
                 turn.children += 1;
-                (turn.ticket.due, turn.children)
+                let entry = state.corpus().get(id)?.borrow();
+                let coverage = entry.metadata_map().get::<CoverageMetadata>();
+                let new_edges = coverage.map_or(1, |it| it.new_edges.max(1) as u64);
+                (turn.ticket.due, turn.children / new_edges.pow(2))
             }
             // Each worker starts in another order, or one deadly entry could starve all behind it.
             None => (0, state.rand_mut().next() % OVERHEAD),
