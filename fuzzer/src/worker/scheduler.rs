@@ -55,7 +55,7 @@ fn crowd(entry: &Testcase<BytesInput>) -> u64 {
 struct Ticket {
     /// The time that it has had, divided by its share. The lowest goes next.
     due: u64,
-    /// Its place among the finds of one turn, and less if it took several new edges. A turn that
+    /// Its place among the finds of one turn, less if it took several new edges, and last if it took none. A turn that
     /// sweeps a table has hundreds, which would keep every rarer find waiting.
     sibling: u64,
     id: CorpusId,
@@ -110,8 +110,11 @@ impl Scheduler<BytesInput, State> for PowerScheduler {
                 turn.children += 1;
                 let entry = state.corpus().get(id)?.borrow();
                 let coverage = entry.metadata_map().get::<CoverageMetadata>();
-                let new_edges = coverage.map_or(1, |it| it.new_edges.max(1) as u64);
-                (turn.ticket.due, turn.children / new_edges.pow(2))
+                let judged = entry.metadata_map().get::<JudgedMetadata>();
+                let new_edges = coverage.map_or(0, |it| it.new_edges as u64);
+                let new_edges =
+                    new_edges.max(judged.is_some_and(|it| !it.features.is_empty()).into());
+                (turn.ticket.due, turn.children.checked_div(new_edges.pow(2)).unwrap_or(u64::MAX))
             }
             // Each worker starts in another order, or one deadly entry could starve all behind it.
             None => (0, state.rand_mut().next() % OVERHEAD),

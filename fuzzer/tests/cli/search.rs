@@ -24,6 +24,23 @@ fn magic_numbers_and_keywords_are_solved() {
 }
 
 #[test]
+fn values_that_no_comparison_holds_are_found() {
+    for seed in 1..=3 {
+        let run = Campaign::puzzle("values").json(&format!("run --seed {seed} --runs 2000000"), 1);
+        assert_eq!(each(&run["findings"], "oracle"), ["character", "float", "linear", "multiple"]);
+    }
+}
+
+#[test]
+fn each_edge_is_kept_in_an_input_that_an_oracle_judges() {
+    let campaign = Campaign::puzzle("judged");
+    campaign.write("seeds/rejected", b"kyek\0");
+    campaign.json("run --seed 1 --runs 100000 --seeds seeds", 0);
+    campaign.json("cmin", 0);
+    assert!(campaign.corpus().iter().any(|input| input.starts_with(b"kyek") && input[4] % 16 == 5));
+}
+
+#[test]
 fn inputs_grow_from_short_to_long_within_the_limit() {
     let longest = |flags: &str| {
         let campaign = Campaign::puzzle("arms");
