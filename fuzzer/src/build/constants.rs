@@ -37,7 +37,7 @@ impl Constants {
     fn take(&mut self, line: &str) -> Option<()> {
         let (operation, rest) = line.strip_prefix("  %")?.split_once(" = ")?.1.split_once(' ')?;
         let (operand, rest) = rest.split_once(", ")?;
-        let constant = rest.split([',', ')']).next()?.rsplit(' ').next()?;
+        let constant = rest.split(',').next()?;
         if ["fcmp", "fadd", "fsub", "fmul", "fdiv", "frem"].contains(&operation) {
             let bits = match constant.strip_prefix("0x") {
                 Some(digits) => u64::from_str_radix(digits, 16).ok()?,
@@ -52,7 +52,6 @@ impl Constants {
                 _ = self.divisors.insert(magnitude)
             }
             "icmp" | "add" | "sub" | "mul" => {}
-            _ if operand.contains(".with.overflow.") => {}
             _ => return None,
         }
         // Mutations reach a small number by themselves.
@@ -116,7 +115,7 @@ mod tests {
         let read = of(&[
             "add nsw i32 %c, -44032, !dbg !7",
             "urem i64 %n, 10",
-            "call { i64, i1 } @llvm.smul.with.overflow.i64(i64 %n, i64 86400), !dbg !9",
+            "mul i64 %n, 86400, !dbg !9",
             "getelementptr inbounds i8, ptr %p, i64 4000",
             "fcmp olt double %x, 5.000000e-01, !dbg !3",
             "fmul float %x, 0x4000000000000000",

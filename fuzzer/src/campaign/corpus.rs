@@ -35,6 +35,8 @@ pub struct Corpus {
     pub room: u64,
     /// Whether the harness has run all the files, so that it is known which of them matter.
     pub is_ranked: bool,
+    /// The entries that found no room before that.
+    waiting: Vec<String>,
     /// Whether there was time to read them all.
     pub is_whole: bool,
 }
@@ -88,6 +90,7 @@ impl Corpus {
             evicted: (0, 0),
             room: u64::MAX,
             is_ranked: false,
+            waiting: Vec::new(),
             is_whole: !deadline.has_passed(),
         })
     }
@@ -128,7 +131,7 @@ impl Corpus {
                 self.folder.put(input, merit)?;
                 self.fit()?;
             } else {
-                self.count_evicted(merit);
+                self.waiting.push(id.clone());
             }
         }
         self.entries
@@ -159,14 +162,16 @@ impl Corpus {
 
     /// Brings the campaign's own files within their room. Workers go on fuzzing what is removed.
     pub fn fit(&mut self) -> Result<()> {
-        if self.is_ranked {
-            self.folder.fit(self.room)?.into_iter().for_each(|merit| self.count_evicted(merit));
+        while self.is_ranked {
+            for merit in self.folder.fit(self.room)? {
+                self.evicted.0 += 1;
+                self.evicted.1 += u64::from(merit > Merit::None);
+            }
+            let Some(id) = self.waiting.pop() else { break };
+            if let Some((entry, merit)) = self.entries.get(&id) {
+                self.folder.put(&entry.input, *merit)?;
+            }
         }
         Ok(())
-    }
-
-    fn count_evicted(&mut self, merit: Merit) {
-        self.evicted.0 += 1;
-        self.evicted.1 += u64::from(merit > Merit::None);
     }
 }

@@ -21,7 +21,7 @@ const DEPTH: usize = 6;
 /// Of 48 such piles, those that change only values, mostly as walks: while coverage grows, and once it is flat or if
 /// the entry has numbers as fields. A wrong answer hides in values that no edge tells apart.
 const VALUE_PILES: usize = 1;
-const VALUE_PILES_IF_FLAT: usize = 12;
+const VALUE_PILES_IF_FLAT: usize = 8;
 /// The steps of a walk: a pile in which a mutation is undone if the run is no longer judged, or has
 /// left one of the entry's own edges. It reaches inputs that are far from the entry and still valid.
 const WALK: usize = 48;

@@ -52,6 +52,7 @@ pub fn put_field(
             let old = char::from_u32(read(old) as u32 % 0x11_0000).unwrap_or('a');
             numbers.character(old, rand).map_or(0, |new| u32::from(new).into())
         }
+        _ if rand.next() & 7 == 0 => read(old) ^ 1 << rand.below_or_zero(8 * width),
         _ if width == 1 && rand.next() & 1 == 0 => rand.next().into(),
         _ => numbers.integer(8 * width, read(old), read(others), rand),
     };

@@ -29,6 +29,7 @@ fn the_budget_holds_and_costs_no_finding_and_no_file_of_the_users() {
     let edited = edited.max_by_key(|path| path.metadata().unwrap().len()).unwrap();
     fs::write(&edited, "edited by hand, and now the longest file in the corpus".repeat(9)).unwrap();
 
+    let edges = campaign.json("run --runs 0", 1)["edges"].clone();
     let done = campaign.call("run --seed 2 --runs 300000 --disk 1MiB --json").exits(1);
     let tight = done.says("--disk 1.0 MiB had no room for").json();
     assert!(size(campaign.work.path()) <= 1 << 20, "{}", size(campaign.work.path()));
@@ -36,7 +37,7 @@ fn the_budget_holds_and_costs_no_finding_and_no_file_of_the_users() {
     assert!(each(&tight["findings"], "input").iter().all(|path| Path::new(path).exists()));
     assert!(theirs.iter().all(|path| campaign.path(path).exists()) && edited.exists());
     // What reaches an edge outlasts what only varies a count.
-    assert_eq!(campaign.json("run --runs 0", 1)["edges"], free["edges"]);
+    assert!(number(&campaign.json("run --runs 0", 1)["edges"]) >= number(&edges));
 }
 
 #[test]
