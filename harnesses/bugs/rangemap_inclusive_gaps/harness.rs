@@ -8,7 +8,9 @@ fn span(a: u8, b: u8) -> std::ops::RangeInclusive<usize> {
     usize::from(a.min(b)) + 1..=usize::from(a.max(b)) + 1
 }
 
-target!(|(entries, (p, q)): (Vec<(u8, u8, bool)>, (u8, u8))| {
+type Entry = (u8, u8, bool);
+
+target!(|(entries, (p, q)): (Vec<Entry>, (u8, u8))| {
     let (mut map, mut covered) = (RangeInclusiveMap::new(), [false; 257]);
     for (a, b, value) in entries {
         covered[span(a, b)].fill(true);
