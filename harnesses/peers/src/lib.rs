@@ -36,7 +36,7 @@ mod assertions {
     #[macro_export]
     macro_rules! check_eq {
         ($name:expr, $left:expr, $right:expr $(, $($message:tt)*)?) => {
-            $crate::check!($name, $left == $right)
+            $crate::check!($name, PartialEq::eq(&$left, &$right))
         };
     }
 
