@@ -49,6 +49,11 @@ impl Kind {
         matches!(self, Self::Crash | Self::Timeout | Self::Memory | Self::Exit)
     }
 
+    /// Whether replaying this kind takes a whole limit of time or memory.
+    pub fn is_slow(self) -> bool {
+        matches!(self, Self::Timeout | Self::Memory)
+    }
+
     /// Whether the place tells one failure of this kind from another. A limit is passed wherever
     /// the run happens to be, and an oracle has its name.
     pub fn is_known_by_place(self) -> bool {

@@ -32,14 +32,22 @@ const INSTRUMENTATION: &[&str] = &[
     "-Cllvm-args=-sanitizer-coverage-inline-8bit-counters",
     "-Cllvm-args=-sanitizer-coverage-pc-table",
     "-Cllvm-args=-sanitizer-coverage-trace-pc-guard",
+    "-Cdebug-assertions=on",
+    "-Coverflow-checks=on",
+];
+
+/// What the build that is fuzzed adds to that.
+const SEARCHING: &[&str] = &[
     "-Cllvm-args=-sanitizer-coverage-trace-compares",
     // Keeps `a && b` as two edges.
     "-Cllvm-args=-simplifycfg-branch-fold-threshold=0",
     // Keeps the comparison of a short keyword as a call, whose operands the engine can see.
     "-Cllvm-args=-max-loads-per-memcmp=0",
-    "-Cdebug-assertions=on",
-    "-Coverflow-checks=on",
 ];
+
+/// What the build for reading adds: it keeps every branch of the source, and every function.
+const UNOPTIMISED: &[&str] =
+    &["-Copt-level=0", "-Cllvm-args=-sanitizer-coverage-prune-blocks=0", "-Clink-dead-code"];
 
 /// For a sanitizer build. Debug assertions would stop some faults before the sanitizer saw them,
 /// and the fuzzing build has those already.
@@ -130,13 +138,10 @@ pub struct Built {
 pub fn build(target: &Target, setup: Setup) -> Result<Built> {
     let folder = &target.project.folder;
     let compiler = Compiler::find(folder)?;
-    let mut flags = INSTRUMENTATION.to_vec();
-    if compiler.llvm >= FIRST_LLVM_WITH_GATE {
-        flags.push(GATE);
-    } else {
+    if !compiler.has_gate() {
         warn("this rustc cannot gate its coverage callbacks, so runs are slower; Rust 1.87 can");
     }
-    let flags = flags.join(" ");
+    let flags = compiler.flags(SEARCHING);
     let library = compile(target, folder, &compiler, &flags)?;
     let other = setup.against.as_ref().map(|against| {
         note(format_args!("Building against {}.", crate::terminal::escape(against)));
@@ -161,6 +166,15 @@ pub fn build(target: &Target, setup: Setup) -> Result<Built> {
         compile(target, folder, &compiler, &flags)
     });
     Ok(Built { library, other, sanitized: sanitized.transpose()?, setup })
+}
+
+/// `built` with an unoptimised harness, whose traces follow the source line by line.
+pub fn unoptimised(target: &Target, built: &Built) -> Result<Built> {
+    note("Building without optimisation, to follow the source line by line.");
+    let folder = &target.project.folder;
+    let compiler = Compiler::find(folder)?;
+    let library = compile(target, folder, &compiler, &compiler.flags(UNOPTIMISED))?;
+    Ok(Built { library, ..built.clone() })
 }
 
 /// Compiles the package in `package`, which is the target's own or stands in for it.
@@ -208,6 +222,15 @@ struct Compiler {
 }
 
 impl Compiler {
+    fn has_gate(&self) -> bool {
+        self.llvm >= FIRST_LLVM_WITH_GATE
+    }
+
+    /// The instrumentation, with `more`.
+    fn flags(&self, more: &[&str]) -> String {
+        [INSTRUMENTATION, more, self.has_gate().then_some(GATE).as_slice()].concat().join(" ")
+    }
+
     fn find(folder: &Path) -> Result<Self> {
         let mut rustc = Command::new(env::var_os("RUSTC").unwrap_or("rustc".into()));
         let output = rustc.current_dir(folder).arg("-vV").output().context("cannot run rustc")?;

@@ -28,14 +28,15 @@ use self::corpus::Corpus;
 use self::fair_sample::FairSample;
 use self::findings::Findings;
 use self::patience::Patience;
-pub use self::tally::{OracleCounts, Tally};
+pub use self::tally::{OracleCounts, Standing, Tally, Verdicts};
 use crate::build::{Built, Constants, Library};
 use crate::corpus_folder::CorpusFolder;
 use crate::deadline::{Cancelled, Deadline};
 use crate::inputs::read_file;
 use crate::ipc::protocol::input_hash;
 use crate::project::Target;
-use crate::store::{Finding, Store, Summary, orphans};
+use crate::store::{Finding, History, Point, Store, Summary, orphans};
+use crate::suppressions::Suppressions;
 use crate::terminal::counted;
 
 /// What the user asked of this call of `run`.
@@ -52,6 +53,8 @@ pub struct Settings {
     pub seed_files: Vec<PathBuf>,
     pub steering: bool,
     pub sanitize_all: bool,
+    /// What they may cover does not stop a campaign.
+    pub suppressions: Suppressions,
 }
 
 /// The campaign at one moment.
@@ -89,8 +92,10 @@ pub struct Ending {
     pub is_ranked: bool,
     /// All that are not fixed.
     pub findings: Vec<Finding>,
-    /// Whether any of them was met now, or is known to fail in this build.
-    pub failing: bool,
+    /// Those that were met now, or are known to fail in this build.
+    pub failing: Vec<Finding>,
+    /// Whether a signal stopped it.
+    pub was_cut: bool,
     /// The inputs that were still running at the end, and for how long. They are in the corpus.
     pub unfinished: Vec<(PathBuf, Duration)>,
     /// From the harness.
@@ -106,6 +111,7 @@ struct Campaign<'a> {
     store: &'a Store,
     /// As it was before this call.
     earlier: Summary,
+    history: History,
     corpus: Corpus,
     findings: Findings<'a>,
     sample: FairSample,
@@ -174,6 +180,7 @@ pub fn run(
         deadline,
         budget,
         findings,
+        history: earlier.history.clone(),
         earlier,
         started: None,
         stopping: None,
@@ -210,7 +217,8 @@ pub fn run(
     let used = campaign.corpus.bytes() + campaign.findings.bytes() + store.bytes();
     Ok(Ending {
         status,
-        failing: campaign.findings.any_failing(),
+        failing: campaign.findings.failing().cloned().collect(),
+        was_cut: campaign.deadline.is_cut(),
         findings: campaign.findings.open().cloned().collect(),
         max_len: campaign.corpus.max_len,
         tally: campaign.tally,
@@ -238,12 +246,27 @@ impl Campaign<'_> {
         }
     }
 
+    fn note_progress(&mut self, seconds: f64) {
+        // Until the corpus has been run again, the edges would seem to fall.
+        if self.is_seeded {
+            let before = self.earlier.history.points().last().map_or(0, |point| point.runs);
+            self.history.note(Point {
+                seconds: self.earlier.seconds + seconds,
+                runs: before + self.tally.executions,
+                edges: self.tally.edges,
+            });
+        }
+    }
+
     fn save(&mut self, seconds: f64) -> Result<()> {
+        self.note_progress(seconds);
         let summary = Summary {
             seconds: self.earlier.seconds + seconds,
             runs: PerLabel::from_fn(|label| self.earlier.runs[label] + self.tally.runs[label]),
             sample_limits: self.sample.limits(),
             disk: self.budget.0,
+            oracles: self.tally.oracles_since(&self.earlier.oracles),
+            history: self.history.clone(),
             ..self.earlier.clone()
         };
         self.store.write(|store| {

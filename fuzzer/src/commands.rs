@@ -1,16 +1,23 @@
 //! The commands. Each parses and prints; the work is done beside them.
 
+mod cause_view;
 mod cmin;
 mod export;
 mod finding_view;
 mod findings;
+mod mark;
 mod package;
+mod regress;
 mod replay;
+mod report;
 mod run;
 mod snapshot;
+mod sorting;
+mod step_view;
 mod trace;
+mod triage;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use crate::build::{Built, build};
@@ -21,7 +28,7 @@ use crate::formats::settings::SetupSettings;
 use crate::project::{Project, Target};
 use crate::setup::Setup;
 use crate::store::Store;
-use crate::terminal::{self, BAD, escape_lines};
+use crate::terminal::{self, BAD, escape_lines, show_path};
 
 /// A command's exit status, and what it prints for `--json`.
 type Answer = (Exit, Value);
@@ -53,6 +60,12 @@ fn dispatch(cli: &Cli) -> Result<Answer> {
         Command::Build(built) => package::build(&target(built)?),
         Command::Run(options) => run::run(&target(&options.target)?, options),
         Command::Findings(listed) => findings::findings(&target(listed)?),
+        Command::Triage(options) => triage::triage(&target(&options.target)?, options),
+        Command::Show(options) => triage::show(project()?, options),
+        Command::Mark(options) => mark::mark(&target(&options.item.target)?, options),
+        Command::Suppress(options) => mark::suppress(&target(&options.item.target)?, options),
+        Command::Regress(options) => regress::regress(&target(&options.item.target)?, options),
+        Command::Report(options) => report::report(&target(&options.target)?, options),
         Command::Replay(options) => replay::replay(&target(&options.target)?, options),
         Command::Trace(options) => trace::trace(&target(&options.target)?, options),
         Command::Cmin(options) => cmin::cmin(&target(&options.target)?, options),
@@ -68,4 +81,14 @@ fn build_as_last_run(target: &Target, flags: &SetupSettings) -> Result<Built> {
         Store::open_to_read(&target.store_folder())?.map(|store| store.summary()).transpose()?;
     let last = summary.filter(|summary| summary.build.is_some()).map(|summary| summary.setup);
     build(target, last.unwrap_or_else(|| Setup::default().with(&target.settings.setup)).with(flags))
+}
+
+/// The store of a campaign that must have begun.
+fn open_store(target: &Target) -> Result<Store> {
+    Store::open_to_read(&target.store_folder())?.with_context(|| no_campaign(target))
+}
+
+fn no_campaign(target: &Target) -> String {
+    let (folder, run) = (show_path(&target.work_folder), target.command("run", &[]));
+    format!("there is no campaign of {} in {folder} yet; to start one: {run}", target.name)
 }

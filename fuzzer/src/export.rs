@@ -156,7 +156,8 @@ fn check_selection(selection: &Selection, findings: &[Finding], replayer: &Repla
     Ok(())
 }
 
-/// An input that was kept for several reasons is exported for the first: finding, corpus, sample.
+/// An input that was kept for several reasons is exported for the first: finding, corpus, sample,
+/// neighbour.
 fn candidates(target: &Target, store: Option<&Store>, is_current: bool) -> Result<Vec<Candidate>> {
     let (mut samples, mut drawn) = (Vec::new(), Vec::new());
     if let Some(store) = store {
@@ -178,6 +179,11 @@ fn candidates(target: &Target, store: Option<&Store>, is_current: bool) -> Resul
                 input: Input::Bytes(input),
             }));
         }
+        drawn.extend(store.neighbours()?.into_iter().map(|input| Candidate {
+            origin: Origin::Neighbour,
+            label: None,
+            input: Input::Bytes(input),
+        }));
     }
     let folder = target.corpus_folder();
     let files = if folder.exists() { files_in(&folder)? } else { Vec::new() };

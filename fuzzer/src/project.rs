@@ -16,7 +16,7 @@ const SETTINGS: &str = "oraclefuzz.toml";
 const MAX_SETTINGS: usize = 1 << 20;
 
 /// A fuzz package.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Project {
     pub folder: PathBuf,
     /// Where cargo would build it.
@@ -90,6 +90,11 @@ impl Target {
 
     pub fn store_folder(&self) -> PathBuf {
         self.work_folder.join("store").join(&self.name)
+    }
+
+    /// As `command`, about a finding or a cause.
+    pub fn command_on(&self, verb: &str, id: &impl std::fmt::Display) -> String {
+        self.command(verb, &[id.to_string().as_ref()])
     }
 
     /// A command about this target that can be pasted into a shell in the current folder.

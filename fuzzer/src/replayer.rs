@@ -1,13 +1,15 @@
 //! Runs single inputs in a worker, so that one that crashes or hangs costs only that worker.
 
+use std::time::Duration;
+
 use anyhow::{Result, bail};
 use oraclefuzz_feedback::Kind;
-use oraclefuzz_trace::{Label, Locator, Recording, Symbols};
+use oraclefuzz_trace::{EdgeId, Label, Locator, Recording, Symbols};
 
 use crate::build::Built;
 use crate::deadline::Deadline;
 use crate::ipc::child::{self, Cause, Child, Death, Event, KILLS_AT_START};
-use crate::ipc::protocol::{Covered, HarnessInfo, Order, Replayed, Report};
+use crate::ipc::protocol::{Covered, HarnessInfo, Order, Probed, Replayed, Report, Taken};
 use crate::limits::Limits;
 
 /// How many times the timeout a traced run gets, if the input is known to finish untraced.
@@ -96,17 +98,56 @@ impl Replayer {
         match self.ask(&Order::Replay { input: input.to_vec(), traced }, limits)? {
             Event::Report(Report::Replayed(run)) => Ok(run),
             Event::Report(other) => bail!("a worker answered a replay with {other:?}"),
-            Event::Died(death) => {
-                let failures =
-                    death.witnessed.into_iter().map(|(_, failure)| failure).chain([death.fault]);
-                Ok(Replayed {
-                    label: Label::Fail,
-                    failures: failures.collect(),
-                    outputs: Vec::new(),
-                    cut_short: true,
-                })
-            }
+            Event::Died(death) => Ok(Replayed {
+                label: Label::Fail,
+                failures: death.failures(),
+                outputs: Vec::new(),
+                cut_short: true,
+            }),
         }
+    }
+
+    /// Traces `inputs` once each, up to and with the first that kills the worker.
+    pub fn probe(
+        &mut self,
+        inputs: &[Vec<u8>],
+        timeout: Duration,
+        sanitized: bool,
+    ) -> Result<Vec<Probed>> {
+        self.prepare(Limits { timeout, ..self.built.setup.limits })?;
+        for input in inputs {
+            self.child.queue(&Order::Probe { input: input.clone(), sanitized })?;
+        }
+        let mut runs = Vec::new();
+        while runs.len() < inputs.len() && self.alive {
+            runs.push(match self.answer()? {
+                Event::Report(Report::Probed(run)) => run,
+                Event::Report(other) => bail!("a worker answered a probe with {other:?}"),
+                Event::Died(death) if death.cause != Cause::Subject || death.fault.is_leak() => {
+                    Probed { label: Label::Unknown, ..Probed::default() }
+                }
+                Event::Died(death) => Probed {
+                    label: Label::Fail,
+                    failures: death.failures(),
+                    inside: Taken::on(&self.child.shared().tape),
+                    outside: Vec::new(),
+                },
+            });
+        }
+        Ok(runs)
+    }
+
+    /// The edge into each function of the library, and the function's offset.
+    pub fn functions(&mut self) -> Result<Vec<(EdgeId, u32)>> {
+        match self.ask(&Order::Functions, self.built.setup.limits)? {
+            Event::Report(Report::Functions(functions)) => Ok(functions),
+            other => bail!("a worker answered with {other:?}"),
+        }
+    }
+
+    /// Has a new worker run the next input.
+    pub fn forget(&mut self) {
+        self.alive = false;
     }
 
     /// The bytes that each run of `input` leaves behind, unless it dies of something else.
@@ -144,12 +185,22 @@ impl Replayer {
     }
 
     fn ask_once(&mut self, order: &Order, limits: Limits) -> Result<Event> {
+        self.prepare(limits)?;
+        self.child.send(order)?;
+        self.answer()
+    }
+
+    fn prepare(&mut self, limits: Limits) -> Result<()> {
         if !self.alive {
             (self.child, _) = spawn(&self.built, &self.deadline)?;
+            self.alive = true;
         }
         self.child.printed.take();
         self.child.watch.limits = limits;
-        self.child.send(order)?;
+        Ok(())
+    }
+
+    fn answer(&mut self) -> Result<Event> {
         loop {
             let warning = match next_event(&mut self.child, &self.deadline)? {
                 Event::Report(Report::Warning(text)) => {

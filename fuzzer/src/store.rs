@@ -2,7 +2,10 @@
 //!
 //! `docs/store.md` gives the layout. No edge id is stored as a fact, so a store outlives a build.
 
+mod cause;
 mod finding;
+mod history;
+mod mark;
 mod mend;
 
 use std::fs::{self, File, TryLockError};
@@ -17,8 +20,12 @@ use oraclefuzz_trace::{BuildId, Label, PerLabel};
 use rusqlite::{Connection, OptionalExtension, params};
 use serde::{Deserialize, Serialize};
 
+pub use self::cause::{Cause, CauseId, Example, Explanation, Suspect};
 pub use self::finding::{Finding, FindingId};
+pub use self::history::{History, Point};
+pub use self::mark::{Mark, Verdict};
 use crate::build::Built;
+use crate::campaign::OracleCounts;
 use crate::files::{Durability, write_whole};
 use crate::formats::written::is_id;
 use crate::inputs::read_file;
@@ -45,6 +52,12 @@ const SCHEMA: &str = "
         label TEXT NOT NULL, key INTEGER NOT NULL, input BLOB NOT NULL,
         PRIMARY KEY (label, key));";
 
+/// Triage's tables, which a store has only once something has been put in them.
+const ANNOTATIONS: &str = "
+    CREATE TABLE IF NOT EXISTS causes (id TEXT PRIMARY KEY, record TEXT NOT NULL);
+    CREATE TABLE IF NOT EXISTS neighbours (cause TEXT NOT NULL, input BLOB NOT NULL);
+    CREATE TABLE IF NOT EXISTS marks (id TEXT PRIMARY KEY, record TEXT NOT NULL);";
+
 /// The whole campaign, over all its calls of `run`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Summary {
@@ -60,6 +73,11 @@ pub struct Summary {
     pub runs: PerLabel<u64>,
     /// The [`Reservoir::limit`] of each label's sample.
     pub sample_limits: PerLabel<u64>,
+    /// Over the runs of that build.
+    #[serde(default)]
+    pub oracles: Vec<OracleCounts>,
+    #[serde(default)]
+    pub history: History,
 }
 
 impl Default for Summary {
@@ -73,6 +91,8 @@ impl Default for Summary {
             disk: 0,
             runs: PerLabel::default(),
             sample_limits,
+            oracles: Vec::new(),
+            history: History::default(),
         }
     }
 }
@@ -228,6 +248,16 @@ impl Store {
         commit().with_context(|| self.unsaved())
     }
 
+    /// As `write`, for triage's tables. No campaign writes those while it fuzzes, so this needs no lock.
+    fn annotate(&self, changes: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
+        ensure!(
+            self.database.path().is_some_and(|path| !path.is_empty()),
+            "nothing can be saved in a damaged store; `run --runs 0` mends it"
+        );
+        self.database.execute_batch(ANNOTATIONS).with_context(|| self.unsaved())?;
+        self.write(changes)
+    }
+
     fn unsaved(&self) -> String {
         format!("cannot save the campaign in {}", self.folder.display())
     }
@@ -329,6 +359,19 @@ impl Store {
         let delete = "DELETE FROM sample WHERE label = ? AND key >= ?";
         self.database.execute(delete, params![label.name(), limit as i64])?;
         Ok(())
+    }
+
+    /// The rows of one of triage's tables, in the order in which they were put.
+    fn rows_if_any<T>(
+        &self,
+        table: &str,
+        columns: &str,
+        convert: impl FnMut(&rusqlite::Row<'_>) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        if !self.database.table_exists(None, table).with_context(|| self.damaged())? {
+            return Ok(Vec::new());
+        }
+        self.rows(&format!("SELECT {columns} FROM {table} ORDER BY rowid"), [], convert)
     }
 
     fn rows<T>(

@@ -7,14 +7,14 @@ mod fuzz;
 mod havoc;
 mod last_words;
 mod layout;
-mod mutations;
-mod numbers;
+pub mod mutations;
+pub mod numbers;
 mod probes;
 mod scheduler;
 mod signal_stacks;
 mod trim;
 mod uplink;
-mod values;
+pub mod values;
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -24,6 +24,7 @@ use std::{env, panic, process};
 
 use anyhow::{Context, Result, bail};
 use oraclefuzz_feedback::{Harness, Notice, Sanitizer, limit_allocations};
+use oraclefuzz_trace::Tape;
 
 pub use self::last_words::LIMIT_SIGNAL;
 use crate::exit::Exit;
@@ -129,7 +130,7 @@ fn serve(link: &'static Link) -> Result<()> {
     });
     let (sites, scope, min_len) = (harness.sites(), harness.scope(), harness.min_len());
     link.send(&Report::Ready(HarnessInfo { sites, scope, min_len }))?;
-    let mut coverer = None;
+    let (mut coverer, mut rest) = (None, None);
     loop {
         link.send(&match link.receive()? {
             Order::Fuzz(job) => return Ok(fuzz::run(harness, link, *job)?),
@@ -144,6 +145,11 @@ fn serve(link: &'static Link) -> Result<()> {
             Order::Replay { input, traced } => {
                 Report::Replayed(probes::replay(harness, shared, &input, traced))
             }
+            Order::Probe { input, sanitized } => {
+                let rest = rest.get_or_insert_with(Tape::leak);
+                Report::Probed(probes::probe(harness, shared, rest, &input, sanitized))
+            }
+            Order::Functions => Report::Functions(harness.image().functions()),
             Order::Weigh(input) => Report::Weighed(probes::weigh(harness, shared, &input)),
             Order::Cover(input) => {
                 let coverer = coverer.get_or_insert_with(|| probes::Coverer::new(harness));

@@ -80,6 +80,7 @@ fn replay(harness: &Descriptor, path: &Path) -> io::Result<bool> {
         status::JUDGED => "pass",
         _ => "unknown",
     };
-    println!("{}: {label}", path.display());
+    let panicked = if status & status::PANICKED != 0 { " (panicked)" } else { "" };
+    println!("{}: {label}{panicked}", path.display());
     Ok(failed)
 }

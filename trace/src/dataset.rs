@@ -39,6 +39,8 @@ pub enum Origin {
     Corpus,
     /// It is a sample of a finding.
     Finding,
+    /// Triage made it, by a small change to a failing input.
+    Neighbour,
 }
 
 impl FromStr for Origin {

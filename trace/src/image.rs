@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use object::{Object, ObjectSection, ObjectSegment, ReadCache};
 use serde::{Deserialize, Serialize};
 
-use crate::Error;
+use crate::{EdgeId, Error};
 
 /// Names one build of a harness. Edge ids mean nothing under another.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -101,6 +101,19 @@ impl Image {
         if let Some(gate) = self.gate {
             gate.store(u64::from(open), Relaxed);
         }
+    }
+
+    /// The edge into each instrumented function, and the function's offset in the library.
+    pub fn functions(&self) -> Vec<(EdgeId, u32)> {
+        const IS_ENTRY: usize = 1;
+        let Some(table) = self.section("__sancov_pcs") else { return Vec::new() };
+        // SAFETY: the section holds an address and its flags for each edge, and stays loaded.
+        let table: &[[usize; 2]] = unsafe {
+            let len = table.len() / size_of::<[usize; 2]>();
+            std::slice::from_raw_parts(ptr::with_exposed_provenance(table.start), len)
+        };
+        let entries = (0..).zip(table).filter(|(_, [_, flags])| flags & IS_ENTRY != 0);
+        entries.filter_map(|(id, &[at, _])| Some((EdgeId(id), self.offset(at)?))).collect()
     }
 
     /// An address in memory as an offset in the library, unless it lies outside.

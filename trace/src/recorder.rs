@@ -12,6 +12,7 @@ use crate::locator::EdgeId;
 use crate::tape::{Step, Tape};
 
 static TAPE: AtomicPtr<Tape> = AtomicPtr::new(ptr::null_mut());
+static REST: AtomicPtr<Tape> = AtomicPtr::new(ptr::null_mut());
 static BASE: AtomicUsize = AtomicUsize::new(0);
 static GUARDS: AtomicUsize = AtomicUsize::new(0);
 static HELD: AtomicBool = AtomicBool::new(false);
@@ -29,9 +30,17 @@ pub fn start(image: &Image, tape: &'static Tape) {
     TAPE.store(ptr::from_ref(tape).cast_mut(), Release);
 }
 
+/// After [`start`], clears `tape` and records to it the edges taken outside the window: the
+/// harness's, a reference's and other threads'. They give the label away, and are in no trace.
+pub fn record_rest(tape: &'static Tape) {
+    tape.clear();
+    REST.store(ptr::from_ref(tape).cast_mut(), Release);
+}
+
 /// Ends the recording.
 pub fn stop() {
     set_window(false);
+    REST.store(ptr::null_mut(), Release);
     TAPE.store(ptr::null_mut(), Release);
 }
 
@@ -55,7 +64,9 @@ pub fn is_open() -> bool {
 
 /// Marks the start of a `subject` call, if the calling thread's window is open.
 pub fn mark_call() {
-    push(|| Step::Call);
+    if OPEN.get() {
+        push(&TAPE, || Step::Call);
+    }
 }
 
 /// The edges taken with the gate open since the process began, inside the window or not.
@@ -68,18 +79,16 @@ pub fn edges_taken() -> u64 {
 /// That address locates the edge. The compiler's own pc-table cannot, once callbacks are gated.
 pub extern "C" fn on_edge(guard: *const u32, return_address: usize) {
     EDGES_TAKEN.store(EDGES_TAKEN.load(Relaxed) + 1, Relaxed);
-    push(|| Step::Edge {
+    push(if OPEN.get() { &TAPE } else { &REST }, || Step::Edge {
         id: EdgeId((guard.addr().wrapping_sub(GUARDS.load(Relaxed)) / size_of::<u32>()) as u32),
         address: return_address.wrapping_sub(BASE.load(Relaxed)) as u32,
     });
 }
 
 #[inline]
-fn push(step: impl FnOnce() -> Step) {
-    if OPEN.get() {
-        // SAFETY: the pointer is null, or came from a `&'static Tape`.
-        if let Some(tape) = unsafe { TAPE.load(Acquire).as_ref() } {
-            tape.push(step());
-        }
+fn push(tape: &AtomicPtr<Tape>, step: impl FnOnce() -> Step) {
+    // SAFETY: the pointer is null, or came from a `&'static Tape`.
+    if let Some(tape) = unsafe { tape.load(Acquire).as_ref() } {
+        tape.push(step());
     }
 }

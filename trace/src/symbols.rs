@@ -102,6 +102,11 @@ impl Symbols {
         first.or_else(|| users.find(|at| at.line != 0)).or(Some(innermost))
     }
 
+    /// The function that starts at `offset`, unless it is std's or the harness library's.
+    pub fn function(&self, offset: u32) -> Option<Location> {
+        self.frames(offset.into()).pop().filter(Location::is_users)
+    }
+
     /// The innermost frame at a call, if every frame there is std's.
     pub(crate) fn in_std_alone(&self, address: u32) -> Option<Location> {
         let frames = self.frames(u64::from(address).saturating_sub(1));

@@ -1,7 +1,6 @@
 //! Times each engine until it finds the silent bugs of `harnesses/bugs/`, and writes a table and a
 //! plot. `docs/benchmarks.md` gives the method.
 
-mod case;
 mod plot;
 mod report;
 #[path = "../support/mod.rs"]
@@ -16,7 +15,7 @@ use anyhow::{Result, ensure};
 use clap::{Parser, ValueEnum};
 use serde::{Deserialize, Serialize};
 
-use self::case::Case;
+use self::support::case::Case;
 use self::support::engines::{Built, Engine, Measured, Trial};
 use self::support::{on_cores, scratch};
 

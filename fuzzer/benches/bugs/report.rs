@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use crate::Row;
-use crate::case::Case;
+use crate::support::case::Case;
 use crate::support::engines::{Engine, Measured};
 use crate::support::{geometric_mean, median};
 

@@ -1,6 +1,7 @@
 //! What the benchmarks share: building a harness for each engine, and running one trial of it.
 #![allow(dead_code, reason = "each benchmark uses a part")]
 
+pub mod case;
 pub mod engines;
 pub mod variants;
 

@@ -5,7 +5,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use oraclefuzz_feedback::{Failure, Kind};
+use oraclefuzz_feedback::Failure;
 
 use super::findings::Index;
 use super::leak;
@@ -111,9 +111,9 @@ impl Confirmation {
             }
             let wanted = match purpose {
                 Purpose::Clear if self.reproduced < self.replays => 0,
-                Purpose::Clear if is_slow(failure) => REPLAYS,
+                Purpose::Clear if failure.kind.is_slow() => REPLAYS,
                 Purpose::Clear => REPLAYS_TO_CLEAR,
-                _ if is_slow(failure) => 1,
+                _ if failure.kind.is_slow() => 1,
                 _ if is_alone && began.elapsed() < QUICK => QUICK_REPLAYS,
                 _ => REPLAYS,
             };
@@ -123,11 +123,6 @@ impl Confirmation {
             }
         }
     }
-}
-
-/// Whether replaying it takes a whole limit of time or memory.
-pub fn is_slow(failure: &Failure) -> bool {
-    matches!(failure.kind, Kind::Timeout | Kind::Memory)
 }
 
 pub struct Confirmer {
@@ -157,7 +152,7 @@ impl Confirmer {
     }
 
     pub fn request(&mut self, request: Request) {
-        let is_slow = is_slow(&request.failure);
+        let is_slow = request.failure.kind.is_slow();
         let lane = &self.lanes[usize::from(is_slow || matches!(request.purpose, Purpose::Clear))];
         let deadline = self.deadlines[usize::from(is_slow && !request.failure.is_leak())].clone();
         self.pending += usize::from(lane.send((request, deadline)).is_ok());

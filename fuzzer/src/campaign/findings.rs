@@ -265,9 +265,10 @@ impl<'a> Findings<'a> {
         self.tracked.iter().map(|it| &it.finding).filter(|finding| !finding.fixed)
     }
 
-    /// Whether a finding was met in this call, or fails whenever its input is run.
-    pub fn any_failing(&self) -> bool {
-        self.tracked.iter().any(|it| it.met || self.is_live(&it.finding) && !it.finding.is_flaky())
+    /// Those that were met in this call, or fail whenever their input is run.
+    pub fn failing(&self) -> impl Iterator<Item = &Finding> {
+        let fails = |it: &&Tracked| it.met || self.is_live(&it.finding) && !it.finding.is_flaky();
+        self.tracked.iter().filter(fails).map(|it| &it.finding)
     }
 
     /// Writes what has changed. Call it inside [`Store::write`].

@@ -10,7 +10,6 @@ use oraclefuzz_feedback::{Failure, Kind};
 use oraclefuzz_trace::Label;
 
 use super::View;
-use super::confirm::is_slow;
 use crate::build::Built;
 use crate::corpus_folder::{CorpusFolder, Merit};
 use crate::deadline::{Cancelled, Deadline};
@@ -85,7 +84,7 @@ pub fn bring_up_to_date(
         });
         is_sample_stale = unless_late(sample)?.unwrap_or(false) && is_new;
         let (slow, quick): (Vec<_>, _) =
-            due.into_iter().partition(|&at| is_slow(&findings[at].failure));
+            due.into_iter().partition(|&at| findings[at].failure.kind.is_slow());
         let replayer = &mut Replayer::until(built, deadline.clone())?;
         for at in quick {
             fates.push((at, Some(fate(store, &findings[at], replayer)?)));
@@ -100,7 +99,11 @@ pub fn bring_up_to_date(
     let runs = summary.runs.total();
     if is_sample_stale {
         note("Some inputs have another verdict now, so the fair sample starts afresh.");
-        summary = Summary { seconds: summary.seconds, disk: summary.disk, ..Summary::default() };
+        let Summary { seconds, disk, history, .. } = summary;
+        summary = Summary { seconds, disk, history, ..Summary::default() };
+    }
+    if is_new {
+        summary.oracles.clear();
     }
     summary.build = Some(built.library.id.clone());
     summary.other_build = built.other.as_ref().map(|other| other.id.clone());

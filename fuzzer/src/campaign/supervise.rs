@@ -9,7 +9,7 @@ use super::crew::Worker;
 use super::{Campaign, View};
 use crate::ipc::child::{self, Child, Event};
 use crate::ipc::protocol::{Job, Report};
-use crate::store::is_busy;
+use crate::store::{Finding, is_busy};
 
 /// How often counts and samples are saved. A new finding or corpus entry is saved at once.
 const SAVE_EVERY: Duration = Duration::from_secs(2);
@@ -57,6 +57,7 @@ impl Campaign<'_> {
                 saved_at = Instant::now();
             }
             if self.started.is_some() {
+                self.note_progress(self.seconds());
                 view.status(self.status());
             }
         }
@@ -71,9 +72,10 @@ impl Campaign<'_> {
     fn should_stop(&self) -> bool {
         let reserve = |time: Duration| (time / STOPPING_PART).clamp(STOPPING[0], STOPPING[1]);
         let time = self.deadline.left().zip(self.settings.time.map(reserve));
+        let is_news = |it: &Finding| !self.settings.suppressions.may_cover(&it.failure);
         self.deadline.is_cut()
             || time.is_some_and(|(left, reserve)| left <= reserve)
-            || self.settings.stop_on_finding && self.findings.any_failing()
+            || self.settings.stop_on_finding && self.findings.failing().any(is_news)
     }
 
     fn spawn(&mut self, runs: u64, runs_seeds: bool) -> Result<Worker> {

@@ -2,7 +2,7 @@
 
 use oraclefuzz_feedback::{Place, SiteInfo, SiteRole};
 use oraclefuzz_trace::PerLabel;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::terminal::{count, show_path};
 
@@ -12,7 +12,7 @@ const NEARLY_ALL: f64 = 0.9;
 /// checks only what parses rightly judges few.
 const HARDLY_ANY: f64 = 0.001;
 
-#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Verdicts {
     pub passed: u64,
     pub failed: u64,
@@ -20,22 +20,65 @@ pub struct Verdicts {
 }
 
 impl Verdicts {
+    fn add(&mut self, more: Self) {
+        self.passed += more.passed;
+        self.failed += more.failed;
+        self.unknown += more.unknown;
+    }
+
     pub fn total(&self) -> u64 {
         self.passed + self.failed + self.unknown
     }
 }
 
 /// One oracle, over all its sites.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct OracleCounts {
     pub name: String,
     #[serde(flatten)]
     pub verdicts: Verdicts,
-    #[serde(skip)]
     pub role: SiteRole,
     /// Its first site.
-    #[serde(skip)]
     pub place: Place,
+}
+
+/// What an oracle's counts come to. The most urgent is the least.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Standing {
+    NeverReached,
+    NoVerdict,
+    NeverTrue,
+    Broken,
+    SometimesTrue,
+    Held,
+}
+
+impl Standing {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::NeverReached => "never reached",
+            Self::NoVerdict => "no verdict",
+            Self::NeverTrue => "never true",
+            Self::Broken => "broken",
+            Self::SometimesTrue => "sometimes true",
+            Self::Held => "held",
+        }
+    }
+}
+
+impl OracleCounts {
+    pub fn standing(&self) -> Standing {
+        let Verdicts { passed, failed, unknown } = self.verdicts;
+        match (failed, passed, unknown) {
+            (1.., ..) => Standing::Broken,
+            (0, 0, _) if self.role == SiteRole::Sometimes => Standing::NeverTrue,
+            _ if self.role == SiteRole::Sometimes => Standing::SometimesTrue,
+            _ if self.role == SiteRole::Unreachable => Standing::Held,
+            (0, 1.., _) => Standing::Held,
+            (0, 0, 1..) => Standing::NoVerdict,
+            (0, 0, 0) => Standing::NeverReached,
+        }
+    }
 }
 
 #[derive(Debug, Default)]
@@ -73,17 +116,25 @@ impl Tally {
             .filter(|(site, _)| site.role != SiteRole::Assumption)
         {
             match oracles.iter_mut().find(|oracle| oracle.name == site.name) {
-                Some(oracle) => {
-                    oracle.verdicts.passed += verdicts.passed;
-                    oracle.verdicts.failed += verdicts.failed;
-                    oracle.verdicts.unknown += verdicts.unknown;
-                }
+                Some(oracle) => oracle.verdicts.add(verdicts),
                 None => oracles.push(OracleCounts {
                     name: site.name.clone(),
                     verdicts,
                     role: site.role,
                     place: site.place.clone(),
                 }),
+            }
+        }
+        oracles
+    }
+
+    /// As `oracles`, with the counts of `earlier` calls on the same build.
+    pub(super) fn oracles_since(&self, earlier: &[OracleCounts]) -> Vec<OracleCounts> {
+        let mut oracles = self.oracles();
+        for before in earlier {
+            match oracles.iter_mut().find(|oracle| oracle.name == before.name) {
+                Some(oracle) => oracle.verdicts.add(before.verdicts),
+                None => oracles.push(before.clone()),
             }
         }
         oracles

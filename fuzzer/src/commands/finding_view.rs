@@ -4,6 +4,9 @@ use bytesize::ByteSize;
 use oraclefuzz_feedback::{Failure, Kind};
 use serde_json::{Map, Value, json};
 
+use super::cause_view;
+use crate::dossier::Dossier;
+use crate::evidence::title;
 use crate::output::{Output, distinct_names};
 use crate::project::Target;
 use crate::store::{Finding, Store};
@@ -13,15 +16,6 @@ use crate::terminal::{BAD, FAINT, count, escape, escape_lines, quote, seconds, s
 const SHOWN_CHARACTERS: usize = 2000;
 const SHOWN_LINES: usize = 40;
 const PRINTED_LINES: usize = 10;
-
-/// What failed, in a few words.
-pub fn title(failure: &Failure) -> String {
-    let name = match failure.kind {
-        Kind::Oracle => format!("oracle {:?}", failure.oracle),
-        kind => kind.to_string(),
-    };
-    if failure.key.is_empty() { name } else { format!("{name} [{}]", escape(&failure.key)) }
-}
 
 fn location(failure: &Failure) -> String {
     failure
@@ -129,31 +123,25 @@ pub fn in_full(finding: &Finding, target: &Target, store: &Store) -> String {
     )
 }
 
-fn status(finding: &Finding) -> &'static str {
-    match finding {
-        Finding { fixed: true, .. } => "fixed",
-        _ if finding.is_flaky() => "flaky",
-        Finding { replays: 0, .. } => "unconfirmed",
-        _ => "open",
-    }
-}
-
 /// One line for each finding.
-pub fn overview(findings: &[Finding]) -> String {
+pub fn overview(findings: &[Finding], dossier: &Dossier) -> String {
     let row = |it: &Finding| {
         let (id, found) = (it.id.to_string(), seconds(it.found_after_seconds));
         vec![
             id,
             title(&it.failure),
-            status(it).to_owned(),
+            dossier.status(it, None),
+            Some(dossier.open_causes(it).count())
+                .filter(|&it| it > 0)
+                .map_or("-".into(), |it| it.to_string()),
             count(it.hits),
             found,
             location(&it.failure),
         ]
     };
     table(
-        &["Finding", "What", "Status", "Hits", "After", "Where"],
-        &[3, 4],
+        &["Finding", "What", "Status", "Causes", "Hits", "After", "Where"],
+        &[3, 4, 5],
         &findings.iter().map(row).collect::<Vec<_>>(),
     )
 }
@@ -180,7 +168,7 @@ pub fn failure_json(failure: &Failure) -> Value {
     })
 }
 
-pub fn json(finding: &Finding, store: &Store) -> anyhow::Result<Value> {
+pub fn json(finding: &Finding, store: &Store, dossier: &Dossier) -> anyhow::Result<Value> {
     let path =
         |input_id: &str| store.sample_path(&finding.id, input_id).to_string_lossy().into_owned();
     let samples: Vec<String> =
@@ -201,6 +189,15 @@ pub fn json(finding: &Finding, store: &Store) -> anyhow::Result<Value> {
         ("leaked", json!(finding.leaked)),
         ("replays", json!(finding.replays)),
         ("reproduced", json!(finding.reproduced)),
+        ("suppressed", json!(dossier.is_suppressed(finding, None))),
+        ("mark", json!(dossier.mark(finding, None))),
+        (
+            "causes",
+            dossier
+                .open_causes(finding)
+                .map(|it| cause_view::json(finding, it, store, dossier))
+                .collect(),
+        ),
     ] {
         object[key] = value;
     }

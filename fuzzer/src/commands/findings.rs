@@ -4,6 +4,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::{Answer, finding_view};
+use crate::dossier::Dossier;
 use crate::exit::Exit;
 use crate::project::Target;
 use crate::store::{Store, orphans};
@@ -19,8 +20,9 @@ pub fn findings(target: &Target) -> Result<Answer> {
         ));
         return Ok((Exit::Clean, json!({ "findings": [] })));
     };
-    let findings = store.findings()?;
-    orphans(store.folder(), &findings);
+    let dossier = Dossier::read(target, &store)?;
+    let findings = &dossier.findings;
+    orphans(store.folder(), findings);
     findings.iter().for_each(|finding| _ = store.read_sample(&finding.id, &finding.input_id));
     if findings.is_empty() {
         say("No findings.");
@@ -28,8 +30,8 @@ pub fn findings(target: &Target) -> Result<Answer> {
         for finding in findings.iter().filter(|finding| !finding.fixed) {
             say(finding_view::in_full(finding, target, &store));
         }
-        say(finding_view::overview(&findings));
+        say(finding_view::overview(findings, &dossier));
     }
-    let listed = findings.iter().map(|finding| finding_view::json(finding, &store));
+    let listed = findings.iter().map(|finding| finding_view::json(finding, &store, &dossier));
     Ok((Exit::Clean, json!({ "findings": listed.collect::<Result<Vec<_>>>()? })))
 }

@@ -8,11 +8,15 @@ use serde_json::{Value, json};
 use super::finding_view::{failure_json, fields, headline, json_outputs, outputs};
 use super::{Answer, build_as_last_run};
 use crate::cli;
+use crate::deadline::Deadline;
 use crate::exit::Exit;
 use crate::inputs::{files_in, read_file};
 use crate::project::Target;
 use crate::replayer::Replayer;
+use crate::store::Store;
+use crate::suppressions::Suppressions;
 use crate::terminal::{BAD, CAUTION, GOOD, say, show_path, wants_json, warn};
+use crate::triage::Triage;
 
 pub fn replay(target: &Target, options: &cli::Replay) -> Result<Answer> {
     let mut files = Vec::new();
@@ -21,7 +25,22 @@ pub fn replay(target: &Target, options: &cli::Replay) -> Result<Answer> {
         files.extend(if path.is_dir() { files_in(path)? } else { vec![path.clone()] });
     }
     ensure!(!files.is_empty(), "there is no input in {}", show_path(&options.files[0]));
-    let mut replayer = Replayer::start(&build_as_last_run(target, &options.setup)?)?;
+    let mut suppressions = Suppressions::load(target)?;
+    let built = build_as_last_run(target, &options.setup)?;
+    suppressions.check(&built)?;
+    let (mut replayer, mut triage) = (Replayer::start(&built)?, None);
+    let mut is_suppressed = |failure: &Failure, input: &[u8]| {
+        let causes = Vec::from_iter(suppressions.causes(failure).map(|(_, inputs)| inputs));
+        if suppressions.of_failure(failure).is_some() || causes.is_empty() {
+            return anyhow::Ok(suppressions.may_cover(failure));
+        }
+        let triage = match &mut triage {
+            Some(triage) => triage,
+            none => none.insert(Triage::start(target, &built, Deadline::default())?),
+        };
+        let store = Store::open_to_read(&target.store_folder())?;
+        Ok(triage.cause_among(store.as_ref(), failure, &causes, input)?.is_some())
+    };
     let (mut runs, mut any_failed) = (Vec::new(), false);
     for path in files {
         let input = match read_file(&path) {
@@ -34,13 +53,16 @@ pub fn replay(target: &Target, options: &cli::Replay) -> Result<Answer> {
         let decoded = replayer.describe(&input)?;
         let run = replayer.run(&input)?;
         let printed = replayer.printed();
-        any_failed |= run.label == Label::Fail;
+        let suppressed = run.failures.iter().map(|failure| is_suppressed(failure, &input));
+        let suppressed: Vec<bool> = suppressed.collect::<Result<_>>()?;
+        any_failed |= suppressed.contains(&false);
         if wants_json() {
             runs.push(json!({
                 "input": path.to_string_lossy(),
                 "label": run.label,
                 "failed": Failure::names(&run.failures),
                 "failures": run.failures.iter().map(failure_json).collect::<Vec<Value>>(),
+                "suppressed": !suppressed.is_empty() && !suppressed.contains(&false),
                 "decoded": decoded,
                 "outputs": json_outputs(&run.outputs),
                 "printed": printed,
@@ -53,10 +75,11 @@ pub fn replay(target: &Target, options: &cli::Replay) -> Result<Answer> {
             (!printed.is_empty()).then(|| ("printed".to_owned(), printed.trim().to_owned())),
         );
         say(format_args!("{}: {}{}", show_path(&path), styled(run.label), fields(&about, "  ")));
-        for failure in &run.failures {
+        for (failure, is_suppressed) in run.failures.iter().zip(suppressed) {
             say(format_args!(
-                "  {BAD}{}{BAD:#}{}",
+                "  {BAD}{}{BAD:#}{}{}",
                 headline(failure),
+                if is_suppressed { " (suppressed)" } else { "" },
                 fields(&failure.evidence, "    ")
             ));
         }

@@ -4,17 +4,19 @@ use std::hash::{BuildHasher, RandomState};
 
 use anyhow::{Result, ensure};
 use bytesize::ByteSize;
-use oraclefuzz_feedback::SiteRole;
 use serde_json::json;
 
-use super::{Answer, finding_view};
-use crate::campaign::{self, Ending, OracleCounts, Settings, Status, View};
+use super::{Answer, finding_view, sorting};
+use crate::campaign::{self, Ending, OracleCounts, Settings, Standing, Status, View};
+use crate::dossier::Dossier;
+use crate::evidence::title;
 use crate::exit::Exit;
 use crate::formats::settings::Sanitizer;
 use crate::inputs::files_in;
 use crate::project::Target;
 use crate::setup::Setup;
 use crate::store::{Finding, Store};
+use crate::suppressions::Suppressions;
 use crate::terminal::{
     self, BAD, CAUTION, GOOD, count, counted, escape, note, say, seconds, show_path, table, warn,
 };
@@ -32,7 +34,7 @@ pub fn run(target: &Target, options: &cli::Run) -> Result<Answer> {
         options.sanitize_all != Some(true) || options.setup.sanitizer.is_some(),
         "--sanitize-all needs a --sanitizer"
     );
-    let settings = Settings {
+    let mut settings = Settings {
         time: options.time,
         runs: options.runs,
         stop_on_finding: options.stop_on_finding.unwrap_or(false),
@@ -55,8 +57,10 @@ pub fn run(target: &Target, options: &cli::Run) -> Result<Answer> {
             .concat(),
         steering: !options.no_steering.unwrap_or(false),
         sanitize_all: options.sanitize_all.unwrap_or(false),
+        suppressions: Suppressions::load(target)?,
     };
     let built = build::build(target, setup)?;
+    settings.suppressions.check(&built)?;
     let store = Store::open_to_write(&target.store_folder())?;
     let until = if settings.time.is_some() || settings.runs.is_some() {
         ""
@@ -65,9 +69,13 @@ pub fn run(target: &Target, options: &cli::Run) -> Result<Answer> {
     };
     note(format_args!("Fuzzing {} with seed {}.{until}", target.name, settings.seed));
     let is_live = terminal::is_live();
-    let mut view =
-        Progress { target, is_live, last: (0.0, 0), due: if is_live { 0.0 } else { 1.0 } };
+    let (suppressions, due) = (&settings.suppressions, if is_live { 0.0 } else { 1.0 });
+    let mut view = Progress { target, suppressions, is_live, last: (0.0, 0), due };
     let ending = campaign::run(target, &built, &store, &settings, &mut view)?;
+    let mut dossier = Dossier::load(&store, settings.suppressions.clone())?;
+    let unsorted = sorting::after_run(target, &built, &store, &ending, &mut dossier)?;
+    let fails = |it: &&Finding| unsorted.contains(&it.id) || !dossier.is_suppressed(it, None);
+    let failing = ending.failing.iter().filter(fails).count();
 
     let (tally, mut doubts) = (&ending.tally, ending.tally.doubts());
     doubts.extend(ending.unfinished.iter().map(|(path, time)| {
@@ -78,11 +86,15 @@ pub fn run(target: &Target, options: &cli::Run) -> Result<Answer> {
         doubts.push("--against names the version that the harness has already".to_owned());
     }
     doubts.extend(ending.warnings.iter().cloned());
-    conclude(target, &built.setup, &ending, &doubts);
-    let sanitizer = (built.setup.sanitizer != Sanitizer::None).then(|| {
- json!({ "name": built.setup.sanitizer, "runs": tally.sanitized, "share": tally.sanitized_share() })
- });
-    let findings = ending.findings.iter().map(|finding| finding_view::json(finding, &store));
+    conclude(target, &built.setup, &ending, &dossier, failing, &doubts);
+    let (name, share) = (built.setup.sanitizer, tally.sanitized_share());
+    let sanitizer = (name != Sanitizer::None)
+        .then(|| json!({ "name": name, "runs": tally.sanitized, "share": share }));
+    let oracles = tally.oracles().into_iter().map(|OracleCounts { name, verdicts: it, .. }| {
+        json!({ "name": name, "passed": it.passed, "failed": it.failed, "unknown": it.unknown })
+    });
+    let findings =
+        ending.findings.iter().map(|finding| finding_view::json(finding, &store, &dossier));
     let answer = json!({
         "target": target.name,
         "seed": settings.seed,
@@ -97,17 +109,18 @@ pub fn run(target: &Target, options: &cli::Run) -> Result<Answer> {
         "rejected": tally.rejected(),
         "restarts": tally.restarts,
         "disk": ending.disk,
-        "oracles": tally.oracles(),
+        "oracles": Vec::from_iter(oracles),
         "findings": findings.collect::<Result<Vec<_>>>()?,
         "warnings": doubts,
         "unstable_outputs": ending.unstable,
         "sanitizer": sanitizer,
     });
-    Ok((Exit::failure_if(ending.failing), answer))
+    Ok((Exit::failure_if(failing > 0), answer))
 }
 
 struct Progress<'a> {
     target: &'a Target,
+    suppressions: &'a Suppressions,
     is_live: bool,
     /// The time and the runs when the status was last shown.
     last: (f64, u64),
@@ -132,6 +145,10 @@ impl View for Progress<'_> {
     }
 
     fn found(&mut self, finding: &Finding, store: &Store) {
+        if self.suppressions.may_cover(&finding.failure) {
+            let (id, title) = (&finding.id, title(&finding.failure));
+            return say(format_args!("Finding {id}: {title}, for which there is a suppression"));
+        }
         say(format_args!("\n{}", finding_view::in_full(finding, self.target, store)));
     }
 
@@ -143,7 +160,7 @@ impl View for Progress<'_> {
         say(format_args!(
             "{GOOD}Fixed {}:{GOOD:#} {} no longer fails",
             finding.id,
-            finding_view::title(&finding.failure)
+            title(&finding.failure)
         ));
     }
 }
@@ -160,14 +177,22 @@ fn status_line(status: Status, rate: f64) -> String {
     )
 }
 
-fn conclude(target: &Target, setup: &Setup, ending: &Ending, doubts: &[String]) {
+/// `failing` counts the findings that fail the run.
+fn conclude(
+    target: &Target,
+    setup: &Setup,
+    ending: &Ending,
+    dossier: &Dossier,
+    failing: usize,
+    doubts: &[String],
+) {
     let Ending { status, tally, findings, .. } = ending;
     note(status_line(*status, status.executions as f64 / status.seconds.max(1e-3)));
     if !tally.oracles().is_empty() {
         say(format_args!("\n{}", oracle_table(&tally.oracles())));
     }
     if !findings.is_empty() {
-        say(format_args!("\n{}", finding_view::overview(findings)));
+        say(format_args!("\n{}", finding_view::overview(findings, dossier)));
     }
     say("");
     if setup.sanitizer != Sanitizer::None {
@@ -203,23 +228,27 @@ fn conclude(target: &Target, setup: &Setup, ending: &Ending, doubts: &[String]) 
         ));
     }
     doubts.iter().for_each(warn);
-    let (runs, found) = (
-        counted(status.executions, "run"),
-        counted(findings.iter().filter(|it| it.is_checked_by(setup)).count() as u64, "finding"),
-    );
-    if ending.failing {
+    let suppressed = ending.failing.len() - failing;
+    let found =
+        findings.iter().filter(|it| it.is_checked_by(setup)).count().saturating_sub(suppressed);
+    let (runs, found) = (counted(status.executions, "run"), counted(found as u64, "finding"));
+    let but =
+        if suppressed > 0 { format!(", but for {suppressed} suppressed") } else { String::new() };
+    if failing > 0 {
+        let besides =
+            if suppressed > 0 { format!(", and {suppressed} suppressed") } else { String::new() };
+        let triage = target.command("triage", &[]);
         say(format_args!(
-            "{BAD}{found}{BAD:#} after {runs}. To see more: {}",
-            target.command("findings", &[])
+            "{BAD}{found}{BAD:#} after {runs}{besides}. For causes and suspect lines: {triage}"
         ));
     } else if !doubts.is_empty() {
         let warnings = counted(doubts.len() as u64, "warning");
         say(format_args!(
-            "{CAUTION}INCONCLUSIVE:{CAUTION:#} nothing failed in {runs}, but mind the {warnings} above."
+            "{CAUTION}INCONCLUSIVE:{CAUTION:#} nothing failed in {runs}{but}. Mind the {warnings} above."
         ));
     } else {
         say(format_args!(
-            "{GOOD}Nothing failed{GOOD:#} in {runs}. The corpus is in {}.",
+            "{GOOD}Nothing failed{GOOD:#} in {runs}{but}. The corpus is in {}.",
             show_path(target.corpus_folder())
         ));
     }
@@ -227,20 +256,15 @@ fn conclude(target: &Target, setup: &Setup, ending: &Ending, doubts: &[String]) 
 
 fn oracle_table(oracles: &[OracleCounts]) -> String {
     let any_unknown = oracles.iter().any(|oracle| oracle.verdicts.unknown > 0);
-    let row = |OracleCounts { name, verdicts, role, .. }: &OracleCounts| {
-        let result = match (verdicts.failed, verdicts.passed, verdicts.unknown) {
-            (1.., ..) => "BROKEN",
-            (0, 0, _) if *role == SiteRole::Sometimes => "NEVER TRUE",
-            _ if *role == SiteRole::Sometimes => "sometimes true",
-            _ if *role == SiteRole::Unreachable => "held",
-            (0, 1.., _) => "held",
-            (0, 0, 1..) => "NO VERDICT",
-            (0, 0, 0) => "NEVER REACHED",
+    let row = |oracle @ OracleCounts { name, verdicts, .. }: &OracleCounts| {
+        let result = match oracle.standing() {
+            good @ (Standing::Held | Standing::SometimesTrue) => good.name().to_owned(),
+            bad => bad.name().to_uppercase(),
         };
         let counts = [verdicts.passed, verdicts.failed]
             .into_iter()
             .chain(any_unknown.then_some(verdicts.unknown));
-        [name.clone()].into_iter().chain(counts.map(count)).chain([result.to_owned()]).collect()
+        [name.clone()].into_iter().chain(counts.map(count)).chain([result]).collect()
     };
     let (header, numbers): (&[&str], &[usize]) = if any_unknown {
         (&["Oracle", "Passed", "Failed", "Unknown", "Result"], &[1, 2, 3])

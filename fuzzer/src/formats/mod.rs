@@ -2,10 +2,21 @@
 //! this crate, so that `harnesses/readers` can fuzz them.
 
 pub mod dictionary;
+pub mod hex;
 #[cfg(test)]
 mod properties;
 pub mod settings;
 pub mod snapshot;
+pub mod suppressions;
 pub mod text;
 pub mod units;
 pub mod written;
+
+/// Refuses a file of a later format than `known`.
+fn check_version(version: i64, known: i64) -> anyhow::Result<()> {
+    anyhow::ensure!(
+        version <= known,
+        "it has format {version}, and this tool reads up to {known}; update cargo-oraclefuzz"
+    );
+    Ok(())
+}

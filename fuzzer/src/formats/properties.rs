@@ -5,12 +5,13 @@ use std::collections::BTreeSet;
 use proptest::prelude::*;
 
 use super::settings::SettingsFile;
-use super::{dictionary, snapshot, written};
+use super::{dictionary, snapshot, suppressions, written};
 use crate::damage::{config, damaged};
 
 const DICTIONARY: &[u8] = b"# words\n\"if\"\nkw@2=\"\\x00\\\"\" # why\n\"else\"\n";
 const SETTINGS: &[u8] = include_bytes!("../../tests/golden/settings-v1.toml");
 const SNAPSHOT: &[u8] = include_bytes!("../../tests/golden/snapshot-v1.toml");
+const SUPPRESSIONS: &[u8] = include_bytes!("../../tests/golden/suppressions-v1.toml");
 const WRITTEN: &[u8] = include_bytes!("../../tests/golden/written-v1.log");
 
 proptest! {
@@ -38,6 +39,15 @@ proptest! {
     fn what_is_read_of_a_damaged_snapshot_can_be_written_again(file in damaged(SNAPSHOT.to_vec())) {
         if let Ok(read) = snapshot::parse(&file) {
             prop_assert_eq!(snapshot::parse(snapshot::print(&read).as_bytes()).unwrap(), read);
+        }
+    }
+
+    #[test]
+    fn an_edit_of_damaged_suppressions_keeps_all_that_was_read(file in damaged(SUPPRESSIONS.to_vec())) {
+        if let Ok(mut read) = suppressions::parse(&file) {
+            read.push(suppressions::Entry::default());
+            let edited = suppressions::edit(&file, &[], read.last()).unwrap();
+            prop_assert_eq!(suppressions::parse(edited.as_bytes()).unwrap(), read);
         }
     }
 

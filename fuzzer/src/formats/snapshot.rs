@@ -1,12 +1,12 @@
 //! A snapshot as a TOML file, which people review, commit and merge.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt::Write;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use toml_edit::{Array, ArrayOfTables, DocumentMut, Item, Table, value};
 
-use super::text;
+use super::text::{self, one_line};
+use super::{check_version, hex};
 
 const FORMAT: &str = "oraclefuzz-snapshot";
 const VERSION: i64 = 1;
@@ -39,13 +39,8 @@ pub fn parse(file: &[u8]) -> Result<Snapshot> {
         file.get("format").and_then(Item::as_str) == Some(FORMAT),
         "it lacks `format = {FORMAT:?}`"
     );
-    match file.get("version").and_then(Item::as_integer) {
-        Some(VERSION) => {}
-        Some(newer) if newer > VERSION => bail!(
-            "it has format {newer}, and this tool reads up to {VERSION}; update cargo-oraclefuzz"
-        ),
-        _ => bail!("it lacks `version = {VERSION}`"),
-    }
+    let version = file.get("version").and_then(Item::as_integer).filter(|version| *version > 0);
+    check_version(version.with_context(|| format!("it lacks `version = {VERSION}`"))?, VERSION)?;
     let unstable = file.get("unstable").and_then(Item::as_array).into_iter().flatten();
     let cases = file
         .get("case")
@@ -60,13 +55,8 @@ pub fn parse(file: &[u8]) -> Result<Snapshot> {
 }
 
 fn parse_case(case: &Table) -> Result<Case> {
-    let hex = case.get("bytes").and_then(Item::as_str).context("it has no `bytes`")?;
-    let byte = |at: usize| u8::from_str_radix(hex.get(at..at + 2)?, 16).ok();
-    let input = (0..hex.len())
-        .step_by(2)
-        .map(byte)
-        .collect::<Option<_>>()
-        .context("`bytes` is not hexadecimal")?;
+    let bytes = case.get("bytes").and_then(Item::as_str).context("it has no `bytes`")?;
+    let input = hex::parse(bytes).context("`bytes` is not hexadecimal")?;
     let output = |(name, text): (&str, &Item)| {
         let text =
             text.as_str().with_context(|| format!("the output {name:?} is not in quotes"))?;
@@ -90,27 +80,18 @@ pub fn print(snapshot: &Snapshot) -> String {
     file["version"] = value(VERSION);
     file["unstable"] = value(Array::from_iter(&snapshot.unstable));
     let case = |case: &Case| {
-        let (mut table, mut outputs, mut hex) = (Table::new(), Table::new(), String::new());
-        case.input.iter().for_each(|byte| _ = write!(hex, "{byte:02x}"));
+        let (mut table, mut outputs) = (Table::new(), Table::new());
         outputs.set_dotted(true);
         outputs.extend(case.outputs.iter().map(|(name, text)| (name, one_line(text))));
         table.extend([
             ("input", one_line(&case.decoded)),
-            ("bytes", value(hex)),
+            ("bytes", value(hex::print(&case.input))),
             ("outputs", Item::Table(outputs)),
         ]);
         table
     };
     file["case"] = Item::ArrayOfTables(ArrayOfTables::from_iter(snapshot.cases.iter().map(case)));
     format!("{HEADER}{file}")
-}
-
-/// A string on several lines would change with the file's line endings.
-fn one_line(text: &str) -> Item {
-    let escaped = text
-        .contains('\n')
-        .then(|| serde_json::to_string(text).ok()?.replace('\x7f', "\\u007f").parse().ok());
-    escaped.flatten().map_or_else(|| value(text), Item::Value)
 }
 
 #[cfg(test)]

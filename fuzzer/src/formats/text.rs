@@ -1,5 +1,7 @@
 //! Text as editors save it.
 
+use toml_edit::{Item, value};
+
 pub const UTF8_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// The file without its byte order mark, and in UTF-8 if PowerShell or Notepad saved it as UTF-16.
@@ -24,4 +26,12 @@ pub fn decode(file: &[u8]) -> anyhow::Result<String> {
 /// The number of the line that holds the byte at `offset`.
 pub fn line_at(text: &[u8], offset: usize) -> usize {
     1 + text.iter().take(offset).filter(|&&byte| byte == b'\n').count()
+}
+
+/// `text` as a TOML string. One on several lines would change with the file's line endings.
+pub fn one_line(text: &str) -> Item {
+    let escaped = text
+        .contains('\n')
+        .then(|| serde_json::to_string(text).ok()?.replace('\x7f', "\\u007f").parse().ok());
+    escaped.flatten().map_or_else(|| value(text), Item::Value)
 }

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 const MAGIC: &str = "oraclefuzz-written ";
 const VERSION: u32 = 1;
@@ -40,10 +40,7 @@ pub fn parse(file: &[u8]) -> Result<Written> {
     let Some(version) = version else {
         return Ok(Written { ids: BTreeSet::new(), torn: text.lines().count() });
     };
-    ensure!(
-        version <= VERSION,
-        "it has format {version}, and this tool reads up to {VERSION}; update cargo-oraclefuzz"
-    );
+    super::check_version(version.into(), VERSION.into())?;
     let mut written = Written::default();
     for line in lines {
         match line.split_at_checked(1).filter(|(_, id)| is_id(id)) {

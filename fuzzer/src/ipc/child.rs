@@ -55,6 +55,11 @@ pub enum Cause {
 }
 
 impl Death {
+    /// All that failed in the run, the fault last.
+    pub fn failures(self) -> Vec<Failure> {
+        self.witnessed.into_iter().map(|(_, failure)| failure).chain([self.fault]).collect()
+    }
+
     /// The error for a harness that never gets as far as an input.
     pub fn at_start(&self) -> anyhow::Error {
         self.error("the harness died before its first input")
@@ -195,7 +200,9 @@ impl Child {
                 }
                 Report::Ready(_) => self.ready = true,
                 // The run is over, and its failures are told in full.
-                Report::Solution { .. } | Report::Replayed(_) => self.witnessed.clear(),
+                Report::Solution { .. } | Report::Replayed(_) | Report::Probed(_) => {
+                    self.witnessed.clear();
+                }
                 _ => {}
             }
             return Ok(Some(report));

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use oraclefuzz_feedback::{Failure, FailureId, Feature, Hit, SiteInfo, SteeringMetadata};
-use oraclefuzz_trace::{Label, PerLabel, Scope};
+use oraclefuzz_trace::{EdgeId, Label, PerLabel, Scope, Step, Tape};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -35,6 +35,10 @@ pub enum Order {
     Weigh(Vec<u8>),
     /// Answered by `Covered`.
     Cover(Vec<u8>),
+    /// Answered by `Probed`. Many may be sent at once.
+    Probe { input: Vec<u8>, sanitized: bool },
+    /// Answered by `Functions`.
+    Functions,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -134,6 +138,9 @@ pub enum Report {
     /// The bytes that each run of an input leaves behind.
     Weighed(u64),
     Covered(Covered),
+    Probed(Probed),
+    /// The edge into each function of the library, and the function's offset.
+    Functions(Vec<(EdgeId, u32)>),
     /// The job is done.
     Stopped,
 }
@@ -146,6 +153,41 @@ pub struct Replayed {
     pub outputs: Vec<Output>,
     /// Whether a panic or a fault ended the run.
     pub cut_short: bool,
+}
+
+/// How an input went, and the edges that it took, without their order.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Probed {
+    pub label: Label,
+    pub failures: Vec<Failure>,
+    /// Inside the subject's window.
+    pub inside: Vec<Taken>,
+    pub outside: Vec<Taken>,
+}
+
+/// An edge of a run.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Taken {
+    pub edge: EdgeId,
+    pub address: u32,
+    pub times: u32,
+}
+
+impl Taken {
+    /// The edges on `tape`, in the order in which each was first taken.
+    pub fn on(tape: &Tape) -> Vec<Self> {
+        let (mut edges, mut places) = (Vec::new(), ahash::AHashMap::new());
+        for step in tape.steps() {
+            if let Step::Edge { id: edge, address } = step {
+                let at = *places.entry(edge).or_insert_with(|| {
+                    edges.push(Self { edge, address, times: 0 });
+                    edges.len() - 1
+                });
+                edges[at].times += 1;
+            }
+        }
+        edges
+    }
 }
 
 /// What an input would be kept in a corpus for.

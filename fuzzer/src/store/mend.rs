@@ -10,7 +10,7 @@ use oraclefuzz_feedback::Reservoir;
 use oraclefuzz_trace::Label;
 use rusqlite::{Connection, ErrorCode, Row};
 
-use super::{DATABASE, Finding, FindingSample, Store, Summary};
+use super::{ANNOTATIONS, Cause, DATABASE, Finding, FindingSample, Store, Summary, mark};
 use crate::terminal::{counted, show_path, warn};
 
 const MENDED: &str = "campaign.db.mended";
@@ -38,6 +38,8 @@ impl Store {
                 self.database.query_row("PRAGMA quick_check(1)", [], |it| it.get(0))?;
             ensure!(verdict == "ok", verdict);
             self.summary()?;
+            self.causes()?;
+            self.marks()?;
             self.findings()?.iter().try_for_each(|it| self.finding_samples(&it.id).map(drop))?;
             self.rows("SELECT label, key, input FROM sample", [], |row| read_drawn(row).map(drop))
         };
@@ -114,6 +116,15 @@ impl Store {
             for (label, key, input) in self.readable("label, key, input", "sample", read_drawn) {
                 to.put_drawn(label, key, &input)?;
             }
+        }
+        to.database.execute_batch(ANNOTATIONS)?;
+        for cause in self.readable("record", "causes", |row| Cause::parse(&record(row)?)) {
+            let row = [cause.id.to_string(), serde_json::to_string(&cause)?];
+            to.database.execute("REPLACE INTO causes VALUES (?, ?)", row)?;
+        }
+        for (id, mark) in self.readable("id, record", "marks", mark::read) {
+            let row = [id, serde_json::to_string(&mark)?];
+            to.database.execute("REPLACE INTO marks VALUES (?, ?)", row)?;
         }
         Ok(())
     }

@@ -17,6 +17,12 @@ use libafl_bolts::tuples::{Merge, tuple_list};
 
 use super::fuzz::State;
 
+/// It is given the bytes that it may add, and returns whether it edited.
+pub type SmallEdit = fn(&mut Vec<u8>, usize, &mut StdRand) -> bool;
+
+/// The edits that need no corpus.
+pub const SMALL_EDITS: [SmallEdit; 4] = [insert_byte, replace_byte, delete_few, repeat_range];
+
 /// Applies one mutation, chosen evenly. Those listed twice are chosen twice as often.
 pub fn mutator() -> impl Mutator<BytesInput, State> {
     let tokens = tuple_list!(TokenInsert, TokenInsert, TokenInsert, TokenReplace, TokenReplace);
@@ -35,7 +41,7 @@ pub fn mutator() -> impl Mutator<BytesInput, State> {
     )
 }
 
-/// A function as a mutator. It is given the bytes that it may add, and returns whether it edited.
+/// A [`SmallEdit`] as a mutator.
 struct Edit<F>(F);
 
 impl<F> Named for Edit<F> {
@@ -122,11 +128,10 @@ mod tests {
     fn no_edit_outgrows_its_room() {
         let rand = &mut StdRand::with_seed(1);
         let mut bytes = Vec::new();
-        let edits = [insert_byte, replace_byte, delete_few, repeat_range];
         for _ in 0..100_000 {
             bytes.truncate(rand.between(0, 40));
             let (before, room) = (bytes.clone(), rand.between(0, 24));
-            let edited = edits[rand.below_or_zero(edits.len())](&mut bytes, room, rand);
+            let edited = SMALL_EDITS[rand.below_or_zero(SMALL_EDITS.len())](&mut bytes, room, rand);
             assert!(bytes.len() <= before.len() + room);
             assert!(edited || bytes == before);
         }

@@ -8,11 +8,12 @@ use libafl::observers::ObserversTuple;
 use libafl::{Error, HasMetadata};
 use libafl_bolts::tuples::{tuple_list, tuple_list_type};
 use oraclefuzz_feedback::{
-    CountersObserver, Harness, JudgedFeedback, OracleObserver, Outcome, SteeringFeedback,
+    CountersObserver, Harness, JudgedFeedback, Kind, OracleObserver, Outcome, SteeringFeedback,
 };
+use oraclefuzz_trace::{Tape, recorder};
 
 use crate::ipc::process::private_memory;
-use crate::ipc::protocol::{Covered, Replayed};
+use crate::ipc::protocol::{Covered, Probed, Replayed, Taken};
 use crate::ipc::shared::Shared;
 use crate::output::Output;
 
@@ -40,6 +41,34 @@ pub fn replay(harness: Harness, shared: &'static Shared, input: &[u8], traced: b
         outputs: Output::bounded(outputs, OUTPUT_BYTES),
         cut_short: outcome.cut_short,
     }
+}
+
+/// Traces `input`, with the edges outside the window on `rest`.
+pub fn probe(
+    harness: Harness,
+    shared: &'static Shared,
+    rest: &'static Tape,
+    input: &[u8],
+    sanitized: bool,
+) -> Probed {
+    harness.set_explaining(false);
+    harness.set_sanitizing_all(sanitized);
+    harness.set_tracing(Some(&shared.tape));
+    recorder::record_rest(rest);
+    shared.with_copy(input, |input| harness.run(input));
+    harness.set_tracing(None);
+    let mut outcome = Outcome::default();
+    harness.outcome(&mut outcome);
+    let (label, failed) = (outcome.label, outcome.failed.clone());
+    // Evidence comes from a second run, since formatting it takes edges of the subject's own.
+    let has_values = |&id| matches!(harness.failure(id).kind, Kind::Oracle | Kind::Difference);
+    if failed.iter().any(has_values) {
+        harness.set_explaining(true);
+        shared.with_copy(input, |input| harness.run(input));
+        harness.outcome(&mut outcome);
+    }
+    let failures = failed.iter().map(|&id| harness.failure(id)).collect();
+    Probed { label, failures, inside: Taken::on(&shared.tape), outside: Taken::on(rest) }
 }
 
 /// The bytes that each run of `input` leaves behind, however often it is run.

@@ -1,12 +1,13 @@
 //! A case of `harnesses/bugs/`, as its manifest describes it.
 
 use std::fs;
+use std::ops::RangeInclusive;
 
 use anyhow::{Context, Result, bail};
 use toml_edit::Item;
 
-use crate::support::harnesses;
-use crate::support::variants::Variant;
+use super::harnesses;
+use super::variants::Variant;
 
 #[derive(Debug)]
 pub struct Case {
@@ -18,6 +19,31 @@ pub struct Case {
     /// Its bug is a change that we made to a real crate.
     pub is_planted: bool,
     variant: Variant,
+}
+
+/// A function that a fix changed.
+#[derive(Debug)]
+pub struct Fault {
+    file: String,
+    function: String,
+    lines: Option<RangeInclusive<i64>>,
+}
+
+impl Fault {
+    /// Whether a line of this function, as the tool names it, is in the faulty one or its closures.
+    pub fn holds(&self, file: &str, function: &str) -> bool {
+        let owner = function.split("::{").next().unwrap_or(function);
+        let words = Vec::from_iter(owner.split(|it: char| !it.is_alphanumeric() && it != '_'));
+        file.ends_with(&format!("/{}", self.file))
+            && self.function.split("::").all(|word| words.contains(&word))
+            && self.function.rsplit("::").next() == words.last().copied()
+    }
+
+    /// The lines from `line` to those that the fix changed, if they are known and in this file.
+    pub fn distance(&self, file: &str, line: i64) -> Option<i64> {
+        let lines = self.lines.as_ref().filter(|_| file.ends_with(&format!("/{}", self.file)))?;
+        Some((lines.start() - line).max(line - lines.end()).max(0))
+    }
 }
 
 impl Case {
@@ -55,6 +81,26 @@ impl Case {
 
     fn text<'a>(&self, item: Option<&'a Item>, key: &str) -> Result<&'a str> {
         item.and_then(Item::as_str).with_context(|| format!("the bug of {} lacks `{key}`", self.id))
+    }
+
+    /// Whether it is one of the 24 real bugs that triage is tuned on.
+    pub fn is_core(&self) -> bool {
+        !self.is_planted && !self.is_held_out && bug(&self.variant, "extra").is_none()
+    }
+
+    pub fn faults(&self) -> Result<Vec<Fault>> {
+        let faults = bug(&self.variant, "faults").and_then(Item::as_array).into_iter().flatten();
+        let fault = |fault: &toml_edit::Value| {
+            let fault = fault.as_inline_table()?;
+            let text = |key| Some(fault.get(key)?.as_str()?.to_owned());
+            let line = |at| fault.get("lines")?.as_array()?.get(at)?.as_integer();
+            let lines = line(0).zip(line(1)).map(|(first, last)| first..=last);
+            Some(Fault { file: text("file")?, function: text("function")?, lines })
+        };
+        faults
+            .map(fault)
+            .collect::<Option<_>>()
+            .with_context(|| format!("a fault of {} is garbled", self.id))
     }
 
     pub fn buggy(&self) -> Result<Variant> {

@@ -1,0 +1,183 @@
+//! Causes, for a person and for a script.
+
+use std::fmt::Write;
+
+use serde_json::{Value, json};
+
+use super::finding_view::{failure_json, fields, headline, json_outputs, outputs};
+use super::step_view;
+use super::triage::Desk;
+use crate::dossier::Dossier;
+use crate::project::Target;
+use crate::source::{Sources, place};
+use crate::store::{Cause, Example, Explanation, Finding, Store, Suspect};
+use crate::terminal::{
+    BAD, CAUTION, FAINT, STRONG, count, escape, escape_lines, quote, show_path, table,
+};
+
+/// The suspects that the story shows, and the lines on each side of each.
+const SUSPECTS: usize = 5;
+const AROUND: u32 = 3;
+/// The rows that it shows of the two traces.
+const ROWS: usize = 24;
+/// The characters of an input in a table.
+const CELL: usize = 40;
+
+fn field(label: &str, text: impl Into<String>) -> (String, String) {
+    (label.to_owned(), text.into())
+}
+
+/// A finding's headline, and a line for each of its causes.
+pub fn overview(finding: &Finding, dossier: &Dossier) -> String {
+    let row = |cause: &Cause| {
+        let decoded = &cause.smallest.decoded;
+        let cut = decoded.char_indices().nth(CELL).map(|(end, _)| format!("{}…", &decoded[..end]));
+        let suspect = match (cause.suspects().first(), &cause.explanation) {
+            (Some(first), Some(explanation)) => {
+                let doubt = if explanation.edges_tell() { "" } else { " (the edges do not tell)" };
+                format!("{}{doubt}", place(&first.location))
+            }
+            _ => "-".to_owned(),
+        };
+        let (status, samples) =
+            (dossier.status(finding, Some(cause)), count(cause.samples.len() as u64));
+        vec![cause.id.to_string(), status, samples, cut.unwrap_or_else(|| decoded.clone()), suspect]
+    };
+    let rows = Vec::from_iter(dossier.causes(finding).iter().map(row));
+    let body = match &rows[..] {
+        [] if finding.fixed => "It is fixed.".to_owned(),
+        [] => "It has no causes: it was not triaged, or none of its samples fails in this build."
+            .to_owned(),
+        rows => table(&["Cause", "Status", "Samples", "Smallest input", "Top suspect"], &[2], rows),
+    };
+    let status = dossier.status(finding, None);
+    let status = if status == "open" { String::new() } else { format!(" ({status})") };
+    let note = dossier.mark(finding, None).and_then(|mark| mark.note.as_deref());
+    let note = note.map(|note| fields(&[field("note", note)], "  ")).unwrap_or_default();
+    let (id, headline) = (&finding.id, headline(&finding.failure));
+    format!(
+        "{BAD}Finding {id}:{BAD:#} {headline}{status}{note}\n  {}\n",
+        body.replace('\n', "\n  ")
+    )
+}
+
+fn values(cause: &Cause) -> Vec<(String, String)> {
+    let mut all = vec![field("input", &cause.smallest.decoded)];
+    all.extend(cause.failure.evidence.iter().cloned());
+    all
+}
+
+/// What a run says of a cause that is news.
+pub fn in_brief(cause: &Cause, is_new: bool, target: &Target) -> String {
+    let (mut all, noun) = (values(cause), if is_new { "New cause" } else { "Cause" });
+    all.push(field("show", target.command_on("show", &cause.id)));
+    format!("{BAD}{noun} {}:{BAD:#} {}{}", cause.id, headline(&cause.failure), fields(&all, "  "))
+}
+
+/// The whole story of a cause.
+pub fn in_full(finding: &Finding, cause: &Cause, desk: &Desk<'_>, sources: &Sources) -> String {
+    let Desk { target, store, dossier, .. } = desk;
+    let path = |example: &Example| store.cause_path(&cause.id, &example.input_id);
+    let mut all = values(cause);
+    all.extend(outputs(&cause.smallest.outputs));
+    all.extend(cause.caveat.is_none().then(|| field("minimised", cause.shrinkage())));
+    all.push(field("original", show_path(path(&cause.original))));
+    all.push(field("status", dossier.status(finding, Some(cause))));
+    all.extend(dossier.note(finding, Some(cause)).map(|note| field("note", note)));
+    let (id, headline) = (&cause.id, headline(&cause.failure));
+    let mut text = format!("{BAD}Cause {id}:{BAD:#} {headline}{}\n", fields(&all, "  "));
+    let explanation = cause.explanation.as_ref().filter(|_| !finding.fixed);
+    if let Some(doubt) = cause.doubt() {
+        let _ = write!(text, "\n{CAUTION}{doubt}{CAUTION:#}\n");
+    }
+    let mut next = vec![field("replay", target.command("replay", &[&path(&cause.smallest)]))];
+    if let Some(explanation) = explanation {
+        text += &suspects(explanation, sources);
+        if let Some(passing) = &explanation.nearest_passing {
+            let mut about = vec![field("input", &passing.decoded)];
+            about.extend(outputs(&passing.outputs));
+            let _ = write!(
+                text,
+                "\n{STRONG}The nearest input that passes{STRONG:#}{}\n",
+                fields(&about, "  ")
+            );
+            if let Some(compared) = &explanation.comparison {
+                let steps = step_view::comparison(compared, ["failing", "passing"], ROWS, sources);
+                let _ = writeln!(text, "\n  {}", steps.replace('\n', "\n  "));
+                let command = target.command("trace", &[&path(&cause.smallest), &path(passing)]);
+                next.push(field(
+                    "compare",
+                    command + if explanation.every_line { " --every-line" } else { "" },
+                ));
+            }
+        }
+        next.push(field("test", target.command_on("regress", id)));
+    }
+    next.push(field("suppress", target.command_on("suppress", id)));
+    let flags: String =
+        finding.needs.iter().flatten().map(|word| format!(" {}", quote(word))).collect();
+    next[0].1 += &flags;
+    format!("{text}\n{STRONG}Next{STRONG:#}{}\n", fields(&next, "  "))
+}
+
+fn suspects(explanation: &Explanation, sources: &Sources) -> String {
+    let mut text = String::new();
+    for (rank, suspect) in (1..).zip(explanation.suspects.iter().take(SUSPECTS)) {
+        let Suspect { location: at, score, .. } = suspect;
+        let (place, function, support) =
+            (place(at), escape(&at.function), explanation.support(suspect));
+        let _ = write!(text, "\n{STRONG}Suspect {rank}: {place}{STRONG:#} in {function}\n");
+        let _ = writeln!(text, "  {FAINT}score {score:.2}: {support}{FAINT:#}");
+        for (number, line) in sources.excerpt(at, AROUND) {
+            let (mark, style) =
+                if number == at.line { (">", CAUTION) } else { (" ", Default::default()) };
+            let _ = writeln!(
+                text,
+                "  {style}{mark} {number:>5} │ {}{style:#}",
+                escape_lines(&line, "")
+            );
+        }
+    }
+    text
+}
+
+pub fn json(finding: &Finding, cause: &Cause, store: &Store, dossier: &Dossier) -> Value {
+    let path = |id: &String| store.cause_path(&cause.id, id).to_string_lossy().into_owned();
+    let example = |Example { input_id, bytes, edges, decoded, outputs }: &Example| {
+        let (input, outputs) = (path(input_id), json_outputs(outputs));
+        json!({ "input": input, "bytes": bytes, "edges": edges, "decoded": decoded, "outputs": outputs })
+    };
+    let suspect = |Suspect { location: at, score, failing, passing, times, .. }: &Suspect| {
+        json!({
+            "file": at.file, "line": at.line, "function": at.function,
+            "score": score, "failing": failing, "passing": passing, "times": times,
+        })
+    };
+    let explanation = cause.explanation.as_ref();
+    let mut object = example(&cause.smallest);
+    for (key, value) in [
+        ("id", json!(cause.id)),
+        ("evidence", failure_json(&cause.failure)["evidence"].take()),
+        ("original", example(&cause.original)),
+        ("inputs", cause.witnesses.iter().map(path).collect()),
+        ("samples", json!(cause.samples.len())),
+        ("suspects", cause.suspects().iter().map(suspect).collect()),
+        (
+            "neighbours",
+            json!(explanation.map(|it| json!({ "failing": it.failing, "passing": it.passing }))),
+        ),
+        ("edges_tell", json!(explanation.map(Explanation::edges_tell))),
+        ("doubt", json!(cause.doubt())),
+        (
+            "nearest_passing",
+            json!(explanation.and_then(|it| it.nearest_passing.as_ref()).map(example)),
+        ),
+        ("parting", json!(explanation.and_then(|it| it.comparison.as_ref()?.parting.as_ref()))),
+        ("fixed", json!(cause.fixed || finding.fixed)),
+        ("mark", json!(dossier.mark(finding, Some(cause)))),
+        ("suppressed", json!(dossier.is_suppressed(finding, Some(cause)))),
+    ] {
+        object[key] = value;
+    }
+    object
+}

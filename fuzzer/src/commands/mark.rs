@@ -1,0 +1,107 @@
+//! `mark` and `suppress`: what a person has decided about a finding or a cause.
+
+use anyhow::{Result, ensure};
+use serde_json::json;
+
+use super::{Answer, open_store};
+use crate::cli::{self, Marking};
+use crate::dossier::{Dossier, id_of};
+use crate::exit::Exit;
+use crate::formats::suppressions::Entry;
+use crate::project::Target;
+use crate::store::{Mark, Store, Verdict};
+use crate::suppressions;
+use crate::terminal::{say, show_path, warn};
+
+const LONGEST_NOTE: usize = 16 << 10;
+
+pub fn mark(target: &Target, options: &cli::Mark) -> Result<Answer> {
+    let cli::Mark { item, marking, of, note } = options;
+    ensure!(of.is_none() || *marking == Marking::Duplicate, "--of goes only with `duplicate`");
+    ensure!(note.is_none() || *marking != Marking::None, "a note needs a mark to go with");
+    check_note(note.as_ref())?;
+    let store = open_store(target)?;
+    let mut dossier = Dossier::read(target, &store)?;
+    let find = |id| dossier.find(id).map(|(finding, cause)| id_of(finding, cause));
+    let (id, of) = (find(&item.id)?, of.as_deref().map(find).transpose()?);
+    ensure!(of.as_ref() != Some(&id), "{id} cannot be a duplicate of itself");
+    let verdict = match marking {
+        Marking::Confirmed => Some(Verdict::Confirmed),
+        Marking::Expected => Some(Verdict::Expected),
+        Marking::Duplicate => Some(Verdict::Duplicate),
+        Marking::None => None,
+    };
+    let earlier = dossier.marks.remove(&id);
+    let note = note.clone().or_else(|| earlier.as_ref()?.note.clone()).filter(|it| !it.is_empty());
+    let mark = verdict.map(|verdict| Mark { verdict, of, note: note.clone() });
+    let is_expected =
+        |mark: &Option<Mark>| mark.as_ref().is_some_and(|it| it.verdict == Verdict::Expected);
+    store.put_mark(&id, mark.as_ref())?;
+    match &mark {
+        Some(mark) => say(format_args!("Marked {id} as {mark}.")),
+        None => say(format_args!("{id} has no mark now.")),
+    }
+    if is_expected(&mark) || is_expected(&earlier) {
+        set_suppressed(&store, &mut dossier, &id, note, is_expected(&mark))?;
+    }
+    answer(&dossier, &id, mark.as_ref())
+}
+
+pub fn suppress(target: &Target, options: &cli::Suppress) -> Result<Answer> {
+    check_note(options.note.as_ref())?;
+    let store = open_store(target)?;
+    let mut dossier = Dossier::read(target, &store)?;
+    let (finding, cause) = dossier.find(&options.item.id)?;
+    let id = id_of(finding, cause);
+    set_suppressed(&store, &mut dossier, &id, options.note.clone(), !options.remove)?;
+    answer(&dossier, &id, dossier.marks.get(&id))
+}
+
+fn check_note(note: Option<&String>) -> Result<()> {
+    ensure!(note.is_none_or(|it| it.len() <= LONGEST_NOTE), "the note is over the limit of 16 KiB");
+    Ok(())
+}
+
+fn set_suppressed(
+    store: &Store,
+    dossier: &mut Dossier,
+    id: &str,
+    note: Option<String>,
+    is_on: bool,
+) -> Result<()> {
+    let (finding, cause) = dossier.find(id)?;
+    let (entry, failure) =
+        (Entry { note, ..suppressions::entry(store, finding, cause) }, finding.failure.clone());
+    ensure!(
+        !is_on || entry.cause.is_none() || !entry.inputs.is_empty(),
+        "the inputs of {id} are lost; `triage` makes them again"
+    );
+    let is_whole = is_on && entry.cause.is_none() && !finding.is_flaky();
+    let has_changed = dossier.suppressions.set(&entry, &failure, is_on)?;
+    let (path, (finding, cause)) = (show_path(&dossier.suppressions.path), dossier.find(id)?);
+    if is_on {
+        say(format_args!("Suppressed {id} in {path}. Commit that file."));
+    } else if dossier.is_suppressed(finding, cause) {
+        warn(format_args!("{id} is still suppressed, by another entry of {path}"));
+    } else if has_changed {
+        say(format_args!("{id} fails runs again."));
+    } else {
+        say(format_args!("{id} was not suppressed."));
+    }
+    if is_whole {
+        say(
+            "That covers any new cause of this finding too. To hear of those, suppress its causes instead.",
+        );
+    }
+    Ok(())
+}
+
+fn answer(dossier: &Dossier, id: &str, mark: Option<&Mark>) -> Result<Answer> {
+    let (finding, cause) = dossier.find(id)?;
+    let (suppressed, file) =
+        (dossier.is_suppressed(finding, cause), dossier.suppressions.path.to_string_lossy());
+    Ok((
+        Exit::Clean,
+        json!({ "id": id, "mark": mark, "suppressed": suppressed, "suppressions": file }),
+    ))
+}

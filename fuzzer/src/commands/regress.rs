@@ -1,0 +1,33 @@
+//! `regress`: turns a cause into a regression test.
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::Answer;
+use super::triage::Desk;
+use crate::exit::Exit;
+use crate::project::Target;
+use crate::terminal::{note, say, show_path};
+use crate::{cli, regression};
+
+pub fn regress(target: &Target, options: &cli::Regress) -> Result<Answer> {
+    let ids = std::slice::from_ref(&options.item.id);
+    let mut desk = Desk::open(target, &options.setup, ids)?;
+    desk.triage(&desk.select(ids)?, None)?;
+    let (_, cause) = desk.dossier.find_cause(&options.item.id)?;
+    let name = options
+        .name
+        .clone()
+        .unwrap_or_else(|| format!("{}_{}", target.name, cause.id).replace('-', "_"));
+    let test = regression::Test::new(target, &desk.built, &desk.store, cause, &name)?;
+    note("Checking that the test fails under plain `cargo test`.");
+    test.write_if_red()?;
+    let (path, command) = (show_path(&test.path), test.command());
+    say(format_args!(
+        "Wrote {path}. It fails now, and passes once the cause is fixed:\n  {command}"
+    ));
+    Ok((
+        Exit::Clean,
+        json!({ "cause": cause.id, "test": test.path.to_string_lossy(), "name": name, "command": command }),
+    ))
+}

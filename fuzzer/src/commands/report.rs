@@ -1,0 +1,72 @@
+//! `report`: writes a campaign's findings as a file for people or for CI.
+
+use anyhow::{Context, Result, ensure};
+use serde_json::json;
+
+use super::Answer;
+use super::triage::Desk;
+use crate::cli;
+use crate::deadline::Deadline;
+use crate::exit::Exit;
+use crate::files::{Durability, write_whole};
+use crate::project::Target;
+use crate::report::{Format, Item, Report};
+use crate::source::Sources;
+use crate::terminal::{counted, say, show_path, warn};
+use crate::triage::Triage;
+
+pub fn report(target: &Target, options: &cli::Report) -> Result<Answer> {
+    let (out, ids) = (&options.out, options.id.as_slice());
+    ensure!(!out.is_dir(), "{} is a folder; --out names the file to write", show_path(out));
+    let format = options.format.unwrap_or_else(|| Format::of(out));
+    let mut desk = Desk::open(target, &options.setup, ids)?;
+    let findings = desk.select(ids)?;
+    let left = desk.triage(&findings, Some(options.time))?;
+    if left > 0 {
+        let (left, triage) = (counted(left as u64, "finding"), target.command("triage", &[]));
+        warn(format_args!(
+            "there was no time to triage {left}; to see all their causes, first do: {triage}"
+        ));
+    }
+    let Desk { store, built, dossier, .. } = &desk;
+    let only = match (&options.id, &findings[..]) {
+        (None, [one]) if format == Format::Markdown => {
+            Some(dossier.find_cause(&one.id.to_string())?.1)
+        }
+        (Some(id), _) if format == Format::Markdown => Some(dossier.find_cause(id)?.1),
+        (id, _) => id.as_ref().map(|id| dossier.find(id)).transpose()?.and_then(|(_, cause)| cause),
+    };
+    let item = |finding| {
+        let causes =
+            dossier.open_causes(finding).filter(|it| only.is_none_or(|only| only.id == it.id));
+        Item { finding, causes: causes.collect() }
+    };
+    let reach = match format {
+        Format::Html => Triage::start(target, built, Deadline::on_signals()?)?.reach(store)?,
+        _ => None,
+    };
+    let report = Report {
+        target,
+        store,
+        dossier,
+        summary: store.summary()?,
+        items: findings.iter().map(item).collect(),
+        reach,
+        sources: Sources::default(),
+    };
+    let text = report.write(format)?;
+    // A device or a pipe is written to, and not replaced.
+    if out.metadata().is_ok_and(|it| !it.is_file()) || out.is_symlink() {
+        std::fs::write(out, &text).with_context(|| format!("cannot write {}", out.display()))?;
+    } else {
+        write_whole(&std::path::absolute(out)?, text.as_bytes(), Durability::Kill)?;
+    }
+    let causes = report.items.iter().map(|it| it.causes.len() as u64).sum();
+    let (listed, found) = (counted(findings.len() as u64, "finding"), counted(causes, "cause"));
+    say(format_args!("Wrote {}, with {listed} and {found}.", show_path(out)));
+    let path = out.to_string_lossy();
+    Ok((
+        Exit::Clean,
+        json!({ "report": path, "findings": findings.len(), "causes": causes, "unfinished": left }),
+    ))
+}

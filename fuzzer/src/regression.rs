@@ -1,0 +1,143 @@
+//! Writes a cause as an integration test of the fuzz package. It runs the harness as the plain
+//! program that cargo builds of it, so it needs neither this tool nor a store.
+
+use std::fmt::Write;
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail, ensure};
+use oraclefuzz_feedback::Kind;
+
+use crate::build::Built;
+use crate::evidence::title;
+use crate::files::{Durability, write_whole};
+use crate::project::{Target, cargo};
+use crate::replayer::Replayer;
+use crate::store::{Cause, Store};
+use crate::terminal::{escape, quote, short_path, show_path};
+
+const TEMPLATE: &str = include_str!("regression/template.rs.txt");
+/// What the test's assertion says, and a failure to build does not.
+const RED: &str = "the regression is back";
+/// How many times the campaign's timeout a run has in a debug build. A hang gets only the timeout.
+const DEBUG_ALLOWANCE: u32 = 12;
+/// The characters of a decoded input that its comment shows.
+const COMMENTED: usize = 80;
+
+#[derive(Debug)]
+pub struct Test<'a> {
+    target: &'a Target,
+    name: &'a str,
+    pub path: PathBuf,
+    source: String,
+}
+
+impl<'a> Test<'a> {
+    pub fn new(
+        target: &'a Target,
+        built: &Built,
+        store: &Store,
+        cause: &Cause,
+        name: &'a str,
+    ) -> Result<Self> {
+        let is_word = |it: u8| it.is_ascii_alphanumeric() || it == b'_' || it == b'-';
+        ensure!(
+            name.starts_with(|it: char| it.is_ascii_alphabetic()) && name.bytes().all(is_word),
+            "{name:?} cannot name a test; use letters, digits and `_`, and start with a letter"
+        );
+        let (failure, id) = (&cause.failure, &cause.id);
+        ensure!(
+            cause.caveat.is_none(),
+            "{id} does not fail every time, so its test would be flaky"
+        );
+        ensure!(
+            failure.kind != Kind::Memory,
+            "{id} passes a memory limit, and plain `cargo test` has none; state it as a `budget` oracle"
+        );
+        let (mut replayer, mut cases) = (Replayer::start(built)?, String::new());
+        // The other version has the right answers, which the test then holds.
+        let other = built.other.clone().filter(|_| failure.kind == Kind::Difference);
+        let other = other.map(|library| Built {
+            library,
+            other: None,
+            sanitized: None,
+            setup: built.setup.clone(),
+        });
+        let mut other = other.as_ref().map(Replayer::start).transpose()?;
+        for input in store.witnesses(cause) {
+            let decoded: String = replayer.describe(&input)?.chars().take(COMMENTED).collect();
+            let outputs =
+                other.as_mut().map(|it| it.run(&input)).transpose()?.map(|run| run.outputs);
+            let wanted = outputs.into_iter().flatten().filter(|it| it.name == failure.key);
+            let wanted =
+                Vec::from_iter(wanted.map(|it| format!("output {}: {}\n", it.name, it.text)));
+            let (decoded, bytes) = (escape(&decoded), input.escape_ascii());
+            let _ = writeln!(cases, "    // {decoded}\n    (b\"{bytes}\", &{wanted:?}),");
+        }
+        let allowance = if failure.kind == Kind::Timeout { 1 } else { DEBUG_ALLOWANCE };
+        // Whatever the kind, a run that ends early has not shown that the cause is gone.
+        let forbidden = match failure.kind {
+            Kind::Oracle => vec![format!("oracle {:?} failed at ", failure.oracle)],
+            _ => Vec::new(),
+        };
+        let header = format!(
+            "//! A regression test for the cause {id}: {}.\n\n\
+             /// The harness, as a plain program.\n\
+             const HARNESS: &str = env!({:?});\n\
+             const TIMEOUT_MS: u64 = {};\n\
+             /// What it must not print.\n\
+             const FORBIDDEN: &[&str] = &{forbidden:?};\n\
+             /// Each input, and what it must print.\n\
+             #[rustfmt::skip]\n\
+             const CASES: &[(&[u8], &[&str])] = &[\n{cases}];\n\n",
+            title(failure),
+            format!("CARGO_BIN_EXE_{}", target.name),
+            built.setup.limits.timeout.saturating_mul(allowance).as_millis().min(u32::MAX.into()),
+        );
+        let path = target.project.folder.join("tests").join(format!("{name}.rs"));
+        Ok(Self { target, name, path, source: header + TEMPLATE })
+    }
+
+    /// The command that runs it.
+    pub fn command(&self) -> String {
+        let manifest = self.target.project.folder.join("Cargo.toml");
+        format!(
+            "cargo test --manifest-path {} --test {}",
+            quote(&short_path(&manifest).to_string_lossy()),
+            self.name
+        )
+    }
+
+    /// Writes the test and runs it. One that does not fail would guard nothing, and is removed again.
+    pub fn write_if_red(&self) -> Result<()> {
+        let existing = fs::read(&self.path).ok();
+        ensure!(
+            existing.as_ref().is_none_or(|it| it == self.source.as_bytes()),
+            "{} exists already; remove it, or give this test another --name",
+            show_path(&self.path)
+        );
+        write_whole(&self.path, self.source.as_bytes(), Durability::Kill)?;
+        let mut test = cargo(&self.target.project.folder);
+        let output = test
+            .args(["test", "--color=never", "--test", self.name])
+            .output()
+            .context("cannot run cargo")?;
+        if !output.status.success() && String::from_utf8_lossy(&output.stdout).contains(RED) {
+            return Ok(());
+        }
+        if existing.is_none() {
+            let _ = fs::remove_file(&self.path);
+            let _ = self.path.parent().map(fs::remove_dir);
+        }
+        if output.status.success() {
+            bail!(
+                "its inputs pass under plain `cargo test`, so no test was written; the failure needs what \
+                 only a campaign has, such as a sanitizer, a count of edges or `cfg(fuzzing)`"
+            );
+        }
+        bail!(
+            "plain `cargo test` cannot build the test:\n{}",
+            String::from_utf8_lossy(&output.stderr)
+        )
+    }
+}

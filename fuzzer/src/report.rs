@@ -1,0 +1,169 @@
+//! A campaign's findings as a file: HTML and Markdown for people, SARIF and JUnit for CI.
+
+mod chart;
+mod html;
+mod html_cause;
+mod junit;
+mod markdown;
+mod sarif;
+
+use std::fmt::Write;
+use std::path::Path;
+
+use anyhow::Result;
+use clap::ValueEnum;
+use oraclefuzz_feedback::Failure;
+
+use crate::campaign::OracleCounts;
+use crate::dossier::Dossier;
+use crate::evidence::title;
+use crate::project::Target;
+use crate::source::{Sources, place, short_name};
+use crate::store::{Cause, Finding, Store, Summary};
+use crate::terminal::{escape, escape_lines};
+use crate::triage::Reach;
+
+/// The suspects that a report lists for each cause.
+const SUSPECTS: usize = 5;
+/// The most characters that are shown of one value.
+const LONGEST_VALUE: usize = 4000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    /// One page that needs no network
+    Html,
+    /// SARIF 2.1.0, with a result for each cause
+    Sarif,
+    /// JUnit XML, with a case for each oracle
+    Junit,
+    /// One cause, for an issue tracker
+    #[value(alias = "md")]
+    Markdown,
+}
+
+impl Format {
+    /// The format that a file's name suggests.
+    pub fn of(path: &Path) -> Self {
+        let name = path.to_string_lossy().to_ascii_lowercase();
+        let endings = [
+            (".sarif", Self::Sarif),
+            (".sarif.json", Self::Sarif),
+            (".xml", Self::Junit),
+            (".md", Self::Markdown),
+        ];
+        endings.into_iter().find(|(ending, _)| name.ends_with(ending)).map_or(Self::Html, |it| it.1)
+    }
+}
+
+/// A finding, and those of its causes that are reported.
+#[derive(Debug)]
+pub struct Item<'a> {
+    pub finding: &'a Finding,
+    pub causes: Vec<&'a Cause>,
+}
+
+impl<'a> Item<'a> {
+    /// Each cause, or the finding alone if it has none.
+    fn entries(&self) -> impl Iterator<Item = Entry<'a>> {
+        let causes =
+            self.causes.iter().copied().map(Some).chain(self.causes.is_empty().then_some(None));
+        causes.map(|cause| Entry { finding: self.finding, cause })
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Entry<'a> {
+    finding: &'a Finding,
+    cause: Option<&'a Cause>,
+}
+
+impl<'a> Entry<'a> {
+    fn failure(self) -> &'a Failure {
+        self.cause.map_or(&self.finding.failure, |cause| &cause.failure)
+    }
+
+    fn decoded(self) -> &'a str {
+        let of_finding = self.finding.decoded.as_deref().unwrap_or("(not decoded yet)");
+        self.cause.map_or(of_finding, |cause| &cause.smallest.decoded)
+    }
+
+    /// All that plain text can say of it.
+    fn text(self) -> String {
+        let mut text = format!("{}\ninput: {}", headline(self.failure()), shown(self.decoded()));
+        for (label, value) in &self.failure().evidence {
+            let _ = write!(text, "\n{}: {}", escape(label), shown(value));
+        }
+        for (rank, suspect) in
+            (1..).zip(self.cause.into_iter().flat_map(Cause::suspects).take(SUSPECTS))
+        {
+            let at = &suspect.location;
+            let _ = write!(text, "\nsuspect {rank}: {} in {}", place(at), escape(&at.function));
+        }
+        self.cause.and_then(Cause::doubt).map_or(text.clone(), |doubt| format!("{text}\n{doubt}"))
+    }
+}
+
+#[derive(Debug)]
+pub struct Report<'a> {
+    pub target: &'a Target,
+    pub store: &'a Store,
+    pub dossier: &'a Dossier,
+    pub summary: Summary,
+    pub items: Vec<Item<'a>>,
+    /// For HTML, if it could be worked out.
+    pub reach: Option<Reach>,
+    pub sources: Sources,
+}
+
+impl Report<'_> {
+    pub fn write(&self, format: Format) -> Result<String> {
+        match format {
+            Format::Html => Ok(html::page(self)),
+            Format::Sarif => Ok(serde_json::to_string_pretty(&sarif::log(self))? + "\n"),
+            Format::Junit => junit::suite(self),
+            Format::Markdown => markdown::cause(self),
+        }
+    }
+
+    /// Those that have checked nothing first, and then the broken ones.
+    fn oracles(&self) -> Vec<&OracleCounts> {
+        let mut oracles = Vec::from_iter(&self.summary.oracles);
+        oracles.sort_by_key(|oracle| oracle.standing());
+        oracles
+    }
+
+    /// The bytes that an entry is shown by.
+    fn input(&self, Entry { finding, cause }: Entry<'_>) -> Option<Vec<u8>> {
+        match cause {
+            Some(cause) => self.store.cause_input(&cause.id, &cause.smallest.input_id),
+            None => self.store.read_sample(&finding.id, &finding.input_id),
+        }
+    }
+}
+
+/// What failed, and where.
+fn headline(failure: &Failure) -> String {
+    let at = failure.place.as_ref().map(|at| format!(" at {}:{}", short_name(&at.file), at.line));
+    title(failure) + &at.unwrap_or_default()
+}
+
+/// A user's value, of a bounded length and with no control character but line breaks.
+fn shown(value: &str) -> String {
+    let cut =
+        value.char_indices().nth(LONGEST_VALUE).map(|(end, _)| format!("{}… (cut)", &value[..end]));
+    // XML has no way to write these two.
+    escape_lines(cut.as_deref().unwrap_or(value), "").replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
+}
+
+/// `bytes` as part of a URI.
+fn percent_encoded(bytes: &[u8]) -> String {
+    bytes.iter().fold(String::new(), |mut text, &byte| {
+        let _ = match byte {
+            b'/' | b'.' | b'-' | b'_' | b'~' | b'0'..=b'9' | b'A'..=b'Z' | b'a'..=b'z' => {
+                write!(text, "{}", byte as char)
+            }
+            _ => write!(text, "%{byte:02X}"),
+        };
+        text
+    })
+}

@@ -1,0 +1,191 @@
+//! The HTML report: one file, with no script and nothing to fetch.
+
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+
+use super::chart::chart;
+use super::html_cause::{self, Depth};
+use super::{Item, Report, headline};
+use crate::campaign::Standing;
+use crate::evidence::title;
+use crate::source::short_name;
+use crate::terminal::{count, counted, escape, seconds};
+use crate::triage::Reach;
+
+const STYLE: &str = include_str!("style.css");
+/// Even a fault in the escaping could then run nothing and fetch nothing.
+const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
+/// The findings that are open when the page loads, and the causes that show source and traces.
+const OPEN: usize = 5;
+const IN_FULL: usize = 100;
+/// The most unreached functions that are listed.
+const FUNCTIONS: usize = 5000;
+
+pub fn page(report: &Report<'_>) -> String {
+    let (name, dossier) = (&report.target.name, report.dossier);
+    let mut items = Vec::from_iter(&report.items);
+    items.sort_by_key(|item| dossier.is_suppressed(item.finding, None));
+    let mut left = IN_FULL;
+    let mut section = |(nth, item): (usize, &&Item<'_>)| {
+        let depth = if left > 0 { Depth::Full } else { Depth::Brief };
+        left = left.saturating_sub(item.causes.len());
+        finding(report, item, nth < OPEN, depth)
+    };
+    let findings = Vec::from_iter(items.iter().enumerate().map(&mut section));
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta http-equiv="Content-Security-Policy" content=(POLICY);
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                title { (name) ": OracleFuzz report" }
+                style { (PreEscaped(STYLE)) }
+            }
+            body {
+                (header(report))
+                main {
+                    section #findings {
+                        h2 { "Findings" }
+                        @if findings.is_empty() { p { "Nothing failed. See below for what was checked." } }
+                        @for finding in findings { (finding) }
+                    }
+                    (oracles(report))
+                    (progress(report))
+                    (unreached(report.reach.as_ref()))
+                }
+                footer.faint {
+                    "OracleFuzz " (env!("CARGO_PKG_VERSION"))
+                    @if let Some(build) = &report.summary.build { ", build " (build.to_string()) }
+                }
+            }
+        }
+    };
+    page.into_string()
+}
+
+fn header(report: &Report<'_>) -> Markup {
+    let (summary, items) = (&report.summary, &report.items);
+    let suppressed =
+        items.iter().filter(|it| report.dossier.is_suppressed(it.finding, None)).count();
+    let causes: usize = items.iter().map(|item| item.causes.len()).sum();
+    let idle = summary.oracles.iter().filter(|it| it.standing() < Standing::Broken).count();
+    let runs = summary.history.points().last().map_or(summary.runs.total(), |point| point.runs);
+    let plural =
+        |number: usize, noun: &str| format!("{noun}{}", if number == 1 { "" } else { "s" });
+    html! {
+        header {
+            p.faint { "OracleFuzz report" }
+            h1 { (report.target.name) }
+            nav.tiles {
+                a.bad[items.len() > suppressed] href="#findings" {
+                    b { (count(items.len() as u64)) } (plural(items.len(), "finding"))
+                    @if suppressed > 0 { ", " (suppressed) " suppressed" }
+                }
+                a href="#findings" { b { (count(causes as u64)) } (plural(causes, "cause")) }
+                a.caution[idle > 0] href="#oracles" {
+                    b { (summary.oracles.len()) } (plural(summary.oracles.len(), "oracle"))
+                    @if idle > 0 { ", " (idle) " idle" }
+                }
+                a href="#progress" { b { (count(runs)) } "runs in " (seconds(summary.seconds)) }
+                @if let Some(reach) = &report.reach {
+                    a href="#unreached" {
+                        b { (count((reach.functions - reach.unreached.len()) as u64)) " of " (count(reach.functions as u64)) }
+                        "functions reached"
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn finding(report: &Report<'_>, item: &Item<'_>, is_open: bool, depth: Depth) -> Markup {
+    let (finding, dossier) = (item.finding, report.dossier);
+    let is_quiet = finding.fixed || dossier.is_suppressed(finding, None);
+    html! {
+        details.finding open[is_open && !is_quiet] {
+            summary {
+                span.badge.bad[!is_quiet] { (dossier.status(finding, None)) }
+                b { (title(&finding.failure)) }
+                span.faint {
+                    @if !item.causes.is_empty() { (counted(item.causes.len() as u64, "cause")) " · " }
+                    (counted(finding.hits, "hit")) " · found after " (seconds(finding.found_after_seconds))
+                    " · " code { (finding.id.to_string()) }
+                }
+            }
+            p.faint id=(finding.id.to_string()) {
+                (headline(&finding.failure))
+                @if let Some(flags) = &finding.needs { ", with " code { (escape(&flags.join(" "))) } }
+            }
+            @if let Some(note) = dossier.mark(finding, None).and_then(|mark| mark.note.as_ref()) {
+                p.note { (super::shown(note)) }
+            }
+            @for (nth, entry) in item.entries().enumerate() { (html_cause::entry(report, entry, nth == 0, depth)) }
+        }
+    }
+}
+
+fn oracles(report: &Report<'_>) -> Markup {
+    let oracles = report.oracles();
+    html! {
+        section #oracles {
+            h2 { "Oracles" }
+            @if oracles.is_empty() { p { "No oracle has been counted: the harness has no check, or has not run in this build." } }
+            @else { .scroll { table {
+                thead { tr {
+                    th { "Oracle" } th { "Result" } th.number { "Passed" } th.number { "Failed" }
+                    th.number { "Unknown" } th { "Where" }
+                } }
+                tbody { @for oracle in oracles {
+                    @let (standing, at, verdicts) = (oracle.standing(), &oracle.place, oracle.verdicts);
+                    tr {
+                        td { (escape(&oracle.name)) }
+                        td {
+                            span.badge.caution[standing < Standing::Broken].bad[standing == Standing::Broken]
+                                .good[standing > Standing::Broken] { (standing.name()) }
+                        }
+                        @for number in [verdicts.passed, verdicts.failed, verdicts.unknown] { td.number { (count(number)) } }
+                        td.faint { @if at.line > 0 { code { (short_name(&at.file)) ":" (at.line) } } }
+                    }
+                } }
+            } } }
+        }
+    }
+}
+
+fn progress(report: &Report<'_>) -> Markup {
+    let (points, end) = (report.summary.history.points(), report.summary.seconds);
+    let mut times = Vec::from_iter(report.dossier.findings.iter().map(|it| it.found_after_seconds));
+    times.sort_by(f64::total_cmp);
+    html! {
+        section #progress {
+            h2 { "Progress" }
+            .charts {
+                (chart("Findings", &Vec::from_iter(times.into_iter().zip(1..)), end, true))
+                (chart("Edges", &Vec::from_iter(points.iter().map(|it| (it.seconds, it.edges))), end, false))
+                (chart("Runs", &Vec::from_iter(points.iter().map(|it| (it.seconds, it.runs))), end, false))
+            }
+        }
+    }
+}
+
+fn unreached(reach: Option<&Reach>) -> Markup {
+    html! {
+        section #unreached {
+            h2 { "Functions that no input reached" }
+            @if let Some(Reach { functions, unreached, left_out }) = reach {
+                p.faint {
+                    (count(unreached.len() as u64)) " of the subject's " (counted(*functions as u64, "function"))
+                    ". A generic or inline function that nothing calls is not compiled, and so not listed."
+                    @if *left_out > 0 { " There was no time to run " (counted(*left_out as u64, "input")) "." }
+                    @if unreached.len() > FUNCTIONS { " The first " (count(FUNCTIONS as u64)) " are shown." }
+                }
+                @for file in unreached[..unreached.len().min(FUNCTIONS)].chunk_by(|a, b| a.file == b.file) {
+                    details.file open[unreached.len() <= 30] {
+                        summary { code { (short_name(&file[0].file)) } span.faint { (file.len()) } }
+                        ul { @for at in file { li { code { (escape(&at.function)) } " " span.faint { "line " (at.line) } } } }
+                    }
+                }
+            } @else { p { "Unknown: the harness does not build without optimisation." } }
+        }
+    }
+}

@@ -1,0 +1,194 @@
+//! One cause in the HTML report: its values, its shaded source and its two traces.
+
+use std::time::Duration;
+
+use maud::{Markup, html};
+use similar::{ChangeTag, TextDiff};
+
+use super::{Entry, Report, SUSPECTS, percent_encoded, shown};
+use crate::dossier::id_of;
+use crate::evidence::compared;
+use crate::output::Output;
+use crate::source::{Sources, brief_place, place};
+use crate::steps::{Comparison, Pair, Step, What};
+use crate::store::{Explanation, Suspect};
+use crate::terminal::{count, counted, escape};
+use crate::triage::AROUND;
+
+/// The longest input that can be saved from the page.
+const LONGEST_INPUT: usize = 16 << 10;
+/// Two values with less in common than this are shown without marks.
+const ALIKE: f32 = 0.4;
+const DIFFING: Duration = Duration::from_millis(50);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Depth {
+    Full,
+    /// With no source and no traces, so that a page of very many causes stays small.
+    Brief,
+}
+
+pub fn entry(report: &Report<'_>, entry: Entry<'_>, is_open: bool, depth: Depth) -> Markup {
+    let (Entry { finding, cause }, dossier) = (entry, report.dossier);
+    let Some(cause) = cause else {
+        return html! { .body { (values(report, entry)) p.faint { "It has not been triaged." } } };
+    };
+    let is_suppressed = dossier.is_suppressed(finding, Some(cause));
+    html! {
+        details.cause open[is_open && !is_suppressed] {
+            summary {
+                span.badge.bad[!is_suppressed] { (dossier.status(finding, Some(cause))) }
+                code.input { (escape(&cause.smallest.decoded.chars().take(80).collect::<String>())) }
+                span.faint {
+                    @if let Some(first) = cause.suspects().first() { (brief_place(&first.location)) " · " }
+                    (counted(cause.samples.len() as u64, "sample")) " · " code { (cause.id.to_string()) }
+                }
+            }
+            .body id=(cause.id.to_string()) {
+                @if let Some(note) = dossier.note(finding, Some(cause)) { p.note { (shown(note)) } }
+                (values(report, entry))
+                @if let Some(doubt) = cause.doubt() { p.doubt { (doubt) } }
+                @if let Some(explanation) = &cause.explanation {
+                    (suspects(explanation, &report.sources, depth))
+                    @if let Some(passing) = &explanation.nearest_passing {
+                        @let [failing_input, passing_input] = marked(&cause.smallest.decoded, &passing.decoded);
+                        h4 { "The nearest input that passes" }
+                        dl {
+                            dt { "fails" } dd { pre { (failing_input) } }
+                            dt { "passes" } dd { pre { (passing_input) } }
+                            (outputs(&passing.outputs))
+                        }
+                        @if let Some(comparison) = &explanation.comparison {
+                            p { (comparison.summary(["failing", "passing"])) }
+                            @if depth == Depth::Full { (traces(comparison, &report.sources)) }
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn values(report: &Report<'_>, entry: Entry<'_>) -> Markup {
+    let (evidence, Entry { finding, cause }) = (&entry.failure().evidence, entry);
+    let mut texts = Vec::from_iter(evidence.iter().map(|(label, text)| match label.as_str() {
+        "diff" => lines(text),
+        _ => html! { (shown(text)) },
+    }));
+    if let Some([one, other]) = compared(entry.failure()) {
+        [texts[one], texts[other]] = marked(&evidence[one].1, &evidence[other].1);
+    }
+    html! {
+        dl {
+            dt { "input" }
+            dd {
+                pre { (shown(entry.decoded())) }
+                p.faint {
+                    @if let Some(cause) = cause.filter(|it| it.caveat.is_none()) { (cause.shrinkage()) ". " }
+                    @if let Some(input) = report.input(entry).filter(|it| it.len() <= LONGEST_INPUT) {
+                        a download=(id_of(finding, cause))
+                            href=(format!("data:application/octet-stream,{}", percent_encoded(&input))) { "Save it" }
+                        " for " code { "cargo oraclefuzz replay " (report.target.name) " FILE" }
+                    }
+                }
+            }
+            @for ((label, _), text) in evidence.iter().zip(texts) { dt { (escape(label)) } dd { pre { (text) } } }
+            (outputs(cause.map_or(&finding.outputs, |cause| &cause.smallest.outputs)))
+        }
+    }
+}
+
+fn outputs(outputs: &[Output]) -> Markup {
+    html! { @for output in outputs.iter().take(16) { dt { (escape(&output.name)) } dd { pre { (shown(&output.text)) } } } }
+}
+
+/// Two texts, each with what the other lacks marked.
+fn marked(one: &str, other: &str) -> [Markup; 2] {
+    let (one, other) = (shown(one), shown(other));
+    let diff = TextDiff::configure().timeout(DIFFING).diff_chars(&one, &other);
+    if diff.ratio() < ALIKE {
+        return [html! { del { (one) } }, html! { ins { (other) } }];
+    }
+    [ChangeTag::Insert, ChangeTag::Delete].map(|foreign| {
+        let own = Vec::from_iter(diff.iter_all_changes().filter(|change| change.tag() != foreign));
+        html! { @for run in own.chunk_by(|a, b| a.tag() == b.tag()) {
+            @let text: String = run.iter().map(|change| change.value()).collect();
+            @match run[0].tag() {
+                ChangeTag::Equal => (text),
+                ChangeTag::Delete => del { (text) },
+                ChangeTag::Insert => ins { (text) },
+            }
+        } }
+    })
+}
+
+/// A diff that an oracle has made.
+fn lines(diff: &str) -> Markup {
+    html! { @for (nth, line) in shown(diff).split_inclusive('\n').enumerate() {
+        @if nth > 0 && line.starts_with('-') { del { (line) } }
+        @else if line.starts_with('+') { ins { (line) } }
+        @else { (line) }
+    } }
+}
+
+fn suspects(explanation: &Explanation, sources: &Sources, depth: Depth) -> Markup {
+    html! {
+        @if !explanation.suspects.is_empty() { h4 { "Suspect lines" } }
+        @for (nth, suspect) in explanation.suspects.iter().take(SUSPECTS).enumerate() {
+            @let at = &suspect.location;
+            details.suspect open[nth == 0 && depth == Depth::Full] {
+                summary {
+                    span.score style=(shade(suspect.score)) { (format!("{:.2}", suspect.score)) }
+                    code { b { (place(at)) } } code.faint { (escape(&at.function)) }
+                }
+                p.faint { (explanation.support(suspect)) "." }
+                @if depth == Depth::Full { (source(suspect, sources)) }
+            }
+        }
+    }
+}
+
+/// Most lines that run at all score a little, so the shade rises steeply.
+fn shade(score: f64) -> String {
+    format!("--heat:{:.2}", score.powi(3))
+}
+
+fn source(suspect: &Suspect, sources: &Sources) -> Markup {
+    let score =
+        |number| suspect.around.iter().filter(|it| it.0 == number).map(|it| it.1).reduce(f64::max);
+    html! {
+        .scroll { table.source { @for (number, line) in sources.excerpt(&suspect.location, AROUND) {
+            tr.top[number == suspect.location.line] style=[score(number).map(shade)] {
+                td.number { (number) } td.number { @if let Some(score) = score(number) { (format!("{score:.2}")) } } td { (line) }
+            }
+        } } }
+    }
+}
+
+fn traces(comparison: &Comparison, sources: &Sources) -> Markup {
+    let cell = |step: &Step| {
+        html! {
+            @let bars = "│ ".repeat(step.depth);
+            @match &step.what {
+                What::Line(at) => { span.faint title=(escape(&at.function)) { (bars) (brief_place(at)) } " " (sources.text(at)) }
+                other => { span.faint { (bars) } i { (other.heading()) } }
+            }
+        }
+    };
+    html! {
+        @if comparison.rows.iter().any(|row| matches!(row, Pair::Apart(..))) { .scroll.tall { table.traces {
+            thead { tr { th { "Failing run" } th { "Passing run" } } }
+            tbody {
+                @for row in &comparison.rows { tr { @match row {
+                    Pair::Same(step) => { td { (cell(step)) } td { (cell(step)) } }
+                    Pair::Apart(failing, passing) => {
+                        td.fails[failing.is_some()] { @if let Some(step) = failing { (cell(step)) } }
+                        td.passes[passing.is_some()] { @if let Some(step) = passing { (cell(step)) } }
+                    }
+                    Pair::Skipped(steps) => td.gap colspan="2" { (count(*steps as u64)) " equal steps" },
+                } } }
+                @if comparison.more > 0 { tr { td.gap colspan="2" { (count(comparison.more as u64)) " more rows" } } }
+            }
+        } } }
+    }
+}

@@ -1,0 +1,83 @@
+//! JUnit XML: a case for each oracle, and one for each other kind of finding that was met.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
+
+use super::{Entry, Report, shown};
+use crate::campaign::{OracleCounts, Standing, Verdicts};
+use crate::dossier::id_of;
+use crate::terminal::{count, counted, escape};
+
+pub fn suite(report: &Report<'_>) -> Result<String> {
+    let open = report.items.iter().filter(|item| !item.finding.fixed);
+    let entries = Vec::from_iter(open.flat_map(|item| item.entries()));
+    let mut oracles = Vec::from_iter(report.oracles().into_iter().map(|it| (&it.name, Some(it))));
+    for name in entries.iter().map(|entry| &entry.finding.failure.oracle) {
+        if oracles.iter().all(|(known, _)| *known != name) {
+            oracles.push((name, None));
+        }
+    }
+    let mut suite = TestSuite::new(&report.target.name);
+    suite.set_time(Duration::try_from_secs_f64(report.summary.seconds).unwrap_or_default());
+    suite.add_test_cases(oracles.into_iter().map(|(name, counts)| {
+        let own = entries.iter().copied().filter(|entry| entry.finding.failure.oracle == *name);
+        let mut case = TestCase::new(shown(&escape(name)), status(report, own.collect(), counts));
+        case.set_classname(&report.target.name);
+        if let Some(&OracleCounts { verdicts: Verdicts { passed, failed, unknown }, .. }) = counts {
+            let [passed, failed, unknown] = [passed, failed, unknown].map(count);
+            case.set_system_out(format!("{passed} passed, {failed} failed, {unknown} unknown"));
+        }
+        case
+    }));
+    let mut junit = quick_junit::Report::new("oraclefuzz");
+    junit.add_test_suite(suite);
+    Ok(junit.to_string()?)
+}
+
+/// An oracle that has checked nothing, or whose failures are all suppressed, has not passed: it is skipped.
+fn status(
+    report: &Report<'_>,
+    entries: Vec<Entry<'_>>,
+    counts: Option<&OracleCounts>,
+) -> TestCaseStatus {
+    let (suppressed, open): (Vec<_>, Vec<_>) =
+        entries.into_iter().partition(|it| report.dossier.is_suppressed(it.finding, it.cause));
+    let told = |entries: &[Entry<'_>]| {
+        let text = |it: &Entry<'_>| format!("{}: {}", id_of(it.finding, it.cause), it.text());
+        Vec::from_iter(entries.iter().map(text))
+            .join("\n\n")
+            .replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
+    };
+    let (mut status, message, entries) = match (open.first(), counts.map(OracleCounts::standing)) {
+        (Some(first), _) => {
+            let mut status = TestCaseStatus::non_success(NonSuccessKind::Failure);
+            status.set_type(first.finding.failure.kind.name());
+            (
+                status,
+                format!(
+                    "{}, such as for {}",
+                    counted(open.len() as u64, "failure"),
+                    shown(first.decoded())
+                ),
+                open,
+            )
+        }
+        _ if !suppressed.is_empty() => {
+            (TestCaseStatus::skipped(), "suppressed".to_owned(), suppressed)
+        }
+        (_, Some(Standing::Held | Standing::SometimesTrue) | None) => {
+            return TestCaseStatus::success();
+        }
+        (_, Some(Standing::Broken)) => {
+            (TestCaseStatus::skipped(), "its findings are not in this report".to_owned(), open)
+        }
+        (_, Some(idle)) => (TestCaseStatus::skipped(), idle.name().to_owned(), open),
+    };
+    status.set_message(message);
+    if !entries.is_empty() {
+        status.set_description(told(&entries));
+    }
+    status
+}

@@ -1,0 +1,120 @@
+//! One cause as Markdown, for an issue tracker. All of the user's text is inside code.
+
+use std::fmt::Write;
+
+use anyhow::{Result, bail};
+
+use super::{Entry, Report, SUSPECTS, headline, shown};
+use crate::source::place;
+use crate::terminal::{escape, quote};
+
+/// The suspects that are shown with their source, and the lines on each side.
+const WITH_SOURCE: usize = 3;
+const AROUND: u32 = 3;
+/// The longest input that a command in the text writes.
+const LONGEST_INPUT: usize = 4096;
+
+/// More backticks in a row than `text` has, and at least `least`.
+fn fence(text: &str, least: usize) -> String {
+    let longest = text.split(|it| it != '`').map(str::len).max().unwrap_or(0);
+    "`".repeat(least.max(longest + 1))
+}
+
+fn span(text: &str) -> String {
+    let (text, fence) = (escape(text), fence(text, 1));
+    let padding = if fence.len() > 1 { " " } else { "" };
+    format!("{fence}{padding}{text}{padding}{fence}")
+}
+
+fn block(language: &str, text: &str) -> String {
+    let fence = fence(text, 3);
+    format!("{fence}{language}\n{text}\n{fence}\n")
+}
+
+pub fn cause(report: &Report<'_>) -> Result<String> {
+    let entries = Vec::from_iter(report.items.iter().flat_map(|item| item.entries()));
+    let [entry @ Entry { finding, cause: Some(cause) }] = entries[..] else {
+        bail!("Markdown is for one cause; give its id after the target. `triage` lists them");
+    };
+    let (name, status) = (&report.target.name, report.dossier.status(finding, Some(cause)));
+    let mut text = format!("# {}\n\n", span(&headline(&cause.failure)));
+    writeln!(
+        text,
+        "Cause `{}` of the target {}, found by OracleFuzz. Status: {status}.\n",
+        cause.id,
+        span(name)
+    )?;
+    if let Some(note) = report.dossier.note(finding, Some(cause)) {
+        writeln!(text, "{}", block("text", &shown(note)))?;
+    }
+    writeln!(text, "## Smallest input\n\n{}", block("text", &shown(entry.decoded())))?;
+    let evidence = cause
+        .failure
+        .evidence
+        .iter()
+        .map(|(label, value)| format!("{}: {}", escape(label), shown(value)));
+    let outputs = cause
+        .smallest
+        .outputs
+        .iter()
+        .map(|it| format!("{} = {}", escape(&it.name), shown(&it.text)));
+    writeln!(text, "{}", block("text", &Vec::from_iter(evidence.chain(outputs)).join("\n")))?;
+    if !cause.suspects().is_empty() {
+        writeln!(text, "## Suspect lines\n")?;
+    }
+    cause.doubt().map_or(Ok(()), |doubt| writeln!(text, "{doubt}\n"))?;
+    if let Some(explanation) = &cause.explanation {
+        for (rank, suspect) in (1..).zip(explanation.suspects.iter().take(SUSPECTS)) {
+            let (at, support) = (&suspect.location, explanation.support(suspect));
+            writeln!(
+                text,
+                "**{rank}.** {} in {}: {support}.\n",
+                span(&place(at)),
+                span(&at.function)
+            )?;
+            let line = |(number, line)| {
+                format!("{} {number:>5} | {line}", if number == at.line { '>' } else { ' ' })
+            };
+            let lines = Vec::from_iter(report.sources.excerpt(at, AROUND).into_iter().map(line));
+            if rank <= WITH_SOURCE && !lines.is_empty() {
+                writeln!(text, "{}", block("text", &lines.join("\n")))?;
+            }
+        }
+        if let Some(passing) = &explanation.nearest_passing {
+            let parting =
+                explanation.comparison.iter().map(|it| it.summary(["failing", "passing"]));
+            let lines = Vec::from_iter([shown(&passing.decoded)].into_iter().chain(parting));
+            writeln!(
+                text,
+                "## Nearest input that passes\n\n{}",
+                block("text", &lines.join("\n\n"))
+            )?;
+        }
+    }
+    if let Some(input) = report.input(entry).filter(|input| input.len() <= LONGEST_INPUT) {
+        let mut bytes = String::new();
+        input.iter().try_for_each(|&byte| match byte {
+            _ if byte.is_ascii_alphanumeric() => write!(bytes, "{}", byte as char),
+            _ => write!(bytes, "\\{byte:03o}"),
+        })?;
+        let flags: String =
+            finding.needs.iter().flatten().map(|word| format!(" {}", quote(word))).collect();
+        let commands = format!(
+            "printf '{bytes}' > input\ncargo oraclefuzz replay {} input{flags}",
+            quote(name)
+        );
+        write!(text, "## To reproduce\n\n{}", block("sh", &commands))?;
+    }
+    Ok(text)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn backticks_in_a_text_cannot_end_its_code() {
+        assert_eq!(block("text", "a\n````\nb"), "`````text\na\n````\nb\n`````\n");
+        assert_eq!([span("a"), span("`a\n")], ["`a`", "`` `a\\n ``"]);
+    }
+}

@@ -1,0 +1,129 @@
+//! SARIF 2.1.0: a rule for each oracle, and a result for each cause.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use oraclefuzz_trace::Location;
+use serde_json::{Value, json};
+
+use super::{Entry, Report, SUSPECTS, percent_encoded, shown};
+use crate::dossier::id_of;
+use crate::source::in_registry;
+use crate::store::Cause;
+
+const SCHEMA: &str =
+    "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
+const ROOT: &str = "%SRCROOT%";
+
+pub fn log(report: &Report<'_>) -> Value {
+    let fuzz = &report.target.project.folder;
+    let repository = fuzz.ancestors().find(|folder| folder.join(".git").exists());
+    let root = repository.or(fuzz.parent()).unwrap_or(fuzz);
+    let open = report.items.iter().filter(|item| !item.finding.fixed);
+    let entries = Vec::from_iter(open.flat_map(|item| item.entries()));
+    let mut rules = Vec::from_iter(report.summary.oracles.iter().map(|oracle| &oracle.name));
+    for name in entries.iter().map(|entry| &entry.finding.failure.oracle) {
+        if !rules.contains(&name) {
+            rules.push(name);
+        }
+    }
+    let rule = |name: &&String| json!({ "id": name, "shortDescription": message(name) });
+    let result = |&entry: &Entry<'_>| {
+        let index = rules.iter().position(|name| **name == entry.finding.failure.oracle);
+        result(report, entry, index, root)
+    };
+    json!({
+        "$schema": SCHEMA,
+        "version": "2.1.0",
+        "runs": [{
+            "tool": { "driver": {
+                "name": "OracleFuzz",
+                "version": env!("CARGO_PKG_VERSION"),
+                "rules": Vec::from_iter(rules.iter().map(rule)),
+            } },
+            "automationDetails": { "id": format!("oraclefuzz/{}/", report.target.name) },
+            "originalUriBaseIds": { ROOT: { "uri": format!("file://{}", uri(&root.join(""))) } },
+            "results": Vec::from_iter(entries.iter().map(result)),
+        }],
+    })
+}
+
+fn result(report: &Report<'_>, entry: Entry<'_>, rule: Option<usize>, root: &Path) -> Value {
+    let (Entry { finding, cause }, dossier) = (entry, report.dossier);
+    let suspects = cause.into_iter().flat_map(Cause::suspects).take(SUSPECTS);
+    let mut places = Vec::from_iter(
+        (1..).zip(suspects).map(|(rank, it)| (format!("Suspect {rank}"), it.location.clone())),
+    );
+    let failed = entry.failure().place.clone().map(|at| Location {
+        file: at.file,
+        line: at.line,
+        function: at.function,
+    });
+    let failed = failed.filter(|at| !at.file.is_empty()).map(|at| ("It fails here".to_owned(), at));
+    // A panic's own line says more than any suspect.
+    let at = if finding.failure.kind.is_known_by_place() { 0 } else { places.len() };
+    places.splice(at..at, failed);
+    // Viewers show a result only if it lies in the repository.
+    let is_ours =
+        |at: &Location| Path::new(&at.file).starts_with(root) && in_registry(&at.file).is_none();
+    let file = report.target.project.folder.join("Cargo.toml").to_string_lossy().into_owned();
+    let package = Location { file, line: 1, function: String::new() };
+    let main = places.iter().map(|(_, at)| at).find(|at| is_ours(at)).unwrap_or(&package);
+    let related = (0..).zip(&places).map(|(id, (what, at)): (usize, _)| {
+        let mut related = location(at, root);
+        (related["id"], related["message"]) = (json!(id), message(what));
+        related
+    });
+    let suppression = dossier.suppression(finding, cause).map(|entry| {
+        json!({ "kind": "external", "justification": shown(entry.note.as_deref().unwrap_or_default()) })
+    });
+    // A finding's first cause has the finding's fingerprint, which so holds before and after triage.
+    let is_first =
+        |cause: &&Cause| dossier.causes(finding).first().is_some_and(|it| it.id == cause.id);
+    let fingerprint =
+        format!("{}/{}", report.target.name, id_of(finding, cause.filter(|it| !is_first(it))));
+    json!({
+        "ruleId": finding.failure.oracle,
+        "ruleIndex": rule,
+        "level": if finding.is_flaky() { "warning" } else { "error" },
+        "message": message(&entry.text()),
+        "locations": [location(main, root)],
+        "relatedLocations": Vec::from_iter(related),
+        "fingerprints": { "oraclefuzz/v1": fingerprint },
+        "partialFingerprints": { "oraclefuzz/v1": fingerprint },
+        "suppressions": Vec::from_iter(suppression),
+        "properties": {
+            "finding": finding.id,
+            "cause": cause.map(|cause| &cause.id),
+            "kind": finding.failure.kind,
+            "hits": finding.hits,
+            "status": dossier.status(finding, cause),
+        },
+    })
+}
+
+fn location(at: &Location, root: &Path) -> Value {
+    let file = Path::new(&at.file);
+    let artifact = match file.strip_prefix(root) {
+        Ok(inside) => json!({ "uri": uri(inside), "uriBaseId": ROOT }),
+        Err(_) if file.is_absolute() => json!({ "uri": format!("file://{}", uri(file)) }),
+        Err(_) => json!({ "uri": uri(file) }),
+    };
+    let region = json!({ "startLine": at.line.max(1) });
+    let mut location =
+        json!({ "physicalLocation": { "artifactLocation": artifact, "region": region } });
+    if !at.function.is_empty() {
+        location["logicalLocations"] =
+            json!([{ "fullyQualifiedName": at.function, "kind": "function" }]);
+    }
+    location
+}
+
+fn uri(path: &Path) -> String {
+    percent_encoded(path.as_os_str().as_bytes())
+}
+
+/// In a message, braces mark arguments and `[text](target)` is a link.
+fn message(text: &str) -> Value {
+    json!({ "text": shown(text).replace('{', "{{").replace('}', "}}").replace("](", "] (") })
+}

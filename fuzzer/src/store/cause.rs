@@ -1,0 +1,247 @@
+//! A cause: the samples of one finding that fail for one reason, and what triage knows of it.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use oraclefuzz_feedback::Failure;
+use oraclefuzz_trace::dataset::input_id;
+use oraclefuzz_trace::{BuildId, Location};
+use rusqlite::params;
+use serde::{Deserialize, Serialize};
+
+use super::{FindingId, Store};
+use crate::files::{Durability, write_whole};
+use crate::formats::suppressions::is_cause_id;
+use crate::formats::written::is_id;
+use crate::inputs::read_file;
+use crate::output::Output;
+use crate::steps::Comparison;
+use crate::terminal::counted;
+
+/// Names a cause for good: its finding's id, and four more digits.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct CauseId(String);
+
+impl CauseId {
+    /// The `nth` choice for a cause that was first seen in `input`.
+    pub fn new(finding: &FindingId, input: &[u8], nth: u64) -> Self {
+        Self(format!("{finding}-{:04x}", xxhash_rust::xxh3::xxh3_64_with_seed(input, nth) as u16))
+    }
+
+    pub fn parse(text: &str) -> Option<Self> {
+        is_cause_id(text).then(|| Self(text.to_owned()))
+    }
+}
+
+impl fmt::Display for CauseId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+/// An input in a cause's folder, and how it ran.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Example {
+    pub input_id: String,
+    pub bytes: usize,
+    /// The edges of its trace.
+    pub edges: u64,
+    pub decoded: String,
+    pub outputs: Vec<Output>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Cause {
+    pub id: CauseId,
+    pub finding: FindingId,
+    /// The build that it was last sorted in.
+    pub build: BuildId,
+    /// None of its inputs fails in that build.
+    pub fixed: bool,
+    /// As `smallest` met it.
+    pub failure: Failure,
+    pub smallest: Example,
+    /// The sample that `smallest` was made from.
+    pub original: Example,
+    /// The ids of its minimised inputs, `smallest` first. New samples are compared with these.
+    pub witnesses: Vec<String>,
+    /// The ids of the campaign's inputs that were sorted into it.
+    pub samples: BTreeSet<String>,
+    /// Why it is less than a cause should be, if it is.
+    pub caveat: Option<String>,
+    pub explanation: Option<Explanation>,
+}
+
+/// What a cause's neighbours say of it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Explanation {
+    /// Likeliest first.
+    pub suspects: Vec<Suspect>,
+    /// The neighbours that were compared.
+    pub failing: usize,
+    pub passing: usize,
+    /// The failing ones with the very edges of a passing one.
+    pub twins: usize,
+    /// Whether lines come from the unoptimised build.
+    pub every_line: bool,
+    pub nearest_passing: Option<Example>,
+    /// Of the smallest input's trace with that one's.
+    pub comparison: Option<Comparison>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Suspect {
+    #[serde(flatten)]
+    pub location: Location,
+    /// From 0 to 1.
+    pub score: f64,
+    /// The neighbours that ran it at least `times` times.
+    pub failing: usize,
+    pub passing: usize,
+    pub times: u32,
+    /// The scores of the lines near it that a failing neighbour ran.
+    pub around: Vec<(u32, f64)>,
+}
+
+impl Explanation {
+    /// The reason to doubt the suspects, if there is one.
+    fn doubt(&self) -> Option<String> {
+        let Self { failing, twins, .. } = self;
+        Some(if self.suspects.is_empty() {
+            "No line of the subject is in its trace. Call the code under test inside `subject`."
+                .into()
+        } else if self.passing == 0 {
+            "No input near it passes, so the suspects are only lines that it runs.".into()
+        } else if !self.edges_tell() {
+            format!(
+                "The edges do not tell pass from fail: {twins} of {failing} failing runs take exactly \
+                 the edges of a passing one. Look for a wrong value, such as a constant or an \
+                 operator, in the lines that they share."
+            )
+        } else {
+            return None;
+        })
+    }
+
+    /// The counts behind a suspect's score, in words.
+    pub fn support(&self, suspect: &Suspect) -> String {
+        let Suspect { failing, passing, times, .. } = suspect;
+        let often = if *times > 1 { format!(" {times} times or more") } else { String::new() };
+        format!(
+            "{failing} of {} failing and {passing} of {} passing runs take it{often}",
+            self.failing, self.passing
+        )
+    }
+
+    /// Whether most failing runs differ in their edges from all passing ones.
+    pub fn edges_tell(&self) -> bool {
+        self.passing > 0 && 2 * self.twins < self.failing
+    }
+}
+
+impl Cause {
+    /// Its ids become paths, so they are checked.
+    pub(super) fn parse(record: &str) -> Result<Self> {
+        let cause: Self = serde_json::from_str(record)?;
+        ensure!(
+            is_cause_id(&cause.id.0) && cause.files().all(|id| is_id(id)),
+            "a cause is garbled"
+        );
+        Ok(cause)
+    }
+
+    /// The reason to expect little of its suspects, if there is one.
+    pub fn doubt(&self) -> Option<String> {
+        self.caveat.clone().or_else(|| self.explanation.as_ref()?.doubt())
+    }
+
+    /// What minimising came to, in words.
+    pub fn shrinkage(&self) -> String {
+        let size = |it: &Example| {
+            format!("{} and {}", counted(it.bytes as u64, "byte"), counted(it.edges, "edge"))
+        };
+        format!("{}, from {}", size(&self.smallest), size(&self.original))
+    }
+
+    pub fn suspects(&self) -> &[Suspect] {
+        self.explanation.as_ref().map_or(&[], |it| &it.suspects)
+    }
+
+    fn files(&self) -> impl Iterator<Item = &String> {
+        let passing = self.explanation.iter().flat_map(|it| &it.nearest_passing);
+        let examples = [&self.smallest, &self.original].into_iter().chain(passing);
+        examples.map(|it| &it.input_id).chain(&self.witnesses)
+    }
+}
+
+impl Store {
+    /// Of all findings, in the order in which they were first seen.
+    pub fn causes(&self) -> Result<Vec<Cause>> {
+        self.rows_if_any("causes", "record", |row| Cause::parse(&row.get::<_, String>(0)?))
+    }
+
+    /// Saves `causes`, whose files must be there already, and removes the files that they dropped.
+    pub fn put_causes(&self, causes: &[Cause]) -> Result<()> {
+        let upsert =
+            "INSERT INTO causes VALUES (?1, ?2) ON CONFLICT (id) DO UPDATE SET record = ?2";
+        self.annotate(|store| {
+            causes.iter().try_for_each(|cause| {
+                store.database.execute(upsert, [&cause.id.0, &serde_json::to_string(cause)?])?;
+                Ok(())
+            })
+        })?;
+        for cause in causes {
+            let files =
+                fs::read_dir(self.cause_path(&cause.id, "")).into_iter().flatten().flatten();
+            for file in files {
+                let name = file.file_name().to_string_lossy().into_owned();
+                if is_id(&name) && cause.files().all(|id| *id != name) {
+                    let _ = fs::remove_file(file.path());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn cause_path(&self, cause: &CauseId, input_id: &str) -> PathBuf {
+        self.folder.join("causes").join(&cause.0).join(input_id)
+    }
+
+    /// Writes an input to a cause's folder, and returns its id.
+    pub fn put_cause_input(&self, cause: &CauseId, input: &[u8]) -> Result<String> {
+        let id = input_id(input);
+        if self.cause_input(cause, &id).is_none() {
+            write_whole(&self.cause_path(cause, &id), input, Durability::Kill)?;
+        }
+        Ok(id)
+    }
+
+    /// None if its file is gone, or is not what its name says.
+    pub fn cause_input(&self, cause: &CauseId, id: &str) -> Option<Vec<u8>> {
+        read_file(&self.cause_path(cause, id)).ok().filter(|input| input_id(input) == id)
+    }
+
+    /// Those of a cause's witnesses that can be read.
+    pub fn witnesses(&self, cause: &Cause) -> Vec<Vec<u8>> {
+        cause.witnesses.iter().filter_map(|id| self.cause_input(&cause.id, id)).collect()
+    }
+
+    /// Of all causes.
+    pub fn neighbours(&self) -> Result<Vec<Vec<u8>>> {
+        self.rows_if_any("neighbours", "input", |row| Ok(row.get(0)?))
+    }
+
+    /// Lists `inputs` as all the neighbours that a cause has.
+    pub fn put_neighbours(&self, cause: &CauseId, inputs: &[Vec<u8>]) -> Result<()> {
+        self.annotate(|store| {
+            store.database.execute("DELETE FROM neighbours WHERE cause = ?", [&cause.0])?;
+            let mut insert = store.database.prepare("INSERT INTO neighbours VALUES (?, ?)")?;
+            inputs
+                .iter()
+                .try_for_each(|input| Ok(insert.execute(params![cause.0, input]).map(drop)?))
+        })
+    }
+}

@@ -1,0 +1,180 @@
+//! The failures that a team has put up with: they are counted, and do not fail a run.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use oraclefuzz_feedback::{Failure, Kind};
+use oraclefuzz_trace::dataset::input_id;
+
+use crate::build::Built;
+use crate::files::{Durability, write_whole};
+use crate::formats::suppressions::{self as format, Entry};
+use crate::inputs::read_up_to;
+use crate::project::Target;
+use crate::replayer::Replayer;
+use crate::store::{Cause, CauseId, Finding, Store};
+use crate::terminal::{show_path, warn};
+
+const MAX_FILE: usize = 16 << 20;
+
+#[derive(Clone, Debug)]
+struct Rule {
+    entry: Entry,
+    /// What its inputs meet in this build, once they have been run.
+    met: Option<Vec<Failure>>,
+}
+
+impl Rule {
+    fn names(&self, failure: &Failure) -> bool {
+        let Entry { oracle, key, function, .. } = &self.entry;
+        *oracle == failure.oracle
+            && key.as_ref().is_none_or(|key| *key == failure.key)
+            && function
+                .as_ref()
+                .is_none_or(|it| Some(it) == failure.place.as_ref().map(|at| &at.function))
+    }
+
+    fn matches(&self, failure: &Failure) -> bool {
+        self.names(failure)
+            && self.met.as_ref().is_none_or(|met| met.iter().any(|it| failure.is(it)))
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Suppressions {
+    pub path: PathBuf,
+    file: Vec<u8>,
+    rules: Vec<Rule>,
+}
+
+impl Suppressions {
+    /// Reads a target's file, if it has one. Until [`check`](Self::check), `inputs` narrow nothing.
+    pub fn load(target: &Target) -> Result<Self> {
+        let path = target.project.folder.join("suppressions").join(format!("{}.toml", target.name));
+        let exists = path.symlink_metadata().is_ok();
+        let file = if exists { read_up_to(&path, MAX_FILE)? } else { Vec::new() };
+        let entries =
+            format::parse(&file).with_context(|| format!("cannot use {}", show_path(&path)))?;
+        let rules = entries.into_iter().map(|entry| Rule { entry, met: None }).collect();
+        Ok(Self { path, file, rules })
+    }
+
+    /// Runs the entries' inputs, and warns of each entry that can cover nothing.
+    pub fn check(&mut self, built: &Built) -> Result<()> {
+        if self.rules.is_empty() {
+            return Ok(());
+        }
+        let mut replayer = Replayer::start(built)?;
+        for rule in &mut self.rules {
+            let mut met = Vec::new();
+            for input in &rule.entry.inputs {
+                met.extend(replayer.run(input)?.failures.into_iter().filter(|it| rule.names(it)));
+                // The others tell no more, and each may be a hang.
+                if !met.is_empty() {
+                    break;
+                }
+            }
+            let Entry { oracle, cause, inputs, .. } = &rule.entry;
+            let is_known = replayer.info.sites.iter().any(|site| site.name == *oracle)
+                || oracle.parse::<Kind>().is_ok()
+                || oracle.starts_with("same as ");
+            let (path, name) = (show_path(&self.path), cause.as_ref().unwrap_or(oracle));
+            if !is_known {
+                warn(format_args!(
+                    "{path} names the oracle {oracle:?}, which the harness does not have"
+                ));
+            } else if met.is_empty() && !inputs.is_empty() {
+                warn(format_args!(
+                    "{path} suppresses {name:?}, which does not fail here; if it is fixed, remove that entry"
+                ));
+            }
+            rule.met = (!inputs.is_empty()).then_some(met);
+        }
+        Ok(())
+    }
+
+    /// Stands in for [`check`](Self::check) where nothing is built: an input meets the finding that
+    /// it stands for.
+    pub fn check_against(&mut self, findings: &[Finding]) {
+        for rule in self.rules.iter_mut().filter(|rule| rule.entry.cause.is_none()) {
+            let ids = Vec::from_iter(rule.entry.inputs.iter().map(|input| input_id(input)));
+            let own = findings.iter().filter(|it| ids.contains(&it.input_id));
+            rule.met =
+                Some(Vec::from_iter(own.map(|it| it.failure.clone()))).filter(|it| !it.is_empty());
+        }
+    }
+
+    /// Whether `failure` is suppressed, or some cause of it.
+    pub fn may_cover(&self, failure: &Failure) -> bool {
+        self.rules.iter().any(|rule| rule.matches(failure))
+    }
+
+    /// The entry that covers `failure` whatever its cause.
+    pub fn of_failure(&self, failure: &Failure) -> Option<&Entry> {
+        let mut whole = self.rules.iter().filter(|rule| rule.entry.cause.is_none());
+        whole.find(|rule| rule.matches(failure)).map(|rule| &rule.entry)
+    }
+
+    pub fn of_cause(&self, cause: &Cause) -> Option<&Entry> {
+        let own = self.rules.iter().find(|rule| rule.entry.cause == Some(cause.id.to_string()));
+        own.map(|rule| &rule.entry).or_else(|| self.of_failure(&cause.failure))
+    }
+
+    /// The suppressed causes of `failure`, and the inputs of each.
+    pub fn causes(&self, failure: &Failure) -> impl Iterator<Item = (CauseId, &[Vec<u8>])> {
+        let matching = self.rules.iter().filter(|rule| rule.matches(failure));
+        matching.filter_map(|Rule { entry, .. }| {
+            Some((CauseId::parse(entry.cause.as_ref()?)?, &entry.inputs[..]))
+        })
+    }
+
+    /// Puts `entry` in the file in place of any like it, or with `is_on` false only removes those.
+    /// Returns whether the file has changed.
+    pub fn set(&mut self, entry: &Entry, failure: &Failure, is_on: bool) -> Result<bool> {
+        // An entry that covers more, which a person wrote, is theirs to remove.
+        let is_like = |rule: &Rule| match &entry.cause {
+            Some(_) => rule.entry.cause == entry.cause,
+            None => {
+                let Entry { key, function, cause, .. } = &rule.entry;
+                (key, function, cause) == (&entry.key, &entry.function, &None)
+                    && rule.matches(failure)
+            }
+        };
+        let like = Vec::from_iter((0..self.rules.len()).filter(|&at| is_like(&self.rules[at])));
+        if like.is_empty() && !is_on {
+            return Ok(false);
+        }
+        let note = entry.note.clone().or_else(|| self.rules[*like.first()?].entry.note.clone());
+        let entry = is_on.then(|| Entry { note, ..entry.clone() });
+        self.file = format::edit(&self.file, &like, entry.as_ref())?.into_bytes();
+        let real = self.path.canonicalize().unwrap_or_else(|_| self.path.clone());
+        write_whole(&real, &self.file, Durability::PowerCut)?;
+        like.iter().rev().for_each(|&at| _ = self.rules.remove(at));
+        self.rules.extend(entry.map(|entry| Rule { entry, met: None }));
+        Ok(true)
+    }
+}
+
+/// The entry for a finding, or for one of its causes.
+pub fn entry(store: &Store, finding: &Finding, cause: Option<&Cause>) -> Entry {
+    let Failure { kind, oracle, key, place, .. } = &finding.failure;
+    let place = place.as_ref().filter(|_| kind.is_known_by_place());
+    // A flaky finding has no input to know it by, and is one cause.
+    let cause = cause.filter(|_| !finding.is_flaky());
+    let inputs = match cause {
+        Some(cause) => store.witnesses(cause),
+        // Only an input tells the panics of one function apart, once their lines have moved.
+        None if place.is_some() && !finding.is_flaky() => {
+            Vec::from_iter(store.read_sample(&finding.id, &finding.input_id))
+        }
+        None => Vec::new(),
+    };
+    Entry {
+        oracle: oracle.clone(),
+        key: Some(key.clone()),
+        function: place.map(|at| at.function.clone()).filter(|function| !function.is_empty()),
+        cause: cause.map(|cause| cause.id.to_string()),
+        inputs,
+        note: None,
+    }
+}

@@ -1,0 +1,37 @@
+//! The failure that is being studied, and how any run stands to it.
+
+use oraclefuzz_feedback::{Failure, Kind};
+use oraclefuzz_trace::Label;
+
+use super::lab::Run;
+use crate::evidence::symptom;
+
+#[derive(Clone, Debug)]
+pub struct Goal {
+    pub failure: Failure,
+    pub symptom: String,
+}
+
+impl Goal {
+    /// The failure of `run` that is `finding`, if it has one.
+    pub fn of(run: &Run, is_it: impl Fn(&Failure) -> bool) -> Option<Self> {
+        let failure = run.failures.iter().find(|it| is_it(it))?.clone();
+        Some(Self { symptom: symptom(&failure), failure })
+    }
+
+    pub fn is_met_by(&self, run: &Run) -> bool {
+        run.failures.iter().any(|it| self.failure.is(it) && symptom(it) == self.symptom)
+    }
+
+    /// Whether `run` fails in this way, or passes. Any other says nothing.
+    pub fn verdict(&self, run: &Run) -> Option<bool> {
+        let has_verdicts = |kind| matches!(kind, Kind::Oracle | Kind::Difference);
+        let is_elsewhere = |it: &Failure| has_verdicts(it.kind) && it.oracle != self.failure.oracle;
+        match run.label {
+            _ if self.is_met_by(run) => Some(true),
+            // A run that no check judged has still come through without a panic.
+            Label::Unknown if has_verdicts(self.failure.kind) => None,
+            _ => run.failures.iter().all(is_elsewhere).then_some(false),
+        }
+    }
+}

@@ -1,0 +1,206 @@
+//! Brings the stored causes of a finding in line with its samples and with the build.
+
+use std::collections::BTreeSet;
+
+use ahash::AHashSet;
+use anyhow::Result;
+use oraclefuzz_feedback::{Failure, Kind};
+use oraclefuzz_trace::dataset::input_id;
+
+use super::Triage;
+use super::lab::Run;
+use super::sort::{Heap, Sample};
+use crate::output::Output;
+use crate::store::{Cause, CauseId, Example, Finding, Store};
+use crate::suppressions::Suppressions;
+
+/// The most minimised inputs that a cause keeps.
+const WITNESSES: usize = 8;
+/// The bytes that are kept of an example's outputs, and of its decoded form.
+const OUTPUT_BYTES: usize = 16 << 10;
+const DECODED_BYTES: usize = 16 << 10;
+
+const FLAKY: &str =
+    "It does not fail every time, so it cannot be minimised, grouped or traced to a line.";
+
+impl Triage<'_> {
+    /// Sorts a finding's new samples into `causes`, which are all that it has, and saves them.
+    pub fn sort(
+        &mut self,
+        store: &Store,
+        finding: &Finding,
+        causes: &mut Vec<Cause>,
+        suppressions: &Suppressions,
+    ) -> Result<()> {
+        let (mut listed, build) = (store.finding_samples(&finding.id)?, &self.built.library.id);
+        listed.sort_by_key(|sample| sample.input_id != finding.input_id);
+        let ids = Vec::from_iter(listed.into_iter().map(|sample| sample.input_id));
+        let is_sorted = |id: &String| causes.iter().any(|it| it.samples.contains(id));
+        let is_whole = |it: &Cause| store.witnesses(it).len() == it.witnesses.len();
+        // A suppression from another checkout brings its cause along.
+        let is_foreign = |id: &CauseId| causes.iter().all(|it| it.id != *id);
+        let foreign =
+            Vec::from_iter(suppressions.causes(&finding.failure).filter(|(id, _)| is_foreign(id)));
+        if causes.iter().all(|it| it.build == *build && (it.fixed || is_whole(it)))
+            && ids.iter().all(is_sorted)
+            && foreign.is_empty()
+        {
+            return Ok(());
+        }
+        if finding.is_flaky() {
+            return self.keep_as_it_is(store, finding, causes, ids);
+        }
+        self.look_around(Some(store))?;
+        let is_current = store.summary()?.is_for(self.built);
+        let inputs = Vec::from_iter(ids.iter().filter_map(|id| store.read_sample(&finding.id, id)));
+        let mut samples = self.sorter(&finding.failure, is_current).samples(&inputs)?;
+        // In a new build, the first sample says on which line a panic stands now.
+        let failure = samples.first().map_or(&finding.failure, |it| &it.goal.failure).clone();
+        samples.retain(|it| failure.is(&it.goal.failure));
+        let runs = Vec::from_iter(samples.iter().map(|it| &it.run));
+        let extras = self.survey.iter().flat_map(|it| it.extras(&self.lab, &failure, &runs));
+        let extras = Vec::from_iter(extras);
+        let mut sorter = self.sorter(&failure, is_current || !samples.is_empty());
+        samples.extend(sorter.samples(&extras)?);
+        let present = BTreeSet::from_iter(samples.iter().map(|it| input_id(&it.run.input)));
+
+        let stored = causes.iter().map(|cause| store.witnesses(cause));
+        let known = stored.chain(foreign.iter().map(|(_, inputs)| inputs.to_vec()));
+        let known: Vec<Vec<Sample>> = known.map(|it| sorter.samples(&it)).collect::<Result<_>>()?;
+        // A sample that outlives its cause fails for another reason.
+        let open = causes.iter().zip(&known).filter(|(_, witnesses)| !witnesses.is_empty());
+        let sorted = AHashSet::from_iter(open.flat_map(|(cause, _)| &cause.samples));
+        samples.retain(|it| !sorted.contains(&input_id(&it.run.input)));
+        let heaps = sorter.sort(known, &samples)?;
+
+        let mut updated: Vec<Cause> = Vec::new();
+        for (at, heap) in heaps.into_iter().enumerate() {
+            let earlier = causes.get(at);
+            let adopted = at.checked_sub(causes.len()).and_then(|at| foreign.get(at));
+            let id = earlier.map(|it| &it.id).or(adopted.map(|(id, _)| id)).cloned();
+            let is_taken = |id: &CauseId| updated.iter().any(|it| it.id == *id);
+            match self.cause(store, finding, heap, earlier, id, is_taken)? {
+                Some(mut cause) => {
+                    cause.samples.retain(|id| present.contains(id));
+                    updated.push(cause);
+                }
+                None => updated.extend(earlier.map(|earlier| Cause {
+                    build: self.built.library.id.clone(),
+                    fixed: true,
+                    samples: BTreeSet::new(),
+                    explanation: None,
+                    ..earlier.clone()
+                })),
+            }
+        }
+        store.put_causes(&updated)?;
+        *causes = updated;
+        Ok(())
+    }
+
+    /// The record of a heap, with its files written, unless nothing in it fails.
+    fn cause(
+        &mut self,
+        store: &Store,
+        finding: &Finding,
+        Heap { mut witnesses, arrivals }: Heap,
+        earlier: Option<&Cause>,
+        id: Option<CauseId>,
+        is_taken: impl Fn(&CauseId) -> bool,
+    ) -> Result<Option<Cause>> {
+        let size = |it: &Sample| (it.run.input.len(), it.run.steps(), it.run.input.clone());
+        let mut new = Vec::from_iter(arrivals.iter().map(|it| it.smallest.clone()));
+        new.sort_by_key(size);
+        witnesses.extend(new);
+        let Some(smallest) = witnesses.iter().min_by_key(|it| size(it)).cloned() else {
+            return Ok(None);
+        };
+        let Sample { run, goal } = &smallest;
+        let mut choices = (0..).map(|nth| CauseId::new(&finding.id, &run.input, nth));
+        let Some(id) = id.or_else(|| choices.find(|id| !is_taken(id))) else { return Ok(None) };
+        let mut paths = AHashSet::new();
+        let varied =
+            [&smallest].into_iter().chain(&witnesses).filter(|it| paths.insert(it.run.path()));
+        let witnesses = varied.take(WITNESSES).map(|it| store.put_cause_input(&id, &it.run.input));
+        let witnesses: Vec<String> = witnesses.collect::<Result<_>>()?;
+
+        let same = earlier.filter(|it| it.smallest.input_id == witnesses[0]);
+        let source = arrivals.iter().find(|it| it.smallest.run.input == run.input);
+        let original = match same {
+            Some(earlier) => earlier.original.clone(),
+            None => self.example(store, &id, source.map_or(run, |it| &it.original))?,
+        };
+        let build = self.built.library.id.clone();
+        let met = run.failures.iter().find(|it| goal.failure.is(it)).unwrap_or(&goal.failure);
+        let sorted = earlier.into_iter().flat_map(|it| it.samples.clone());
+        Ok(Some(Cause {
+            finding: finding.id.clone(),
+            fixed: false,
+            failure: Failure { key: goal.failure.key.clone(), ..met.clone() },
+            smallest: self.example(store, &id, run)?,
+            samples: sorted.chain(arrivals.iter().map(|it| input_id(&it.original.input))).collect(),
+            caveat: None,
+            explanation: same.filter(|it| it.build == build).and_then(|it| it.explanation.clone()),
+            id,
+            build,
+            original,
+            witnesses,
+        }))
+    }
+
+    /// A flaky finding is one cause, with the input that it has.
+    fn keep_as_it_is(
+        &mut self,
+        store: &Store,
+        finding: &Finding,
+        causes: &mut Vec<Cause>,
+        samples: Vec<String>,
+    ) -> Result<()> {
+        let Some(input) = store.read_sample(&finding.id, &finding.input_id) else { return Ok(()) };
+        let id =
+            causes.first().map_or_else(|| CauseId::new(&finding.id, &input, 0), |it| it.id.clone());
+        let example = Example {
+            input_id: store.put_cause_input(&id, &input)?,
+            bytes: input.len(),
+            edges: 0,
+            decoded: finding.decoded.clone().unwrap_or_default(),
+            outputs: finding.outputs.clone(),
+        };
+        let build = &self.built.library.id;
+        causes.iter_mut().for_each(|it| it.build = build.clone());
+        let cause = Cause {
+            id,
+            finding: finding.id.clone(),
+            build: build.clone(),
+            fixed: false,
+            failure: finding.failure.clone(),
+            witnesses: vec![example.input_id.clone()],
+            smallest: example.clone(),
+            original: example,
+            samples: samples.into_iter().collect(),
+            caveat: Some(FLAKY.to_owned()),
+            explanation: None,
+        };
+        causes.splice(..causes.len().min(1), [cause]);
+        store.put_causes(causes)
+    }
+
+    /// Writes a run's input to a cause's folder.
+    pub(super) fn example(&mut self, store: &Store, cause: &CauseId, run: &Run) -> Result<Example> {
+        let replayer = &mut self.lab.replayer;
+        let mut decoded = replayer.describe(&run.input)?;
+        if decoded.len() > DECODED_BYTES {
+            decoded.truncate(decoded.floor_char_boundary(DECODED_BYTES));
+            decoded += "… (cut)";
+        }
+        let dies = run.failures.iter().any(|it| Kind::is_fault(it.kind));
+        let outputs = if dies { Vec::new() } else { replayer.run(&run.input)?.outputs };
+        Ok(Example {
+            input_id: store.put_cause_input(cause, &run.input)?,
+            bytes: run.input.len(),
+            edges: run.steps(),
+            decoded,
+            outputs: Output::bounded(outputs.into_iter().take(64), OUTPUT_BYTES),
+        })
+    }
+}

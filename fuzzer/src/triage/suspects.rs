@@ -1,0 +1,111 @@
+//! Ranks the lines of the subject by how well running them goes with failure.
+
+use std::path::Path;
+
+use ahash::AHashMap;
+use oraclefuzz_trace::EdgeId;
+
+use super::group::knob;
+use super::lab::{Lab, LineId, Run};
+use super::neighbours::{Neighbours, ochiai};
+use crate::store::Suspect;
+
+const MOST: usize = 10;
+/// The lines on each side of a suspect whose scores are kept with it.
+pub const AROUND: u32 = 6;
+/// An edge is also scored by whether it was taken at least this often.
+const TIMES: [u32; 7] = [1, 2, 3, 4, 8, 16, 32];
+
+#[derive(Clone, Copy, Debug)]
+struct Scored {
+    line: LineId,
+    score: f64,
+    /// The score, less what speaks against the line.
+    weight: f64,
+    with: [usize; 2],
+    times: u32,
+    /// Where the smallest failing run first takes it.
+    position: usize,
+}
+
+/// Likeliest first. The first failing run is the cause's smallest.
+pub fn rank(lab: &Lab, neighbours: &Neighbours, harness: &Path) -> Vec<Suspect> {
+    let mut lines = best_of_each_line(neighbours);
+    let in_harness = |it: &Scored| lab.line(it.line).package.as_deref() == Some(harness);
+    lines.retain(|it| lab.line(it.line).location.line != 0);
+    // The harness is suspected only if it holds the subject.
+    if !lines.iter().all(in_harness) {
+        lines.retain(|it| !in_harness(it));
+    }
+    let at = |it: &Scored| &lab.line(it.line).location;
+    let around = |it: &Scored| {
+        let is_near = |other: &&Scored| {
+            at(other).file == at(it).file && at(other).line.abs_diff(at(it).line) <= AROUND
+        };
+        lines.iter().filter(is_near).map(|other| (at(other).line, other.score)).collect()
+    };
+    let (mut left, mut suspects) = (lines.clone(), Vec::new());
+    while suspects.len() < MOST && !left.is_empty() {
+        let order = |a: &Scored, b: &Scored| {
+            (b.weight.total_cmp(&a.weight)).then((a.position, a.line).cmp(&(b.position, b.line)))
+        };
+        left.sort_by(order);
+        let best = left.remove(0);
+        left.retain(|it| (&at(it).file, at(it).line) != (&at(&best).file, at(&best).line));
+        // The lines that run with it say no more than it does, and would crowd out other places.
+        for other in &mut left {
+            if owner(&at(other).function) == owner(&at(&best).function) {
+                other.weight *=
+                    if other.with == best.with { knob("SAME", 0.5) } else { knob("FN", 0.85) };
+            }
+        }
+        let [failing, passing] = best.with;
+        let (location, around) = (at(&best).clone(), around(&best));
+        suspects.push(Suspect {
+            location,
+            score: best.score,
+            failing,
+            passing,
+            times: best.times,
+            around,
+        });
+    }
+    suspects
+}
+
+/// A closure belongs to the function that it is written in.
+fn owner(function: &str) -> &str {
+    function.split("::{").next().unwrap_or(function)
+}
+
+fn best_of_each_line(neighbours: &Neighbours) -> Vec<Scored> {
+    let mut counts: AHashMap<(EdgeId, LineId), [[usize; 2]; TIMES.len()]> = AHashMap::new();
+    for (side, runs) in [&neighbours.failing, &neighbours.passing].into_iter().enumerate() {
+        for hit in runs.iter().flat_map(|run| &run.subject) {
+            let counts = counts.entry((hit.edge, hit.line)).or_default();
+            let reached = counts.iter_mut().zip(TIMES).take_while(|&(_, least)| hit.times >= least);
+            reached.for_each(|(with, _)| with[side] += 1);
+        }
+    }
+    let smallest = neighbours.failing.first().map_or(&[][..], |run: &Run| &run.subject);
+    let positions: AHashMap<EdgeId, usize> = smallest.iter().map(|hit| hit.edge).zip(0..).collect();
+    let mut edges = Vec::from_iter(counts);
+    edges.sort_unstable_by_key(|&(edge, _)| edge);
+    let mut lines: AHashMap<LineId, Scored> = AHashMap::new();
+    for ((edge, line), counts) in edges {
+        for (with @ [failing, passing], times) in counts.into_iter().zip(TIMES) {
+            let score = ochiai(failing, passing, neighbours.failing.len());
+            let recall = failing as f64 / neighbours.failing.len() as f64;
+            let weight = score
+                * recall.powf(knob("RECALL", 0.0))
+                * if times > 1 { knob("COUNT", 0.9) } else { 1.0 };
+            let position = positions.get(&edge).copied().unwrap_or(usize::MAX);
+            if failing > 0 && lines.get(&line).is_none_or(|known| weight > known.weight) {
+                lines.insert(line, Scored { line, score, weight, with, times, position });
+            }
+        }
+    }
+    let mut lines = Vec::from_iter(lines.into_values());
+    lines.sort_unstable_by_key(|it| it.line);
+    lines
+}
