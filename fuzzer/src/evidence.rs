@@ -30,12 +30,54 @@ pub fn compared(failure: &Failure) -> Option<[usize; 2]> {
     labels().position(is_pair).map(|at| [at, at + 1])
 }
 
-/// In what way two values disagree, such as `Ok Err`. It holds nothing that depends on their size.
+/// In what way its values disagree, such as `Ok Err`. It holds nothing that depends on their size.
 pub fn symptom(failure: &Failure) -> String {
-    fn class(text: &str) -> &str {
-        let word = text.split(|c: char| !c.is_alphanumeric()).next().unwrap_or_default();
-        if ["Ok", "Err", "true", "false"].contains(&word) { word } else { "" }
+    let values = compared(failure).into_iter().flatten().map(|at| &failure.evidence[at].1);
+    let mut classes = Vec::from_iter(values.map(|text| match text.as_str() {
+        flag @ ("true" | "false") => flag,
+        text => outcomes(text).first().filter(|it| text.starts_with(**it)).copied().unwrap_or("_"),
+    }));
+    let message = failure.evidence.iter().find(|(label, _)| label == "message");
+    if let (Kind::Oracle, [], Some((_, message))) = (failure.kind, &classes[..], message) {
+        classes = outcomes(message);
+        classes.truncate(2);
     }
-    let classes = compared(failure).map(|pair| pair.map(|at| class(&failure.evidence[at].1)));
-    classes.unwrap_or_default().join(" ")
+    classes.join(" ")
+}
+
+/// The `Ok`, `Err`, `Some` and `None` of a text that stand in no brackets and no quotes.
+fn outcomes(text: &str) -> Vec<&'static str> {
+    let (mut outside, mut depth, mut is_quoted) = (String::new(), 0_usize, false);
+    let mut characters = text.chars();
+    while let Some(character) = characters.next() {
+        match character {
+            '\\' => _ = characters.next(),
+            '"' => is_quoted = !is_quoted,
+            _ if is_quoted => {}
+            '(' | '[' | '{' => depth += 1,
+            ')' | ']' | '}' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        outside.push(if depth == 0 && !is_quoted { character } else { ' ' });
+    }
+    let words = outside.split(|it: char| !it.is_alphanumeric() && it != '_');
+    words
+        .filter_map(|word| ["Ok", "Err", "Some", "None"].into_iter().find(|it| *it == word))
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_symptom_is_the_outermost_outcome_of_each_side() {
+        let of = |fields: &[(&str, &str)]| {
+            let failure = Failure::unnamed(Kind::Oracle, "", None);
+            symptom(&fields.iter().fold(failure, |it, (label, text)| it.with(label, *text)))
+        };
+        assert_eq!(of(&[("left", "Some(None)"), ("right", "None")]), "Some None");
+        assert_eq!(of(&[("subject", "[Ok(1)]"), ("reference", "true")]), "_ true");
+        assert_eq!(of(&[("message", r#"for "Ok \" (" a: Err(None), b: Ok([])"#)]), "Err Ok");
+    }
 }

@@ -78,7 +78,7 @@ pub struct Triage<'a> {
     lab: Lab,
     unoptimised: Unoptimised,
     mutator: Mutator,
-    survey: Option<Survey>,
+    survey: Survey,
 }
 
 impl<'a> Triage<'a> {
@@ -87,7 +87,7 @@ impl<'a> Triage<'a> {
             lab: Lab::start(built, deadline.clone())?,
             mutator: Mutator::new(&built.library.constants()),
             unoptimised: Unoptimised::default(),
-            survey: None,
+            survey: Survey::default(),
             target,
             built,
             deadline,
@@ -133,14 +133,23 @@ impl<'a> Triage<'a> {
     }
 
     fn look_around(&mut self, store: Option<&Store>) -> Result<()> {
-        if self.survey.is_none() {
-            self.survey = Some(Survey::take(&mut self.lab, self.target, store)?);
+        if !self.survey.is_taken {
+            self.survey = Survey::take(&mut self.lab, self.target, store)?;
         }
         Ok(())
     }
 
     fn sorter<'s>(&'s mut self, finding: &'s Failure, is_current: bool) -> Sorter<'s> {
         let (lab, mutator) = (&mut self.lab, &self.mutator);
-        Sorter { lab, mutator, finding, is_current, profiles: Default::default() }
+        let (harness, ordinary) = (&self.target.project.folder, &self.survey.ordinary);
+        Sorter {
+            lab,
+            mutator,
+            harness,
+            ordinary,
+            finding,
+            is_current,
+            profiles: Default::default(),
+        }
     }
 }

@@ -8,16 +8,15 @@ use oraclefuzz_trace::{DEFAULT_MAX_EDGES, EdgeId};
 
 use super::goal::Goal;
 use super::lab::{Lab, Run};
-use super::neighbours::Neighbours;
+use super::neighbours::{Neighbours, Spread};
 use super::{Triage, suspects};
 use crate::deadline::Deadline;
 use crate::steps::Comparison;
 use crate::store::{Cause, Explanation, Store};
 
-/// The neighbours that are run, and the most of each verdict that are traced line by line.
-const RUNS: usize = 4096;
+/// The most neighbours of each verdict that are traced line by line.
 const TRACED: usize = 600;
-/// The time for each of those two steps. Only a slow harness uses it up.
+/// The time for finding them, and for that. Only a slow harness uses it up.
 const TIME: Duration = Duration::from_secs(3);
 /// The neighbours of each verdict that are stored for datasets, and their greatest length.
 const KEPT: usize = 32;
@@ -33,7 +32,7 @@ impl Triage<'_> {
         let Some(first) = samples.first() else { return Ok(()) };
         let (goal, time) = (&first.goal, || Deadline::default().within(Some(TIME)));
         let seeds = Vec::from_iter(samples.iter().map(|it| it.run.clone()));
-        let found = self.mutator.around(&mut self.lab, goal, &seeds, RUNS, &time())?;
+        let found = self.mutator.around(&mut self.lab, goal, &seeds, Spread::Wide, &time())?;
         let nearest = nearest(&first.run, &found.passing).cloned();
         let chosen = Neighbours { failing: varied(found.failing), passing: varied(found.passing) };
 

@@ -18,6 +18,14 @@ const GROWTH: usize = 16;
 /// The runs after which the failing neighbours so far are changed further.
 const GENERATION: usize = 128;
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Spread {
+    /// A few hundred, each a change or two from a seed, so that hardly any fails for another cause.
+    Near,
+    /// A few thousand, half of them changed from other failing neighbours.
+    Wide,
+}
+
 /// Runs that fail in one way, and runs like them that pass.
 #[derive(Debug, Default)]
 pub struct Neighbours {
@@ -60,22 +68,26 @@ impl Mutator {
         }
     }
 
-    /// Up to `runs` neighbours of `seeds`, which fail as `goal` says and are among the result. The
+    /// Neighbours of `seeds`, which fail as `goal` says and are among the result. The
     /// same seeds give the same neighbours.
     pub fn around(
         &self,
         lab: &mut Lab,
         goal: &Goal,
         seeds: &[Run],
-        runs: usize,
+        spread: Spread,
         time: &Deadline,
     ) -> Result<Neighbours> {
         let mut found = Neighbours { failing: seeds.to_vec(), passing: Vec::new() };
         let mut seen = AHashSet::from_iter(seeds.iter().map(|it| xxh3_64(&it.input)));
         let rand = &mut StdRand::with_seed(seeds.first().map_or(0, |it| xxh3_64(&it.input)));
-        for _ in 0..runs.div_ceil(GENERATION) {
+        for _ in 0..if spread == Spread::Near { 4 } else { 32 } {
             let mut neighbour = || {
-                let parents = if rand.next() & 1 == 0 { seeds } else { &found.failing };
+                let parents = if spread == Spread::Near || rand.next() & 1 == 0 {
+                    seeds
+                } else {
+                    &found.failing
+                };
                 let mut input = parents.get(rand.below_or_zero(parents.len()))?.input.clone();
                 for _ in 0..[1, 1, 1, 2][rand.below_or_zero(4)] {
                     self.change(&mut input, rand);
@@ -91,9 +103,4 @@ impl Mutator {
         }
         Ok(found)
     }
-}
-
-/// Ochiai's coefficient: how well something goes with failure, from 0 to 1.
-pub fn ochiai(failing_with: usize, passing_with: usize, all_failing: usize) -> f64 {
-    failing_with as f64 / ((all_failing * (failing_with + passing_with)).max(1) as f64).sqrt()
 }

@@ -58,8 +58,7 @@ impl Triage<'_> {
         let failure = samples.first().map_or(&finding.failure, |it| &it.goal.failure).clone();
         samples.retain(|it| failure.is(&it.goal.failure));
         let runs = Vec::from_iter(samples.iter().map(|it| &it.run));
-        let extras = self.survey.iter().flat_map(|it| it.extras(&self.lab, &failure, &runs));
-        let extras = Vec::from_iter(extras);
+        let extras = self.survey.extras(&self.lab, &failure, &runs);
         let mut sorter = self.sorter(&failure, is_current || !samples.is_empty());
         samples.extend(sorter.samples(&extras)?);
         let present = BTreeSet::from_iter(samples.iter().map(|it| input_id(&it.run.input)));

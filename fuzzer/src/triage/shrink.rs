@@ -25,16 +25,17 @@ pub type Takers = AHashMap<(EdgeId, bool), usize>;
 
 /// Which edges a smaller input may take that the original does not.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum NewEdges {
+pub enum NewEdges<'a> {
     None,
-    /// Those that passing runs take too.
-    Harmless,
+    /// Those that passing runs take too, but for these.
+    AllBut(&'a [EdgeId]),
 }
 
 pub struct Shrinker<'a> {
     pub lab: &'a mut Lab,
     pub goal: &'a Goal,
     pub takers: &'a Takers,
+    pub new_edges: NewEdges<'a>,
     pub time: &'a Deadline,
 }
 
@@ -42,7 +43,6 @@ struct Attempt {
     best: Run,
     edges: AHashSet<(EdgeId, bool)>,
     steps: u64,
-    new_edges: NewEdges,
     is_text: bool,
     tried: AHashSet<u64>,
 }
@@ -110,13 +110,12 @@ impl Edit {
 }
 
 impl Shrinker<'_> {
-    pub fn shrink(&mut self, original: &Run, new_edges: NewEdges) -> Result<Run> {
+    pub fn shrink(&mut self, original: &Run) -> Result<Run> {
         let printable = original.input.iter().filter(|it| matches!(it, b' '..=b'~')).count();
         let mut attempt = Attempt {
             best: original.clone(),
             edges: original.edges().collect(),
             steps: original.steps(),
-            new_edges,
             is_text: str::from_utf8(&original.input).is_ok()
                 && 2 * printable >= original.input.len(),
             tried: AHashSet::new(),
@@ -172,8 +171,9 @@ impl Shrinker<'_> {
     }
 
     fn is_same_cause(&self, attempt: &Attempt, run: &Run) -> bool {
-        let is_barred = |edge @ (_, is_subjects): (EdgeId, bool)| {
-            self.lab.is_telling(edge) || is_subjects && attempt.new_edges == NewEdges::None
+        let is_barred = |edge: (EdgeId, bool)| match self.new_edges {
+            NewEdges::None => true,
+            NewEdges::AllBut(barred) => barred.contains(&edge.0) || self.lab.is_telling(edge),
         };
         if run.edges().any(|edge| !attempt.edges.contains(&edge) && is_barred(edge)) {
             return false;

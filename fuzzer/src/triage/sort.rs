@@ -1,5 +1,8 @@
 //! Sorts failing inputs into causes: those that are known, and new ones. It stores nothing.
 
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -8,16 +11,16 @@ use anyhow::Result;
 use oraclefuzz_feedback::{Failure, Kind};
 
 use super::goal::Goal;
-use super::group::{Profile, group};
+use super::group::{Profile, Spectra, group};
 use super::lab::{Lab, Run};
-use super::neighbours::Mutator;
+use super::neighbours::{Mutator, Spread};
 use super::shrink::{NewEdges, Shrinker, Takers};
 use crate::deadline::Deadline;
 
-/// The neighbours that profile one input.
-const NEIGHBOURS: usize = 512;
 /// The time that the samples of one finding share for each step. Only a slow harness uses it up.
 const TIME: Duration = Duration::from_secs(8);
+/// The times that a sample is minimised with leave to take new edges.
+const TRIES: usize = 2;
 
 /// An input that meets the finding.
 #[derive(Clone, Debug)]
@@ -45,6 +48,9 @@ pub struct Heap {
 pub struct Sorter<'a> {
     pub lab: &'a mut Lab,
     pub mutator: &'a Mutator,
+    /// The folder of the harness's package.
+    pub harness: &'a Path,
+    pub ordinary: &'a Spectra,
     pub finding: &'a Failure,
     /// Whether the finding's line is from this build.
     pub is_current: bool,
@@ -67,63 +73,66 @@ impl Sorter<'_> {
         Ok(samples)
     }
 
-    /// Returns a heap for each of `known` causes, given by their witnesses, and then the new ones.
+    /// Returns a heap for each of `known` causes, given by their witnesses, and then the new ones,
+    /// largest first. Known causes never split or merge, so that their ids and marks hold.
     pub fn sort(&mut self, known: Vec<Vec<Sample>>, arrivals: &[Sample]) -> Result<Vec<Heap>> {
         let mut heaps =
             Vec::from_iter(known.into_iter().map(|witnesses| Heap { witnesses, arrivals: vec![] }));
         if arrivals.is_empty() {
             return Ok(heaps);
         }
-        let witnesses = heaps.iter().enumerate();
-        let witnesses = Vec::from_iter(
-            witnesses.flat_map(|(at, heap)| heap.witnesses.iter().map(move |it| (at, it))),
-        );
-        let mut takers = Takers::new();
-        for sample in witnesses.iter().map(|(_, it)| *it).chain(arrivals) {
-            sample.run.edges().for_each(|edge| *takers.entry(edge).or_default() += 1);
+        let all = heaps.iter().flat_map(|heap| &heap.witnesses).chain(arrivals);
+        let (mut takers, share) = (Takers::new(), TIME / all.clone().count() as u32);
+        all.flat_map(|it| it.run.edges()).for_each(|edge| *takers.entry(edge).or_default() += 1);
+        let mut seeds = Vec::new();
+        for heap in &heaps {
+            let profiles = heap.witnesses.iter().map(|Sample { run, goal }| {
+                self.lab.begin(&run.input, self.finding.kind)?;
+                self.profile(run, goal, share)
+            });
+            seeds.push(profiles.collect::<Result<Vec<_>>>()?);
         }
-        let share = TIME / (witnesses.len() + arrivals.len()) as u32;
-        let mut profiles = Vec::new();
-        for (_, witness) in &witnesses {
-            self.lab.begin(&witness.run.input, self.finding.kind)?;
-            profiles.push(self.profile(&witness.run, &witness.goal, share)?);
+        // The samples that come to one input.
+        let mut minimised: BTreeMap<Vec<u8>, Vec<Minimised>> = BTreeMap::new();
+        for sample in arrivals {
+            let new = self.minimise(sample, &takers, share)?;
+            minimised.entry(new.smallest.run.input.clone()).or_default().push(new);
         }
-        let homes = Vec::from_iter(witnesses.into_iter().map(|(at, _)| at));
-        let minimised = arrivals.iter().map(|sample| self.minimise(sample, &takers, share));
-        let minimised: Vec<Minimised> = minimised.collect::<Result<_>>()?;
-        profiles.extend(minimised.iter().map(|it| it.profile.clone()));
-        for members in group(&Vec::from_iter(profiles.iter().map(Rc::as_ref))) {
-            // Known causes never split or merge, so that their ids and marks hold.
-            let held =
-                |home: &usize| members.iter().filter(|&&at| homes.get(at) == Some(home)).count();
-            let known =
-                members.iter().filter_map(|&at| homes.get(at).copied()).rev().max_by_key(held);
-            let home = known.unwrap_or_else(|| {
+        let (known, mut minimised) = (heaps.len(), Vec::from_iter(minimised.into_values()));
+        seeds.extend(minimised.iter().map(|same| vec![same[0].profile.clone()]));
+        let seeds = Vec::from_iter(seeds.iter().map(|it| it.iter().map(Rc::as_ref).collect()));
+        for members in group(&seeds, known, self.ordinary) {
+            let home = members.iter().copied().find(|&at| at < known).unwrap_or_else(|| {
                 heaps.push(Heap::default());
                 heaps.len() - 1
             });
-            let new = members.iter().filter_map(|at| minimised.get(at.checked_sub(homes.len())?));
-            heaps[home].arrivals.extend(new.cloned());
+            for at in members.iter().filter_map(|at| at.checked_sub(known)) {
+                heaps[home].arrivals.append(&mut minimised[at]);
+            }
         }
+        heaps[known..].sort_by_key(|heap| Reverse(heap.arrivals.len()));
         Ok(heaps)
     }
 
-    /// First within the sample's own edges. A smaller input with other edges is taken only if its
-    /// neighbours blame what the first one's do.
+    /// If the result fails for edges that the sample never took, it has slid to another cause. Those
+    /// are then barred, and in the end all new edges are.
     fn minimise(&mut self, sample: &Sample, takers: &Takers, time: Duration) -> Result<Minimised> {
         let Sample { run: original, goal } = sample;
         self.lab.begin(&original.input, self.finding.kind)?;
-        let shrink = |lab: &mut Lab, run: &Run, new_edges| {
-            let time = &Deadline::default().within(Some(time));
-            Shrinker { lab, goal, takers, time }.shrink(run, new_edges)
+        let (mut barred, mut tries, until) =
+            (Vec::new(), 0, &Deadline::default().within(Some(2 * time)));
+        let (mut run, profile) = loop {
+            let new_edges = if tries < TRIES { NewEdges::AllBut(&barred) } else { NewEdges::None };
+            let run = Shrinker { lab: self.lab, goal, takers, new_edges, time: until }
+                .shrink(original)?;
+            let profile = self.profile(&run, goal, time)?;
+            let foreign = profile.foreign_edges(original, self.ordinary);
+            if foreign.is_empty() {
+                break (run, profile);
+            }
+            barred.extend(foreign);
+            tries += 1;
         };
-        let mut run = shrink(self.lab, original, NewEdges::None)?;
-        let mut profile = self.profile(&run, goal, time)?;
-        let looser = shrink(self.lab, &run, NewEdges::Harmless)?;
-        let other = self.profile(&looser, goal, time)?;
-        if profile.agrees_with(&other) {
-            (run, profile) = (looser, other);
-        }
         // A hang was studied with a short timeout.
         if self.finding.kind == Kind::Timeout && run.input != original.input {
             let replayed = self.lab.replayer.run(&run.input)?;
@@ -140,8 +149,8 @@ impl Sorter<'_> {
             return Ok(known.clone());
         }
         let (seeds, time) = (std::slice::from_ref(run), &Deadline::default().within(Some(time)));
-        let neighbours = self.mutator.around(self.lab, goal, seeds, NEIGHBOURS, time)?;
-        let profile = Rc::new(Profile::of(run, &goal.symptom, &neighbours));
+        let neighbours = self.mutator.around(self.lab, goal, seeds, Spread::Near, time)?;
+        let profile = Rc::new(Profile::of(run, &goal.symptom, &neighbours, self.lab, self.harness));
         self.profiles.insert(run.input.clone(), profile.clone());
         Ok(profile)
     }

@@ -10,6 +10,7 @@ use oraclefuzz_feedback::Failure;
 use oraclefuzz_trace::Label;
 
 use super::goal::Goal;
+use super::group::Spectra;
 use super::lab::{Lab, Run};
 use crate::deadline::Deadline;
 use crate::inputs::{files_in, read_file};
@@ -19,6 +20,8 @@ use crate::store::Store;
 /// The most inputs that are run of the corpus, and of each label's fair sample.
 const OF_CORPUS: usize = 20_000;
 const OF_SAMPLE: usize = 500;
+/// The most passing runs that grouping compares with.
+const ORDINARY: usize = 4000;
 const TIME: Duration = Duration::from_secs(5);
 /// The most failing inputs that a finding takes from it.
 const EXTRAS: usize = 24;
@@ -26,6 +29,9 @@ const EXTRAS: usize = 24;
 #[derive(Debug, Default)]
 pub struct Survey {
     failing: Vec<Run>,
+    /// Of those that pass, each by a path of its own.
+    pub ordinary: Spectra,
+    pub is_taken: bool,
 }
 
 /// The files of the corpus, if there is one.
@@ -43,15 +49,21 @@ impl Survey {
             drawn.extend(inputs.into_iter().take(OF_SAMPLE));
         }
         let (mut failing, mut seen) = (Vec::new(), AHashSet::new());
+        let (mut passing, mut paths) = (Vec::new(), AHashSet::new());
         let inputs = files.filter_map(|path| read_file(&path).ok()).chain(drawn);
         lab.be_patient();
         lab.run_all(inputs, &Deadline::default().within(Some(TIME)), |run| {
             if run.label == Label::Fail && seen.insert(run.input.clone()) {
                 failing.push(run);
+            } else if run.label == Label::Pass
+                && passing.len() < ORDINARY
+                && paths.insert(run.path())
+            {
+                passing.push(run);
             }
         })?;
         failing.sort_by(|a, b| (a.input.len(), &a.input).cmp(&(b.input.len(), &b.input)));
-        Ok(Self { failing })
+        Ok(Self { failing, ordinary: Spectra::of(&passing), is_taken: true })
     }
 
     /// The inputs that meet `failure` in a way that none of `known` does: first those with another

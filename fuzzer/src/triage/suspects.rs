@@ -5,9 +5,8 @@ use std::path::Path;
 use ahash::AHashMap;
 use oraclefuzz_trace::EdgeId;
 
-use super::group::knob;
 use super::lab::{Lab, LineId, Run};
-use super::neighbours::{Neighbours, ochiai};
+use super::neighbours::Neighbours;
 use crate::store::Suspect;
 
 const MOST: usize = 10;
@@ -15,6 +14,14 @@ const MOST: usize = 10;
 pub const AROUND: u32 = 6;
 /// An edge is also scored by whether it was taken at least this often.
 const TIMES: [u32; 7] = [1, 2, 3, 4, 8, 16, 32];
+/// What is left of such a score. A high count often means only that failing inputs are larger.
+const BY_COUNT: f64 = 0.7;
+/// What a function of one line loses, and one of ten a tenth of. Getters run with the faulty line
+/// that calls them, and are seldom at fault.
+const SMALL: f64 = 0.1;
+/// What is left of a line's weight once another is listed: by whether the two are in one function,
+/// and then by whether the same numbers of runs take them.
+const LEFT_AFTER: [[f64; 2]; 2] = [[1.0, 0.95], [0.85, 0.5]];
 
 #[derive(Clone, Copy, Debug)]
 struct Scored {
@@ -38,6 +45,9 @@ pub fn rank(lab: &Lab, neighbours: &Neighbours, harness: &Path) -> Vec<Suspect> 
         lines.retain(|it| !in_harness(it));
     }
     let at = |it: &Scored| &lab.line(it.line).location;
+    let mut sizes: AHashMap<&str, f64> = AHashMap::new();
+    lines.iter().for_each(|it| *sizes.entry(owner(&at(it).function)).or_default() += 1.0);
+    lines.iter_mut().for_each(|it| it.weight *= 1.0 - SMALL / sizes[owner(&at(it).function)]);
     let around = |it: &Scored| {
         let is_near = |other: &&Scored| {
             at(other).file == at(it).file && at(other).line.abs_diff(at(it).line) <= AROUND
@@ -54,10 +64,9 @@ pub fn rank(lab: &Lab, neighbours: &Neighbours, harness: &Path) -> Vec<Suspect> 
         left.retain(|it| (&at(it).file, at(it).line) != (&at(&best).file, at(&best).line));
         // The lines that run with it say no more than it does, and would crowd out other places.
         for other in &mut left {
-            if owner(&at(other).function) == owner(&at(&best).function) {
-                other.weight *=
-                    if other.with == best.with { knob("SAME", 0.5) } else { knob("FN", 0.85) };
-            }
+            let is_beside = owner(&at(other).function) == owner(&at(&best).function);
+            other.weight *=
+                LEFT_AFTER[usize::from(is_beside)][usize::from(other.with == best.with)];
         }
         let [failing, passing] = best.with;
         let (location, around) = (at(&best).clone(), around(&best));
@@ -96,9 +105,7 @@ fn best_of_each_line(neighbours: &Neighbours) -> Vec<Scored> {
         for (with @ [failing, passing], times) in counts.into_iter().zip(TIMES) {
             let score = ochiai(failing, passing, neighbours.failing.len());
             let recall = failing as f64 / neighbours.failing.len() as f64;
-            let weight = score
-                * recall.powf(knob("RECALL", 0.0))
-                * if times > 1 { knob("COUNT", 0.9) } else { 1.0 };
+            let weight = score * recall.sqrt() * if times > 1 { BY_COUNT } else { 1.0 };
             let position = positions.get(&edge).copied().unwrap_or(usize::MAX);
             if failing > 0 && lines.get(&line).is_none_or(|known| weight > known.weight) {
                 lines.insert(line, Scored { line, score, weight, with, times, position });
@@ -108,4 +115,9 @@ fn best_of_each_line(neighbours: &Neighbours) -> Vec<Scored> {
     let mut lines = Vec::from_iter(lines.into_values());
     lines.sort_unstable_by_key(|it| it.line);
     lines
+}
+
+/// Ochiai's coefficient: how well something goes with failure, from 0 to 1.
+fn ochiai(failing_with: usize, passing_with: usize, all_failing: usize) -> f64 {
+    failing_with as f64 / ((all_failing * (failing_with + passing_with)).max(1) as f64).sqrt()
 }
