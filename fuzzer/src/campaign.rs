@@ -57,6 +57,13 @@ pub struct Settings {
     pub suppressions: Suppressions,
 }
 
+/// The part of a campaign's time that goes to sorting its samples into causes: a twentieth, up to
+/// ten seconds, unless that is too little to use.
+pub fn time_for_sorting(time: Duration) -> Duration {
+    let part = (time / 20).min(Duration::from_secs(10));
+    if part < Duration::from_millis(500) { Duration::ZERO } else { part }
+}
+
 /// The campaign at one moment.
 #[derive(Clone, Copy, Debug)]
 pub struct Status {
@@ -94,8 +101,8 @@ pub struct Ending {
     pub findings: Vec<Finding>,
     /// Those that were met now, or are known to fail in this build.
     pub failing: Vec<Finding>,
-    /// Whether a signal stopped it.
-    pub was_cut: bool,
+    /// That of `--time` and of signals.
+    pub deadline: Deadline,
     /// The inputs that were still running at the end, and for how long. They are in the corpus.
     pub unfinished: Vec<(PathBuf, Duration)>,
     /// From the harness.
@@ -218,7 +225,7 @@ pub fn run(
     Ok(Ending {
         status,
         failing: campaign.findings.failing().cloned().collect(),
-        was_cut: campaign.deadline.is_cut(),
+        deadline: campaign.deadline.clone(),
         findings: campaign.findings.open().cloned().collect(),
         max_len: campaign.corpus.max_len,
         tally: campaign.tally,

@@ -234,8 +234,8 @@ pub struct Regress {
     #[command(flatten)]
     pub item: Item,
     /// The test's name, and its file's [default: TARGET_ID]
-    #[arg(long)]
-    pub name: Option<String>,
+    #[arg(long = "name", value_name = "NAME")]
+    pub test_name: Option<String>,
     #[command(flatten)]
     pub setup: SetupSettings,
 }

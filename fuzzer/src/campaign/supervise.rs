@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::crew::Worker;
-use super::{Campaign, View};
+use super::{Campaign, View, time_for_sorting};
 use crate::ipc::child::{self, Child, Event};
 use crate::ipc::protocol::{Job, Report};
 use crate::store::{Finding, is_busy};
@@ -70,7 +70,11 @@ impl Campaign<'_> {
     }
 
     fn should_stop(&self) -> bool {
-        let reserve = |time: Duration| (time / STOPPING_PART).clamp(STOPPING[0], STOPPING[1]);
+        let is_to_sort = self.findings.failing().any(|it| !it.failure.kind.is_fault());
+        let reserve = |time: Duration| {
+            let sorting = if is_to_sort { time_for_sorting(time) } else { Duration::ZERO };
+            (time / STOPPING_PART).clamp(STOPPING[0], STOPPING[1]) + sorting
+        };
         let time = self.deadline.left().zip(self.settings.time.map(reserve));
         let is_news = |it: &Finding| !self.settings.suppressions.may_cover(&it.failure);
         self.deadline.is_cut()

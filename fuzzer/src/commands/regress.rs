@@ -16,7 +16,7 @@ pub fn regress(target: &Target, options: &cli::Regress) -> Result<Answer> {
     desk.triage(&desk.select(ids)?, None)?;
     let (_, cause) = desk.dossier.find_cause(&options.item.id)?;
     let name = options
-        .name
+        .test_name
         .clone()
         .unwrap_or_else(|| format!("{}_{}", target.name, cause.id).replace('-', "_"));
     let test = regression::Test::new(target, &desk.built, &desk.store, cause, &name)?;

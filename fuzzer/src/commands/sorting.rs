@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::cause_view;
 use crate::build::Built;
-use crate::campaign::Ending;
+use crate::campaign::{Ending, time_for_sorting};
 use crate::deadline::{Cancelled, Deadline};
 use crate::dossier::Dossier;
 use crate::project::Target;
@@ -14,11 +14,9 @@ use crate::store::{Finding, FindingId, Store};
 use crate::terminal::{note, say, warn};
 use crate::triage::Triage;
 
-/// The most time for the findings that the exit status does not hang on.
+/// The most time for the findings that have been triaged before, and the least that is of use.
 const LONGEST: Duration = Duration::from_secs(10);
-/// Findings that have no causes yet get this part of the run's time, unless that is too little to use.
-const PART: u32 = 20;
-const SHORTEST: Duration = Duration::from_millis(500);
+const SHORTEST: Duration = Duration::from_millis(450);
 
 /// Returns the findings that may hide a new cause beside a suppressed one, having not been sorted.
 pub fn after_run(
@@ -32,19 +30,25 @@ pub fn after_run(
     let open = ending.failing.iter().filter(|it| suppressions.of_failure(&it.failure).is_none());
     let (needed, others): (Vec<&Finding>, Vec<&Finding>) =
         open.partition(|it| suppressions.may_cover(&it.failure));
-    let others = others.into_iter().filter(|it| !ending.was_cut && !it.failure.kind.is_fault());
+    let others = others.into_iter().filter(|it| !it.failure.kind.is_fault());
     let (known, new): (Vec<_>, Vec<_>) = others.partition(|it| !dossier.causes(it).is_empty());
-    let share = (Duration::from_secs_f64(ending.status.seconds) / PART).min(LONGEST);
-    let new = if share < SHORTEST { Vec::new() } else { new };
-
-    let (signals, mut unsorted) =
-        (Deadline::on_signals()?, Vec::from_iter(needed.iter().map(|it| it.id.clone())));
-    for (findings, time) in [(needed, None), (known, Some(LONGEST)), (new, Some(share))] {
-        if findings.is_empty() {
+    let fuzzed =
+        Duration::from_secs_f64(ending.status.seconds) + ending.deadline.left().unwrap_or_default();
+    let mut unsorted = Vec::from_iter(needed.iter().map(|it| it.id.clone()));
+    // The exit status hangs on the first, so only a further signal stops them.
+    for (findings, time) in
+        [(needed, None), (known, Some(LONGEST)), (new, Some(time_for_sorting(fuzzed + SHORTEST)))]
+    {
+        let deadline =
+            if time.is_some() { ending.deadline.within(time) } else { Deadline::on_signals()? };
+        if findings.is_empty()
+            || deadline.is_cut()
+            || deadline.left().is_some_and(|left| left < SHORTEST)
+        {
             continue;
         }
         note("Sorting new samples into causes.");
-        let sorted = Triage::start(target, built, signals.within(time)).and_then(|mut triage| {
+        let sorted = Triage::start(target, built, deadline).and_then(|mut triage| {
             findings.into_iter().try_for_each(|finding| {
                 sort(&mut triage, target, store, finding, dossier)?;
                 unsorted.retain(|id| *id != finding.id);

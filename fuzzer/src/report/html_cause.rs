@@ -138,27 +138,26 @@ fn suspects(explanation: &Explanation, sources: &Sources, depth: Depth) -> Marku
             @let at = &suspect.location;
             details.suspect open[nth == 0 && depth == Depth::Full] {
                 summary {
-                    span.score style=(shade(suspect.score)) { (format!("{:.2}", suspect.score)) }
+                    span.score style=(shade(explanation, suspect.score)) { (format!("{:.2}", suspect.score)) }
                     code { b { (place(at)) } } code.faint { (escape(&at.function)) }
                 }
                 p.faint { (explanation.support(suspect)) "." }
-                @if depth == Depth::Full { (source(suspect, sources)) }
+                @if depth == Depth::Full { (source(explanation, suspect, sources)) }
             }
         }
     }
 }
 
-/// Most lines that run at all score a little, so the shade rises steeply.
-fn shade(score: f64) -> String {
-    format!("--heat:{:.2}", score.powi(3))
+fn shade(explanation: &Explanation, score: f64) -> String {
+    format!("--heat:{:.2}", 0.12 + 0.88 * explanation.heat(score))
 }
 
-fn source(suspect: &Suspect, sources: &Sources) -> Markup {
+fn source(explanation: &Explanation, suspect: &Suspect, sources: &Sources) -> Markup {
     let score =
         |number| suspect.around.iter().filter(|it| it.0 == number).map(|it| it.1).reduce(f64::max);
     html! {
         .scroll { table.source { @for (number, line) in sources.excerpt(&suspect.location, AROUND) {
-            tr.top[number == suspect.location.line] style=[score(number).map(shade)] {
+            tr.top[number == suspect.location.line] style=[score(number).map(|score| shade(explanation, score))] {
                 td.number { (number) } td.number { @if let Some(score) = score(number) { (format!("{score:.2}")) } } td { (line) }
             }
         } } }

@@ -116,10 +116,17 @@ impl Explanation {
         } else if self.passing == 0 {
             "No input near it passes, so the suspects are only lines that it runs.".into()
         } else if !self.edges_tell() {
+            let which = match twins {
+                _ if self.has_twin() => {
+                    "the nearest passing input takes exactly the same ones".to_owned()
+                }
+                _ => {
+                    format!("{twins} of {failing} failing runs take exactly those of a passing one")
+                }
+            };
             format!(
-                "The edges do not tell pass from fail: {twins} of {failing} failing runs take exactly \
-                 the edges of a passing one. Look for a wrong value, such as a constant or an \
-                 operator, in the lines that they share."
+                "The edges do not tell pass from fail: {which}. Look for a wrong value or a missing \
+                 check in the lines that they share."
             )
         } else {
             return None;
@@ -136,9 +143,19 @@ impl Explanation {
         )
     }
 
-    /// Whether most failing runs differ in their edges from all passing ones.
+    /// Whether the smallest input, and most failing runs, differ in their edges from the passing ones.
     pub fn edges_tell(&self) -> bool {
-        self.passing > 0 && 2 * self.twins < self.failing
+        self.passing > 0 && 2 * self.twins < self.failing && !self.has_twin()
+    }
+
+    fn has_twin(&self) -> bool {
+        self.comparison.as_ref().is_some_and(|it| it.parting.is_none())
+    }
+
+    /// A score as a share of the way from that of a line that every run takes, to the highest.
+    pub fn heat(&self, score: f64) -> f64 {
+        let usual = (self.failing as f64 / (self.failing + self.passing).max(1) as f64).sqrt();
+        ((score - usual) / (1.0 - usual).max(0.01)).clamp(0.0, 1.0)
     }
 }
 

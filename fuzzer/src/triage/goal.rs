@@ -4,7 +4,6 @@ use oraclefuzz_feedback::{Failure, Kind};
 use oraclefuzz_trace::Label;
 
 use super::lab::Run;
-use crate::evidence::symptom;
 
 #[derive(Clone, Debug)]
 pub struct Goal {
@@ -13,14 +12,16 @@ pub struct Goal {
 }
 
 impl Goal {
-    /// The failure of `run` that is `finding`, if it has one.
+    /// The failure of `run` that is the wanted one, if it has that.
     pub fn of(run: &Run, is_it: impl Fn(&Failure) -> bool) -> Option<Self> {
-        let failure = run.failures.iter().find(|it| is_it(it))?.clone();
-        Some(Self { symptom: symptom(&failure), failure })
+        let (failure, symptom) =
+            run.failures.iter().zip(&run.symptoms).find(|(it, _)| is_it(it))?;
+        Some(Self { failure: failure.clone(), symptom: symptom.clone() })
     }
 
     pub fn is_met_by(&self, run: &Run) -> bool {
-        run.failures.iter().any(|it| self.failure.is(it) && symptom(it) == self.symptom)
+        let mut failures = run.failures.iter().zip(&run.symptoms);
+        failures.any(|(it, symptom)| self.failure.is(it) && *symptom == self.symptom)
     }
 
     /// Whether `run` fails in this way, or passes. Any other says nothing.

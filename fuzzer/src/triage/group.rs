@@ -5,7 +5,6 @@
 //! as the two rules did. Each crate is judged by itself: that two parsers disagree is true of every
 //! cause, and says nothing of any.
 
-use std::borrow::Borrow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
@@ -43,9 +42,9 @@ pub struct Spectra {
 }
 
 impl Spectra {
-    pub fn of(runs: &[impl Borrow<Run>]) -> Self {
+    pub fn of(runs: &[Run]) -> Self {
         let mut by_sign: AHashMap<Sign, FixedBitSet> = AHashMap::new();
-        for (nth, run) in runs.iter().map(Borrow::borrow).enumerate() {
+        for (nth, run) in runs.iter().enumerate() {
             for sign in run.subject.iter().chain(&run.context).flat_map(signs) {
                 by_sign
                     .entry(sign)
@@ -105,15 +104,7 @@ impl Profile {
         harness: &Path,
     ) -> Self {
         let package = |hit: &Hit| &lab.line(hit.line).package;
-        // Where the evidence does not show in what way a run failed, the harness's own path may.
-        let is_own = |hit: &Hit| {
-            package(hit).as_deref() != Some(harness)
-                || run.context.iter().any(|it| it.edge == hit.edge)
-        };
-        let is_alike = |other: &&Run| {
-            !symptom.is_empty() || run.subject.is_empty() || other.context.iter().all(is_own)
-        };
-        let failing = Spectra::of(&Vec::from_iter(neighbours.failing.iter().filter(is_alike)));
+        let failing = Spectra::of(&neighbours.failing);
         let passing = Spectra::of(&neighbours.passing);
         // Outside the window, the harness's own edges are mostly the verdict itself.
         let is_kept = |hit: &&Hit| {
@@ -257,6 +248,7 @@ mod tests {
             input: Vec::new(),
             label: Label::Pass,
             failures: Vec::new(),
+            symptoms: Vec::new(),
             subject: lines.iter().map(|&line| Hit { edge: EdgeId(line), line, times: 1 }).collect(),
             context: Vec::new(),
         };

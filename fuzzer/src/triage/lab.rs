@@ -10,6 +10,7 @@ use oraclefuzz_trace::{EdgeId, Label, Location, Scope, Symbols};
 
 use crate::build::{Built, Library};
 use crate::deadline::Deadline;
+use crate::evidence;
 use crate::ipc::protocol::{Probed, Taken};
 use crate::replayer::Replayer;
 use crate::source::package_of;
@@ -39,6 +40,8 @@ pub struct Run {
     pub input: Vec<u8>,
     pub label: Label,
     pub failures: Vec<Failure>,
+    /// For each of those, the way in which it failed. Two symptoms are never one cause.
+    pub symptoms: Vec<String>,
     /// Those of its trace.
     pub subject: Vec<Hit>,
     /// Those of the harness and of any reference.
@@ -198,6 +201,17 @@ impl Lab {
         Ok(())
     }
 
+    /// Where the evidence shows none, the line by which the harness came to the check stands in.
+    fn symptom(&self, failure: &Failure, context: &[Hit]) -> String {
+        let shown = evidence::symptom(failure);
+        let is_bare = shown.is_empty() && failure.kind == Kind::Oracle;
+        let Some(check) = failure.place.as_ref().filter(|_| is_bare) else { return shown };
+        let places = context.iter().map(|hit| &self.line(hit.line).location);
+        let lines = places.filter(|at| at.file == check.file).map(|at| at.line);
+        let last = lines.take_while(|&line| line != check.line).last();
+        last.map_or(shown, |line| format!("after line {line}"))
+    }
+
     fn locate(&mut self, input: Vec<u8>, answer: Probed, symbols: &Symbols) -> Run {
         let Probed { label, failures, inside, outside } = answer;
         let [mut subject, mut context] = [inside, outside].map(|edges| {
@@ -208,7 +222,8 @@ impl Lab {
             context.extend(subject.extract_if(.., is_harness));
         }
         self.is_out_of_keys |= failures.iter().any(|it| it.key == Failure::FURTHER_KEYS);
-        let run = Run { input, label, failures, subject, context };
+        let symptoms = failures.iter().map(|it| self.symptom(it, &context)).collect();
+        let run = Run { input, label, failures, symptoms, subject, context };
         if label != Label::Fail {
             self.harmless.extend(run.edges());
         }

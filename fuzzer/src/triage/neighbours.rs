@@ -80,6 +80,7 @@ impl Mutator {
     ) -> Result<Neighbours> {
         let mut found = Neighbours { failing: seeds.to_vec(), passing: Vec::new() };
         let mut seen = AHashSet::from_iter(seeds.iter().map(|it| xxh3_64(&it.input)));
+        let own = AHashSet::from_iter(seeds.iter().flat_map(Run::edges));
         let rand = &mut StdRand::with_seed(seeds.first().map_or(0, |it| xxh3_64(&it.input)));
         for _ in 0..if spread == Spread::Near { 4 } else { 32 } {
             let mut neighbour = || {
@@ -100,6 +101,10 @@ impl Mutator {
                 Some(false) => found.passing.push(run),
                 None => {}
             })?;
+            // One that takes a new edge of failing runs alone has met another cause.
+            found
+                .failing
+                .retain(|run| run.edges().all(|it| own.contains(&it) || !lab.is_telling(it)));
         }
         Ok(found)
     }

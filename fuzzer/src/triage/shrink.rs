@@ -18,7 +18,7 @@ const RUNS: usize = 6000;
 /// Up to this length, every two bytes are also deleted together, as brackets must be.
 const PAIRED: usize = 24;
 /// The plainest bytes of a text, in order.
-const PLAIN_TEXT: &[u8] = b"0a1 ";
+const PLAIN_TEXT: &[u8] = b"0a1b ";
 
 /// How many of a finding's samples take each edge, as [`Run::edges`] gives it.
 pub type Takers = AHashMap<(EdgeId, bool), usize>;
@@ -66,6 +66,8 @@ enum Edit {
     Delete(usize),
     DeleteWithLater,
     Blank(usize),
+    /// Every byte of one value, since inputs often fail by which of their parts are equal.
+    Rename,
     Lower,
 }
 
@@ -75,7 +77,7 @@ impl Edit {
         let sizes = move || halves.clone().chain([8, 6, 5, 4, 3, 2]);
         let blanks = sizes().filter(|size| size % 4 == 0).map(Self::Blank);
         let deletions = sizes().chain([1]).map(Self::Delete).chain([Self::DeleteWithLater]);
-        deletions.chain(blanks).chain([Self::Lower])
+        deletions.chain(blanks).chain([Self::Rename, Self::Lower])
     }
 
     fn stride(self) -> usize {
@@ -99,6 +101,12 @@ impl Edit {
             Self::Blank(size) => {
                 let blank = if is_text { PLAIN_TEXT[0] } else { 0 };
                 vec![with(size, &vec![blank; size.min(input.len() - at)])]
+            }
+            Self::Rename => {
+                let plain = if is_text { PLAIN_TEXT } else { &[0, 1, 2] };
+                let renamed =
+                    |&new| input.iter().map(|&it| if it == byte { new } else { it }).collect();
+                plain.iter().filter(|_| !input[..at].contains(&byte)).map(renamed).collect()
             }
             Self::Lower if is_text => PLAIN_TEXT.iter().map(|&plain| with(1, &[plain])).collect(),
             Self::Lower => {

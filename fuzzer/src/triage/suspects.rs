@@ -31,6 +31,8 @@ struct Scored {
     weight: f64,
     with: [usize; 2],
     times: u32,
+    /// The most passing runs that take any edge of the line.
+    passing_on_line: usize,
     /// Where the smallest failing run first takes it.
     position: usize,
 }
@@ -60,7 +62,11 @@ pub fn rank(lab: &Lab, neighbours: &Neighbours, harness: &Path) -> Vec<Suspect> 
             (b.weight.total_cmp(&a.weight)).then((a.position, a.line).cmp(&(b.position, b.line)))
         };
         left.sort_by(order);
-        let best = left.remove(0);
+        // Of a condition and the branch that it leads to, the branch is the line to read.
+        let is_alike =
+            |it: &Scored| it.weight == left[0].weight && at(it).function == at(&left[0]).function;
+        let alike = (0..left.len()).filter(|&nth| is_alike(&left[nth]));
+        let best = left.remove(alike.min_by_key(|&nth| left[nth].passing_on_line).unwrap_or(0));
         left.retain(|it| (&at(it).file, at(it).line) != (&at(&best).file, at(&best).line));
         // The lines that run with it say no more than it does, and would crowd out other places.
         for other in &mut left {
@@ -98,6 +104,10 @@ fn best_of_each_line(neighbours: &Neighbours) -> Vec<Scored> {
     }
     let smallest = neighbours.failing.first().map_or(&[][..], |run: &Run| &run.subject);
     let positions: AHashMap<EdgeId, usize> = smallest.iter().map(|hit| hit.edge).zip(0..).collect();
+    let mut on_line: AHashMap<LineId, usize> = AHashMap::new();
+    for ((_, line), [[_, passing], ..]) in &counts {
+        on_line.entry(*line).and_modify(|most| *most = *passing.max(most)).or_insert(*passing);
+    }
     let mut edges = Vec::from_iter(counts);
     edges.sort_unstable_by_key(|&(edge, _)| edge);
     let mut lines: AHashMap<LineId, Scored> = AHashMap::new();
@@ -108,7 +118,18 @@ fn best_of_each_line(neighbours: &Neighbours) -> Vec<Scored> {
             let weight = score * recall.sqrt() * if times > 1 { BY_COUNT } else { 1.0 };
             let position = positions.get(&edge).copied().unwrap_or(usize::MAX);
             if failing > 0 && lines.get(&line).is_none_or(|known| weight > known.weight) {
-                lines.insert(line, Scored { line, score, weight, with, times, position });
+                lines.insert(
+                    line,
+                    Scored {
+                        line,
+                        score,
+                        weight,
+                        with,
+                        times,
+                        passing_on_line: on_line[&line],
+                        position,
+                    },
+                );
             }
         }
     }

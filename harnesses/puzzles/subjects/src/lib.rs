@@ -49,3 +49,21 @@ pub fn count_digits(text: &[u8]) -> usize {
 pub fn reference_count_digits(text: &[u8]) -> usize {
     text.iter().filter(|byte| black_box(byte.is_ascii_digit())).count()
 }
+
+/// Adds up bytes, with two bugs: one needs eight bytes, and the other fires on one.
+#[inline(never)]
+pub fn sum(mut bytes: &[u8]) -> u64 {
+    let mut sum = 0;
+    if bytes.len() == 1 {
+        return black_box(u64::from(bytes[0]) + 1); // bug B
+    }
+    if let Some((block, rest)) = bytes.split_first_chunk::<8>() {
+        sum = black_box(add_up(block) + 1); // bug A
+        bytes = rest;
+    }
+    sum + add_up(bytes)
+}
+
+fn add_up(bytes: &[u8]) -> u64 {
+    bytes.iter().map(|&byte| u64::from(byte)).sum()
+}

@@ -1,0 +1,47 @@
+//! `regress`.
+
+use std::path::Path;
+use std::process::Command;
+
+use crate::packages::Crate;
+use crate::suppressions::{library, made};
+use crate::tool::*;
+
+fn cargo_test(made: &Crate, name: &str) -> Done {
+    let mut cargo = Command::new("cargo");
+    cargo.env("CARGO_TARGET_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("harnesses"));
+    Done::of(cargo.current_dir(made.path("fuzz")).args(["test", "--test", name]))
+}
+
+#[test]
+fn the_test_of_a_cause_is_red_until_that_cause_is_fixed() {
+    let made = made("guarded", &["\"\\", "b"]);
+    made.call("run guarded --seed 1 --runs 50000 --max-len 16").exits(1);
+    let finding = &made.call("triage guarded --json").exits(0).json()["findings"][0];
+    made.call(&format!("regress guarded {}", text(&finding["id"]))).exits(2).says("several causes");
+    let id = text(&find(&finding["causes"], "decoded", r#""\"\\""#)["id"]);
+    made.call(&format!("regress guarded {id} --name ../x")).exits(2).says("cannot name a test");
+    made.write("fuzz/tests/mine.rs", "");
+    made.call(&format!("regress guarded {id} --name mine")).exits(2).says("exists already");
+    made.call(&format!("regress guarded {id} --name quote")).exits(0).says("--test quote");
+    cargo_test(&made, "quote").exits(101).says("oracle \"length\" failed");
+
+    made.write("src/lib.rs", "pub fn len(_: &str) -> usize { panic!() }");
+    cargo_test(&made, "quote").exits(101).says("panicked");
+    library(&made, &["b"]);
+    cargo_test(&made, "quote").exits(0).says("1 passed");
+    made.call(&format!("regress guarded {id}")).exits(2).says("no longer fails");
+}
+
+#[test]
+fn a_test_that_would_not_fail_is_not_written() {
+    let made = made("unguarded", &[]);
+    made.write(
+        "src/lib.rs",
+        "pub fn len(text: &str) -> usize { text.len() + usize::from(cfg!(fuzzing)) }",
+    );
+    let run = made.call("run unguarded --seed 1 --runs 100 --json").exits(1).json();
+    let refused = made.call(&format!("regress unguarded {}", text(&run["findings"][0]["id"])));
+    refused.exits(2).says("pass under plain `cargo test`");
+    assert!(!made.path("fuzz/tests").exists());
+}
