@@ -36,7 +36,7 @@ const CREDIT: u64 = 2000;
 /// then moves the number or the character that holds the byte to where each comparison turns.
 ///
 /// A [`ComparisonStage`](crate::ComparisonStage) needs an operand to stand in the input as it is.
-/// This also solves `c - 0xac00 < 11172` or `3 * x + y == 1000`, and tries both sides of each
+/// This also solves `c - 0x3000 < 500` or `3 * x + y == 1000`, and tries both sides of each
 /// boundary, which is where wrong answers gather though coverage does not change.
 #[derive(Debug)]
 pub struct BoundaryStage<I> {

@@ -2,6 +2,7 @@
 
 mod cause_view;
 mod cmin;
+mod desk;
 mod export;
 mod finding_view;
 mod findings;

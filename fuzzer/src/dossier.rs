@@ -1,10 +1,12 @@
 //! All that is known of a campaign's findings: their causes, their marks and what is suppressed.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 
 use ahash::AHashMap;
 use anyhow::{Result, bail};
 
+use crate::deadline::Deadline;
 use crate::formats::suppressions::Entry;
 use crate::project::Target;
 use crate::store::{Cause, Finding, FindingId, Mark, Store};
@@ -27,13 +29,30 @@ pub fn id_of(finding: &Finding, cause: Option<&Cause>) -> String {
     cause.map_or_else(|| finding.id.to_string(), |cause| cause.id.to_string())
 }
 
+fn by_finding(store: &Store) -> Result<AHashMap<FindingId, Vec<Cause>>> {
+    let mut causes: AHashMap<FindingId, Vec<Cause>> = AHashMap::new();
+    for cause in store.causes()? {
+        causes.entry(cause.finding.clone()).or_default().push(cause);
+    }
+    Ok(causes)
+}
+
 impl Dossier {
     pub fn load(store: &Store, suppressions: Suppressions) -> Result<Self> {
-        let mut causes: AHashMap<FindingId, Vec<Cause>> = AHashMap::new();
-        for cause in store.causes()? {
-            causes.entry(cause.finding.clone()).or_default().push(cause);
-        }
-        Ok(Self { findings: store.findings()?, causes, marks: store.marks()?, suppressions })
+        Ok(Self {
+            findings: store.findings()?,
+            causes: by_finding(store)?,
+            marks: store.marks()?,
+            suppressions,
+        })
+    }
+
+    /// Waits until no other process is sorting, and reads the causes again. They are this process's
+    /// to change until it drops the file.
+    pub fn lock_causes(&mut self, store: &Store, deadline: &Deadline) -> Result<File> {
+        let lock = store.lock_causes(deadline)?;
+        self.causes = by_finding(store)?;
+        Ok(lock)
     }
 
     /// For a command that builds nothing.

@@ -64,7 +64,15 @@ impl<'a> Test<'a> {
             setup: built.setup.clone(),
         });
         let mut other = other.as_ref().map(Replayer::start).transpose()?;
+        // The plain program tells no keys, so an input that has another too would stay red.
+        let (mut inputs, mut mixed) = (Vec::new(), Vec::new());
         for input in store.witnesses(cause) {
+            let failures =
+                if failure.key.is_empty() { Vec::new() } else { replayer.run(&input)?.failures };
+            let is_mixed = failures.iter().any(|it| it.oracle == failure.oracle && !failure.is(it));
+            if is_mixed { &mut mixed } else { &mut inputs }.push(input);
+        }
+        for input in if inputs.is_empty() { mixed } else { inputs } {
             let decoded: String = replayer.describe(&input)?.chars().take(COMMENTED).collect();
             let outputs =
                 other.as_mut().map(|it| it.run(&input)).transpose()?.map(|run| run.outputs);

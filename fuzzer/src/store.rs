@@ -3,6 +3,7 @@
 //! `docs/store.md` gives the layout. No edge id is stored as a fact, so a store outlives a build.
 
 mod cause;
+mod explanation;
 mod finding;
 mod history;
 mod mark;
@@ -20,7 +21,8 @@ use oraclefuzz_trace::{BuildId, Label, PerLabel};
 use rusqlite::{Connection, OptionalExtension, params};
 use serde::{Deserialize, Serialize};
 
-pub use self::cause::{Cause, CauseId, Example, Explanation, Suspect};
+pub use self::cause::{Cause, CauseId, Example};
+pub use self::explanation::{Explanation, Suspect};
 pub use self::finding::{Finding, FindingId};
 pub use self::history::{History, Point};
 pub use self::mark::{Mark, Verdict};
@@ -248,7 +250,7 @@ impl Store {
         commit().with_context(|| self.unsaved())
     }
 
-    /// As `write`, for triage's tables. No campaign writes those while it fuzzes, so this needs no lock.
+    /// As `write`, for triage's tables. They are apart from a campaign's lock.
     fn annotate(&self, changes: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
         ensure!(
             self.database.path().is_some_and(|path| !path.is_empty()),

@@ -25,6 +25,11 @@ struct Rule {
 }
 
 impl Rule {
+    /// Whether its inputs say which finding it is for, and no cause's id does.
+    fn is_narrowed(&self) -> bool {
+        self.entry.cause.is_none() && !self.entry.inputs.is_empty()
+    }
+
     fn names(&self, failure: &Failure) -> bool {
         let Entry { oracle, key, function, .. } = &self.entry;
         *oracle == failure.oracle
@@ -94,14 +99,20 @@ impl Suppressions {
     }
 
     /// Stands in for [`check`](Self::check) where nothing is built: an input meets the finding that
-    /// it stands for.
+    /// it stands for, and is taken to meet no other.
     pub fn check_against(&mut self, findings: &[Finding]) {
-        for rule in self.rules.iter_mut().filter(|rule| rule.entry.cause.is_none()) {
+        for rule in self.rules.iter_mut().filter(|rule| rule.is_narrowed()) {
             let ids = Vec::from_iter(rule.entry.inputs.iter().map(|input| input_id(input)));
             let own = findings.iter().filter(|it| ids.contains(&it.input_id));
-            rule.met =
-                Some(Vec::from_iter(own.map(|it| it.failure.clone()))).filter(|it| !it.is_empty());
+            rule.met = Some(own.map(|it| it.failure.clone()).collect());
         }
+    }
+
+    /// Whether only a build can tell if some entry is for `failure`, or for one like it.
+    pub fn needs_check_for(&self, failure: &Failure) -> bool {
+        self.rules
+            .iter()
+            .any(|rule| rule.is_narrowed() && rule.names(failure) && !rule.matches(failure))
     }
 
     /// Whether `failure` is suppressed, or some cause of it.
@@ -116,7 +127,8 @@ impl Suppressions {
     }
 
     pub fn of_cause(&self, cause: &Cause) -> Option<&Entry> {
-        let own = self.rules.iter().find(|rule| rule.entry.cause == Some(cause.id.to_string()));
+        let mut matching = self.rules.iter().filter(|rule| rule.matches(&cause.failure));
+        let own = matching.find(|rule| rule.entry.cause == Some(cause.id.to_string()));
         own.map(|rule| &rule.entry).or_else(|| self.of_failure(&cause.failure))
     }
 
@@ -150,7 +162,7 @@ impl Suppressions {
         let real = self.path.canonicalize().unwrap_or_else(|_| self.path.clone());
         write_whole(&real, &self.file, Durability::PowerCut)?;
         like.iter().rev().for_each(|&at| _ = self.rules.remove(at));
-        self.rules.extend(entry.map(|entry| Rule { entry, met: None }));
+        self.rules.extend(entry.map(|entry| Rule { entry, met: Some(vec![failure.clone()]) }));
         Ok(true)
     }
 }

@@ -12,8 +12,6 @@ mod sort;
 mod survey;
 mod suspects;
 
-use std::time::{Duration, Instant};
-
 use anyhow::Result;
 use oraclefuzz_feedback::Failure;
 
@@ -30,42 +28,14 @@ use crate::store::{Cause, Finding, Store};
 use crate::suppressions::Suppressions;
 use crate::terminal::warn;
 
-/// The build that lines are read from. It is made when it is first needed.
-#[derive(Debug, Default)]
-struct Unoptimised {
-    built: Option<Option<Built>>,
-    lab: Option<Lab>,
-    time_building: Duration,
+/// The build that lines are read from, unless the harness does not build so.
+pub fn unoptimised(target: &Target, built: &Built) -> Option<Built> {
+    build::unoptimised(target, built).map_or_else(|error| give_up(&error), Some)
 }
 
-impl Unoptimised {
-    /// None if the harness does not build or load so.
-    fn start(
-        &mut self,
-        target: &Target,
-        built: &Built,
-        deadline: &Deadline,
-    ) -> Result<Option<&mut Lab>> {
-        let give_up = |error: anyhow::Error| {
-            warn(format_args!("lines come from the optimised build, which has fewer: {error:#}"));
-        };
-        let start = Instant::now();
-        let plain = self
-            .built
-            .get_or_insert_with(|| build::unoptimised(target, built).map_err(give_up).ok());
-        self.time_building += start.elapsed();
-        if let (Some(built), None) = (&plain, &self.lab) {
-            match Lab::start(built, deadline.clone()) {
-                Ok(lab) => self.lab = Some(lab),
-                Err(error) if error.is::<Cancelled>() => return Err(error),
-                Err(error) => {
-                    give_up(error);
-                    *plain = None;
-                }
-            }
-        }
-        Ok(self.lab.as_mut())
-    }
+fn give_up<T>(error: &anyhow::Error) -> Option<T> {
+    warn(format_args!("lines come from the optimised build, which has fewer: {error:#}"));
+    None
 }
 
 /// Triage on one build. Its calls fail with [`Cancelled`] once its deadline has passed, and all that
@@ -74,9 +44,9 @@ impl Unoptimised {
 pub struct Triage<'a> {
     target: &'a Target,
     built: &'a Built,
-    deadline: Deadline,
     lab: Lab,
-    unoptimised: Unoptimised,
+    /// The unoptimised build, which lines are read from.
+    plain: Option<Lab>,
     mutator: Mutator,
     survey: Survey,
 }
@@ -84,14 +54,27 @@ pub struct Triage<'a> {
 impl<'a> Triage<'a> {
     pub fn start(target: &'a Target, built: &'a Built, deadline: Deadline) -> Result<Self> {
         Ok(Self {
-            lab: Lab::start(built, deadline.clone())?,
+            lab: Lab::start(built, deadline)?,
             mutator: Mutator::new(&built.library.constants()),
-            unoptimised: Unoptimised::default(),
+            plain: None,
             survey: Survey::default(),
             target,
             built,
-            deadline,
         })
+    }
+
+    /// As `start`, with the build that [`unoptimised`] gave, if it loads.
+    pub fn with_lines(
+        target: &'a Target,
+        built: &'a Built,
+        plain: Option<&Built>,
+        deadline: Deadline,
+    ) -> Result<Self> {
+        let plain = match plain.map(|plain| Lab::start(plain, deadline.clone())).transpose() {
+            Err(error) if !error.is::<Cancelled>() => give_up(&error),
+            plain => plain?,
+        };
+        Ok(Self { plain, ..Self::start(target, built, deadline)? })
     }
 
     /// Sorts a finding's new samples into `causes`, which are all that it has, and explains each
@@ -104,13 +87,14 @@ impl<'a> Triage<'a> {
         suppressions: &Suppressions,
     ) -> Result<()> {
         self.sort(store, finding, causes, suppressions)?;
-        let is_due = |it: &&mut Cause| !it.fixed && it.explanation.is_none() && it.caveat.is_none();
-        causes.iter_mut().filter(is_due).try_for_each(|cause| self.explain(store, cause))
-    }
-
-    /// The time that it has spent on the unoptimised build.
-    pub fn time_building(&self) -> Duration {
-        self.unoptimised.time_building
+        for at in 0..causes.len() {
+            let taken = Vec::from_iter(causes.iter().filter_map(|it| it.fingerprint.clone()));
+            let cause = &mut causes[at];
+            if !cause.fixed && cause.explanation.is_none() && !finding.is_flaky() {
+                self.explain(store, cause, &taken)?;
+            }
+        }
+        Ok(())
     }
 
     /// Which of some causes, each given by its inputs, `input` meets `failure` for.

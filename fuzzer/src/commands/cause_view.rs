@@ -4,16 +4,14 @@ use std::fmt::Write;
 
 use serde_json::{Value, json};
 
+use super::desk::Desk;
 use super::finding_view::{failure_json, fields, headline, json_outputs, outputs};
 use super::step_view;
-use super::triage::Desk;
 use crate::dossier::Dossier;
 use crate::project::Target;
 use crate::source::{Sources, place};
 use crate::store::{Cause, Example, Explanation, Finding, Store, Suspect};
-use crate::terminal::{
-    BAD, CAUTION, FAINT, STRONG, count, escape, escape_lines, quote, show_path, table,
-};
+use crate::terminal::{BAD, CAUTION, FAINT, STRONG, count, escape, escape_lines, show_path, table};
 
 /// The suspects that the story shows, and the lines on each side of each.
 const SUSPECTS: usize = 5;
@@ -114,8 +112,7 @@ pub fn in_full(finding: &Finding, cause: &Cause, desk: &Desk<'_>, sources: &Sour
         next.push(field("test", target.command_on("regress", id)));
     }
     next.push(field("suppress", target.command_on("suppress", id)));
-    let flags: String =
-        finding.needs.iter().flatten().map(|word| format!(" {}", quote(word))).collect();
+    let flags = finding.flags();
     next[0].1 += &flags;
     format!("{text}\n{STRONG}Next{STRONG:#}{}\n", fields(&next, "  "))
 }

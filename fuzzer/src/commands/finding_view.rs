@@ -10,7 +10,7 @@ use crate::evidence::title;
 use crate::output::{Output, distinct_names};
 use crate::project::Target;
 use crate::store::{Finding, Store};
-use crate::terminal::{BAD, FAINT, count, escape, escape_lines, quote, seconds, show_path, table};
+use crate::terminal::{BAD, FAINT, count, escape, escape_lines, seconds, show_path, table};
 
 /// The most that is shown of one value. `--json` has the rest.
 const SHOWN_CHARACTERS: usize = 2000;
@@ -112,8 +112,7 @@ pub fn in_full(finding: &Finding, target: &Target, store: &Store) -> String {
         all.push(field("flaky", format!("failed in {again} of {replays} replays: {cause}")));
     }
     let replay = target.command("replay", &[&store.sample_path(&finding.id, &finding.input_id)]);
-    let flags: String =
-        finding.needs.iter().flatten().map(|word| format!(" {}", quote(word))).collect();
+    let flags = finding.flags();
     all.push(field("replay", replay + &flags));
     format!(
         "{BAD}Finding {}:{BAD:#} {}{}\n",

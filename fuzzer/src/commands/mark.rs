@@ -3,10 +3,11 @@
 use anyhow::{Result, ensure};
 use serde_json::json;
 
-use super::{Answer, open_store};
+use super::{Answer, build_as_last_run, open_store};
 use crate::cli::{self, Marking};
 use crate::dossier::{Dossier, id_of};
 use crate::exit::Exit;
+use crate::formats::settings::SetupSettings;
 use crate::formats::suppressions::Entry;
 use crate::project::Target;
 use crate::store::{Mark, Store, Verdict};
@@ -21,7 +22,7 @@ pub fn mark(target: &Target, options: &cli::Mark) -> Result<Answer> {
     ensure!(note.is_none() || *marking != Marking::None, "a note needs a mark to go with");
     check_note(note.as_ref())?;
     let store = open_store(target)?;
-    let mut dossier = Dossier::read(target, &store)?;
+    let mut dossier = read(target, &store, &item.id)?;
     let find = |id| dossier.find(id).map(|(finding, cause)| id_of(finding, cause));
     let (id, of) = (find(&item.id)?, of.as_deref().map(find).transpose()?);
     ensure!(of.as_ref() != Some(&id), "{id} cannot be a duplicate of itself");
@@ -50,11 +51,20 @@ pub fn mark(target: &Target, options: &cli::Mark) -> Result<Answer> {
 pub fn suppress(target: &Target, options: &cli::Suppress) -> Result<Answer> {
     check_note(options.note.as_ref())?;
     let store = open_store(target)?;
-    let mut dossier = Dossier::read(target, &store)?;
+    let mut dossier = read(target, &store, &options.item.id)?;
     let (finding, cause) = dossier.find(&options.item.id)?;
     let id = id_of(finding, cause);
     set_suppressed(&store, &mut dossier, &id, options.note.clone(), !options.remove)?;
     answer(&dossier, &id, dossier.marks.get(&id))
+}
+
+/// It builds only if that is the one way to tell which entries are for `id`.
+fn read(target: &Target, store: &Store, id: &str) -> Result<Dossier> {
+    let mut dossier = Dossier::read(target, store)?;
+    if dossier.suppressions.needs_check_for(&dossier.find(id)?.0.failure) {
+        dossier.suppressions.check(&build_as_last_run(target, &SetupSettings::default())?)?;
+    }
+    Ok(dossier)
 }
 
 fn check_note(note: Option<&String>) -> Result<()> {

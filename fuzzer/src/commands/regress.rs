@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::Answer;
-use super::triage::Desk;
+use super::desk::Desk;
 use crate::exit::Exit;
 use crate::project::Target;
 use crate::terminal::{note, say, show_path};

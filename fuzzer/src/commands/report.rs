@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
 use super::Answer;
-use super::triage::Desk;
+use super::desk::Desk;
 use crate::cli;
 use crate::deadline::Deadline;
 use crate::exit::Exit;
@@ -42,7 +42,10 @@ pub fn report(target: &Target, options: &cli::Report) -> Result<Answer> {
         Item { finding, causes: causes.collect() }
     };
     let reach = match format {
-        Format::Html => Triage::start(target, built, Deadline::on_signals()?)?.reach(store)?,
+        Format::Html => {
+            Triage::with_lines(target, built, desk.plain().as_ref(), Deadline::on_signals()?)?
+                .reach(store)?
+        }
         _ => None,
     };
     let report = Report {

@@ -18,7 +18,7 @@ use crate::setup::Setup;
 use crate::store::{Finding, Store};
 use crate::suppressions::Suppressions;
 use crate::terminal::{
-    self, BAD, CAUTION, GOOD, count, counted, escape, note, say, seconds, show_path, table, warn,
+    self, BAD, CAUTION, GOOD, count, counted, note, say, seconds, show_path, table, warn,
 };
 use crate::{build, cli, dictionary};
 
@@ -73,9 +73,13 @@ pub fn run(target: &Target, options: &cli::Run) -> Result<Answer> {
     let mut view = Progress { target, suppressions, is_live, last: (0.0, 0), due };
     let ending = campaign::run(target, &built, &store, &settings, &mut view)?;
     let mut dossier = Dossier::load(&store, settings.suppressions.clone())?;
-    let unsorted = sorting::after_run(target, &built, &store, &ending, &mut dossier)?;
-    let fails = |it: &&Finding| unsorted.contains(&it.id) || !dossier.is_suppressed(it, None);
-    let failing = ending.failing.iter().filter(fails).count();
+    let sorted = sorting::after_run(target, &built, &store, &ending, &mut dossier)?;
+    let is_suppressed = |it: &Finding| {
+        let is_sure =
+            sorted.contains(&it.id) || dossier.suppressions.of_failure(&it.failure).is_some();
+        is_sure && dossier.is_suppressed(it, None)
+    };
+    let failing = ending.failing.iter().filter(|it| !is_suppressed(it)).count();
 
     let (tally, mut doubts) = (&ending.tally, ending.tally.doubts());
     doubts.extend(ending.unfinished.iter().map(|(path, time)| {
@@ -203,10 +207,7 @@ fn conclude(
         ));
     }
     for finding in findings.iter().filter(|finding| !finding.is_checked_by(setup)) {
-        let flags = finding
-            .needs
-            .as_ref()
-            .map_or("the default limits".to_owned(), |words| escape(&words.join(" ")));
+        let flags = finding.needed_setup();
         say(format_args!("Finding {} was not checked in this run: it needs {flags}.", finding.id));
     }
     let (budget, used) = (ByteSize(ending.disk.budget), ByteSize(ending.disk.used));

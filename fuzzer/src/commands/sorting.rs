@@ -11,14 +11,14 @@ use crate::deadline::{Cancelled, Deadline};
 use crate::dossier::Dossier;
 use crate::project::Target;
 use crate::store::{Finding, FindingId, Store};
-use crate::terminal::{note, say, warn};
+use crate::terminal::{counted, note, say, warn};
 use crate::triage::Triage;
 
 /// The most time for the findings that have been triaged before, and the least that is of use.
 const LONGEST: Duration = Duration::from_secs(10);
 const SHORTEST: Duration = Duration::from_millis(450);
 
-/// Returns the findings that may hide a new cause beside a suppressed one, having not been sorted.
+/// Returns the findings that have all their samples in a cause now. Any other may hide a new one.
 pub fn after_run(
     target: &Target,
     built: &Built,
@@ -34,7 +34,7 @@ pub fn after_run(
     let (known, new): (Vec<_>, Vec<_>) = others.partition(|it| !dossier.causes(it).is_empty());
     let fuzzed =
         Duration::from_secs_f64(ending.status.seconds) + ending.deadline.left().unwrap_or_default();
-    let mut unsorted = Vec::from_iter(needed.iter().map(|it| it.id.clone()));
+    let mut sorted = Vec::new();
     // The exit status hangs on the first, so only a further signal stops them.
     for (findings, time) in
         [(needed, None), (known, Some(LONGEST)), (new, Some(time_for_sorting(fuzzed + SHORTEST)))]
@@ -48,14 +48,16 @@ pub fn after_run(
             continue;
         }
         note("Sorting new samples into causes.");
-        let sorted = Triage::start(target, built, deadline).and_then(|mut triage| {
+        let sort_all = || {
+            let _lock = dossier.lock_causes(store, &deadline)?;
+            let mut triage = Triage::start(target, built, deadline)?;
             findings.into_iter().try_for_each(|finding| {
-                sort(&mut triage, target, store, finding, dossier)?;
-                unsorted.retain(|id| *id != finding.id);
-                Ok(())
+                let is_whole = sort(&mut triage, target, store, finding, dossier)?;
+                sorted.extend(is_whole.then(|| finding.id.clone()));
+                anyhow::Ok(())
             })
-        });
-        match sorted {
+        };
+        match sort_all() {
             Err(error) if time.is_none() => {
                 warn(format_args!(
                     "a new cause may hide beside a suppressed one, since sorting failed: {error:#}"
@@ -66,20 +68,21 @@ pub fn after_run(
             Ok(()) => {}
         }
     }
-    Ok(unsorted)
+    Ok(sorted)
 }
 
-/// Shows each cause that is news beside those that the user knows.
+/// Shows each cause that is news beside those that the user knows. Returns whether all samples
+/// have a cause.
 fn sort(
     triage: &mut Triage<'_>,
     target: &Target,
     store: &Store,
     finding: &Finding,
     dossier: &mut Dossier,
-) -> Result<()> {
+) -> Result<bool> {
     let before = Vec::from_iter(dossier.open_causes(finding).map(|cause| cause.id.clone()));
     let causes = dossier.causes.entry(finding.id.clone()).or_default();
-    triage.sort(store, finding, causes, &dossier.suppressions)?;
+    let silent = triage.sort(store, finding, causes, &dossier.suppressions)?;
     let is_beside_suppressed = dossier.suppressions.may_cover(&finding.failure);
     for cause in dossier.open_causes(finding).filter(|it| !dossier.is_suppressed(finding, Some(it)))
     {
@@ -88,5 +91,12 @@ fn sort(
             say(format_args!("\n{}", cause_view::in_brief(cause, is_new, target)));
         }
     }
-    Ok(())
+    if silent > 0 && is_beside_suppressed {
+        let (id, samples) = (&finding.id, counted(silent as u64, "sample"));
+        warn(format_args!(
+            "{id} has {samples} that did not fail again, for a cause that depends on chance or on \
+             earlier inputs; only suppressing the whole finding covers those"
+        ));
+    }
+    Ok(silent == 0)
 }

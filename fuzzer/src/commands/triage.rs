@@ -1,90 +1,19 @@
 //! `triage` and `show`: from findings to causes and suspect lines.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use serde_json::json;
 
-use super::{Answer, build_as_last_run, cause_view, finding_view, no_campaign, open_store};
-use crate::build::Built;
+use super::desk::Desk;
+use super::{Answer, cause_view, finding_view, no_campaign};
 use crate::cli;
-use crate::deadline::{Cancelled, Deadline};
 use crate::dossier::Dossier;
 use crate::exit::Exit;
-use crate::formats::settings::SetupSettings;
 use crate::project::{Project, Target};
 use crate::source::Sources;
-use crate::store::{Finding, FindingId, Store};
-use crate::terminal::{self, counted, escape, say, seconds, wants_json, warn};
-use crate::triage::Triage;
-
-/// A campaign's findings, and the build to triage them in.
-pub struct Desk<'a> {
-    pub target: &'a Target,
-    pub store: Store,
-    pub built: Built,
-    pub dossier: Dossier,
-}
-
-impl<'a> Desk<'a> {
-    /// A wrong one among `ids` is refused before anything is built.
-    pub fn open(target: &'a Target, flags: &SetupSettings, ids: &[String]) -> Result<Self> {
-        let store = open_store(target)?;
-        let mut dossier = Dossier::read(target, &store)?;
-        ids.iter().try_for_each(|id| dossier.find(id).map(drop))?;
-        let built = build_as_last_run(target, flags)?;
-        dossier.suppressions.check(&built)?;
-        Ok(Self { target, store, built, dossier })
-    }
-
-    /// The findings that `ids` name or have a cause of; with none, all that are open.
-    pub fn select(&self, ids: &[String]) -> Result<Vec<Finding>> {
-        let named = ids.iter().map(|id| Ok(&self.dossier.find(id)?.0.id));
-        let named: Vec<&FindingId> = named.collect::<Result<_>>()?;
-        let is_chosen =
-            |it: &&Finding| if ids.is_empty() { !it.fixed } else { named.contains(&&it.id) };
-        Ok(self.dossier.findings.iter().filter(is_chosen).cloned().collect())
-    }
-
-    /// Triages `findings` for up to `time`, or until Ctrl-C. Returns how many it did not finish.
-    pub fn triage(&mut self, findings: &[Finding], time: Option<Duration>) -> Result<usize> {
-        let Self { target, store, built, dossier } = self;
-        let mut due = Vec::new();
-        for finding in findings.iter().filter(|it| !it.fixed) {
-            if finding.is_checked_by(&built.setup) {
-                due.push(finding);
-            } else {
-                let flags =
-                    finding.needs.as_ref().map_or("the default limits".into(), |it| it.join(" "));
-                warn(format_args!("{} is left out: it needs {}", finding.id, escape(&flags)));
-            }
-        }
-        if due.is_empty() {
-            return Ok(0);
-        }
-        due.sort_by_key(|it| it.failure.kind.is_fault());
-        let mut triage = Triage::start(target, built, Deadline::on_signals()?)?;
-        let start = Instant::now();
-        for (done, finding) in due.iter().enumerate() {
-            if time.is_some_and(|time| start.elapsed() > time + triage.time_building()) {
-                return Ok(due.len() - done);
-            }
-            if terminal::is_live() {
-                terminal::show_status(&format!("Triaging finding {} of {}", done + 1, due.len()));
-            }
-            let causes = dossier.causes.entry(finding.id.clone()).or_default();
-            match triage.triage(store, finding, causes, &dossier.suppressions) {
-                Err(error) if error.is::<Cancelled>() => return Ok(due.len() - done),
-                other => other.with_context(|| format!("cannot triage {}", finding.id))?,
-            }
-        }
-        Ok(0)
-    }
-
-    fn json(&self, findings: &[Finding]) -> Result<Vec<serde_json::Value>> {
-        findings.iter().map(|it| finding_view::json(it, &self.store, &self.dossier)).collect()
-    }
-}
+use crate::store::Store;
+use crate::terminal::{counted, say, seconds, wants_json, warn};
 
 pub fn triage(target: &Target, options: &cli::Triage) -> Result<Answer> {
     let mut desk = Desk::open(target, &options.setup, &options.ids)?;

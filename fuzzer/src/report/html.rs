@@ -25,12 +25,8 @@ pub fn page(report: &Report<'_>) -> String {
     let mut items = Vec::from_iter(&report.items);
     items.sort_by_key(|item| dossier.is_suppressed(item.finding, None));
     let mut left = IN_FULL;
-    let mut section = |(nth, item): (usize, &&Item<'_>)| {
-        let depth = if left > 0 { Depth::Full } else { Depth::Brief };
-        left = left.saturating_sub(item.causes.len());
-        finding(report, item, nth < OPEN, depth)
-    };
-    let findings = Vec::from_iter(items.iter().enumerate().map(&mut section));
+    let section = |(nth, item)| finding(report, item, nth < OPEN, &mut left);
+    let findings = Vec::from_iter(items.into_iter().enumerate().map(section));
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -98,7 +94,11 @@ fn header(report: &Report<'_>) -> Markup {
     }
 }
 
-fn finding(report: &Report<'_>, item: &Item<'_>, is_open: bool, depth: Depth) -> Markup {
+/// `left` counts down the causes that may yet be shown in full.
+fn finding(report: &Report<'_>, item: &Item<'_>, is_open: bool, left: &mut usize) -> Markup {
+    let in_full = item.causes.len().min(*left);
+    *left -= in_full;
+    let depth = |nth| if nth < in_full { Depth::Full } else { Depth::Brief };
     let (finding, dossier) = (item.finding, report.dossier);
     let is_quiet = finding.fixed || dossier.is_suppressed(finding, None);
     html! {
@@ -119,7 +119,7 @@ fn finding(report: &Report<'_>, item: &Item<'_>, is_open: bool, depth: Depth) ->
             @if let Some(note) = dossier.mark(finding, None).and_then(|mark| mark.note.as_ref()) {
                 p.note { (super::shown(note)) }
             }
-            @for (nth, entry) in item.entries().enumerate() { (html_cause::entry(report, entry, nth == 0, depth)) }
+            @for (nth, entry) in item.entries().enumerate() { (html_cause::entry(report, entry, nth == 0, depth(nth))) }
         }
     }
 }

@@ -10,6 +10,7 @@ use super::{Entry, Report, SUSPECTS, percent_encoded, shown};
 use crate::dossier::id_of;
 use crate::source::in_registry;
 use crate::store::Cause;
+use crate::terminal::escape_lines;
 
 const SCHEMA: &str =
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
@@ -77,11 +78,8 @@ fn result(report: &Report<'_>, entry: Entry<'_>, rule: Option<usize>, root: &Pat
     let suppression = dossier.suppression(finding, cause).map(|entry| {
         json!({ "kind": "external", "justification": shown(entry.note.as_deref().unwrap_or_default()) })
     });
-    // A finding's first cause has the finding's fingerprint, which so holds before and after triage.
-    let is_first =
-        |cause: &&Cause| dossier.causes(finding).first().is_some_and(|it| it.id == cause.id);
-    let fingerprint =
-        format!("{}/{}", report.target.name, id_of(finding, cause.filter(|it| !is_first(it))));
+    let own = cause.and_then(|it| it.fingerprint.clone()).unwrap_or_else(|| id_of(finding, cause));
+    let fingerprint = format!("{}/{own}", report.target.name);
     json!({
         "ruleId": finding.failure.oracle,
         "ruleIndex": rule,
@@ -125,5 +123,5 @@ fn uri(path: &Path) -> String {
 
 /// In a message, braces mark arguments and `[text](target)` is a link.
 fn message(text: &str) -> Value {
-    json!({ "text": shown(text).replace('{', "{{").replace('}', "}}").replace("](", "] (") })
+    json!({ "text": escape_lines(text, "").replace('{', "{{").replace('}', "}}").replace("](", r"\](") })
 }

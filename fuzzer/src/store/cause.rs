@@ -1,25 +1,26 @@
 //! A cause: the samples of one finding that fail for one reason, and what triage knows of it.
 
 use std::collections::BTreeSet;
-use std::fmt;
-use std::fs;
+use std::fs::{self, File, TryLockError};
 use std::path::PathBuf;
+use std::time::Duration;
+use std::{fmt, thread};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use oraclefuzz_feedback::Failure;
+use oraclefuzz_trace::BuildId;
 use oraclefuzz_trace::dataset::input_id;
-use oraclefuzz_trace::{BuildId, Location};
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
-use super::{FindingId, Store};
+use super::{Explanation, FindingId, Store, Suspect};
+use crate::deadline::Deadline;
 use crate::files::{Durability, write_whole};
 use crate::formats::suppressions::is_cause_id;
 use crate::formats::written::is_id;
 use crate::inputs::read_file;
 use crate::output::Output;
-use crate::steps::Comparison;
-use crate::terminal::counted;
+use crate::terminal::{counted, note};
 
 /// Names a cause for good: its finding's id, and four more digits.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -73,90 +74,8 @@ pub struct Cause {
     /// Why it is less than a cause should be, if it is.
     pub caveat: Option<String>,
     pub explanation: Option<Explanation>,
-}
-
-/// What a cause's neighbours say of it.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Explanation {
-    /// Likeliest first.
-    pub suspects: Vec<Suspect>,
-    /// The neighbours that were compared.
-    pub failing: usize,
-    pub passing: usize,
-    /// The failing ones with the very edges of a passing one.
-    pub twins: usize,
-    /// Whether lines come from the unoptimised build.
-    pub every_line: bool,
-    pub nearest_passing: Option<Example>,
-    /// Of the smallest input's trace with that one's.
-    pub comparison: Option<Comparison>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Suspect {
-    #[serde(flatten)]
-    pub location: Location,
-    /// From 0 to 1.
-    pub score: f64,
-    /// The neighbours that ran it at least `times` times.
-    pub failing: usize,
-    pub passing: usize,
-    pub times: u32,
-    /// The scores of the lines near it that a failing neighbour ran.
-    pub around: Vec<(u32, f64)>,
-}
-
-impl Explanation {
-    /// The reason to doubt the suspects, if there is one.
-    fn doubt(&self) -> Option<String> {
-        let Self { failing, twins, .. } = self;
-        Some(if self.suspects.is_empty() {
-            "No line of the subject is in its trace. Call the code under test inside `subject`."
-                .into()
-        } else if self.passing == 0 {
-            "No input near it passes, so the suspects are only lines that it runs.".into()
-        } else if !self.edges_tell() {
-            let which = match twins {
-                _ if self.has_twin() => {
-                    "the nearest passing input takes exactly the same ones".to_owned()
-                }
-                _ => {
-                    format!("{twins} of {failing} failing runs take exactly those of a passing one")
-                }
-            };
-            format!(
-                "The edges do not tell pass from fail: {which}. Look for a wrong value or a missing \
-                 check in the lines that they share."
-            )
-        } else {
-            return None;
-        })
-    }
-
-    /// The counts behind a suspect's score, in words.
-    pub fn support(&self, suspect: &Suspect) -> String {
-        let Suspect { failing, passing, times, .. } = suspect;
-        let often = if *times > 1 { format!(" {times} times or more") } else { String::new() };
-        format!(
-            "{failing} of {} failing and {passing} of {} passing runs take it{often}",
-            self.failing, self.passing
-        )
-    }
-
-    /// Whether the smallest input, and most failing runs, differ in their edges from the passing ones.
-    pub fn edges_tell(&self) -> bool {
-        self.passing > 0 && 2 * self.twins < self.failing && !self.has_twin()
-    }
-
-    fn has_twin(&self) -> bool {
-        self.comparison.as_ref().is_some_and(|it| it.parting.is_none())
-    }
-
-    /// A score as a share of the way from that of a line that every run takes, to the highest.
-    pub fn heat(&self, score: f64) -> f64 {
-        let usual = (self.failing as f64 / (self.failing + self.passing).max(1) as f64).sqrt();
-        ((score - usual) / (1.0 - usual).max(0.01)).clamp(0.0, 1.0)
-    }
+    /// Names it by where it was first blamed, so that another campaign is likely to name it alike.
+    pub fingerprint: Option<String>,
 }
 
 impl Cause {
@@ -195,6 +114,20 @@ impl Cause {
 }
 
 impl Store {
+    /// Waits until no other process holds this lock.
+    pub fn lock_causes(&self, deadline: &Deadline) -> Result<File> {
+        let lock = File::create(self.folder.join("causes.lock")).with_context(|| self.unsaved())?;
+        let is_held = || matches!(lock.try_lock(), Err(TryLockError::WouldBlock));
+        if is_held() {
+            note("Waiting for another triage of this campaign to end.");
+            while is_held() {
+                deadline.check()?;
+                thread::sleep(Duration::from_millis(50));
+            }
+        }
+        Ok(lock)
+    }
+
     /// Of all findings, in the order in which they were first seen.
     pub fn causes(&self) -> Result<Vec<Cause>> {
         self.rows_if_any("causes", "record", |row| Cause::parse(&row.get::<_, String>(0)?))

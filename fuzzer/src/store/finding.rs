@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::formats::written::is_id;
 use crate::output::Output;
 use crate::setup::Setup;
+use crate::terminal::{escape, quote};
 
 /// Names a finding for good. No line number or edge id goes into it, so it survives edits.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -83,6 +84,18 @@ impl Finding {
     /// Whether a run with `setup` can tell if this still fails.
     pub fn is_checked_by(&self, setup: &Setup) -> bool {
         self.needs == setup.flag_for(self.failure.kind)
+    }
+
+    /// What it needs, as the end of a command.
+    pub fn flags(&self) -> String {
+        self.needs.iter().flatten().map(|word| format!(" {}", quote(word))).collect()
+    }
+
+    /// What it needs, in words.
+    pub fn needed_setup(&self) -> String {
+        self.needs
+            .as_ref()
+            .map_or("the default limits".to_owned(), |words| escape(&words.join(" ")))
     }
 
     /// Whether it depends on chance or on earlier inputs.

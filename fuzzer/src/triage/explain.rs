@@ -4,13 +4,16 @@ use std::time::Duration;
 
 use ahash::{AHashMap, AHashSet};
 use anyhow::Result;
-use oraclefuzz_trace::{DEFAULT_MAX_EDGES, EdgeId};
+use oraclefuzz_trace::{DEFAULT_MAX_EDGES, EdgeId, Location};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::goal::Goal;
 use super::lab::{Lab, Run};
 use super::neighbours::{Neighbours, Spread};
 use super::{Triage, suspects};
 use crate::deadline::Deadline;
+use crate::evidence;
+use crate::source::Sources;
 use crate::steps::Comparison;
 use crate::store::{Cause, Explanation, Store};
 
@@ -25,8 +28,13 @@ const KEPT_LEN: usize = 1024;
 const ROWS: usize = 120;
 
 impl Triage<'_> {
-    /// Gives `cause` its explanation, and saves it.
-    pub(super) fn explain(&mut self, store: &Store, cause: &mut Cause) -> Result<()> {
+    /// Gives `cause` its explanation, and saves it. `taken` are the other causes' fingerprints.
+    pub(super) fn explain(
+        &mut self,
+        store: &Store,
+        cause: &mut Cause,
+        taken: &[String],
+    ) -> Result<()> {
         let (failure, inputs) = (cause.failure.clone(), store.witnesses(cause));
         let samples = self.sorter(&failure, true).samples(&inputs)?;
         let Some(first) = samples.first() else { return Ok(()) };
@@ -37,7 +45,7 @@ impl Triage<'_> {
         let chosen = Neighbours { failing: varied(found.failing), passing: varied(found.passing) };
 
         let harness = &self.target.project.folder;
-        let plain = match self.unoptimised.start(self.target, self.built, &self.deadline)? {
+        let plain = match &mut self.plain {
             Some(lab) => trace_again(lab, goal, &chosen, &time())?.map(|runs| (lab, runs)),
             None => None,
         };
@@ -65,6 +73,15 @@ impl Triage<'_> {
             |runs: Vec<Run>| runs.into_iter().map(|it| it.input).filter(|it| it.len() <= KEPT_LEN);
         let kept = short(chosen.failing).take(KEPT).chain(short(chosen.passing).take(KEPT));
         store.put_neighbours(&cause.id, &Vec::from_iter(kept))?;
+        if cause.fingerprint.is_none() {
+            let line = |at: &Location| [at.function.clone(), Sources::default().text(at)];
+            let blamed =
+                explanation.suspects.first().map(|it| line(&it.location)).unwrap_or_default();
+            let hash =
+                xxh3_64([evidence::symptom(&failure), blamed.join("\0")].join("\0").as_bytes());
+            let own = format!("{}/{:08x}", cause.finding, hash as u32);
+            cause.fingerprint = Some(if taken.contains(&own) { cause.id.to_string() } else { own });
+        }
         cause.explanation = Some(explanation);
         store.put_causes(std::slice::from_ref(cause))
     }

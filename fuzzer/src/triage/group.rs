@@ -19,6 +19,8 @@ use super::neighbours::Neighbours;
 const NEEDED: f64 = 0.83;
 /// A shared rule may let in twice the passing runs that the two rules did, and this share of all besides.
 const SLACK: f64 = 0.03;
+/// Fewer passing runs than this say nothing of a rule.
+const FEW: usize = 16;
 
 /// A line stands for all the edges that inlining and macros have made of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -184,7 +186,14 @@ impl Pool {
         let members = [&a.members[..], &b.members].concat();
         let merged =
             self.group(members, a.is_known || b.is_known, &a.symptom, shared(&a.rule, &b.rule));
-        self.is_as_good(&merged, [a, b]).then_some(merged)
+        // A known cause may be suppressed. A vaguer rule must not take it in, and where nearly
+        // nothing passes, only an input that meets its rule can be told to be its own.
+        let is_one = match [a, b].into_iter().find(|it| it.is_known) {
+            Some(known) if self.passing.runs < FEW => merged.rule == known.rule,
+            Some(known) => self.is_as_good(&merged, [known, known]),
+            None => self.is_as_good(&merged, [a, b]),
+        };
+        is_one.then_some(merged)
     }
 
     /// Whether the rule of `wider` tells failing runs from passing ones as well as those of `parts`.
@@ -277,5 +286,14 @@ mod tests {
             (profiles.each_ref().map(|it| vec![it]), spectra(&[&[1, 3], &[1, 4]]));
         assert_eq!(group(&seeds, 0, &ordinary), [vec![2], vec![3], vec![0, 1]]);
         assert_eq!(group(&seeds, 2, &ordinary).len(), 4);
+    }
+
+    #[test]
+    fn a_known_cause_takes_in_no_failure_that_lacks_its_edge() {
+        let (known, vague) = (profile("", &[1, 2]), profile("", &[1]));
+        assert_eq!(group(&[vec![&known], vec![&vague]], 1, &spectra(&[])).len(), 2);
+        let [known, all] = [known, vague].map(|it| Profile { passing: spectra(&[]), ..it });
+        assert_eq!(group(&[vec![&known], vec![&all]], 1, &spectra(&[])).len(), 2);
+        assert_eq!(group(&[vec![&known], vec![&known]], 1, &spectra(&[])).len(), 1);
     }
 }

@@ -110,6 +110,8 @@ pub struct Lab {
     batch: usize,
     /// Whether the worker can tell no further keys apart.
     is_out_of_keys: bool,
+    /// Whether it has run anything. After that, only a quick input is worth running twice.
+    is_warm: bool,
 }
 
 impl Lab {
@@ -125,6 +127,7 @@ impl Lab {
             sanitized: false,
             batch: 1,
             is_out_of_keys: false,
+            is_warm: false,
         })
     }
 
@@ -150,10 +153,13 @@ impl Lab {
         }
         self.timeout = self.full_timeout.saturating_mul(SLOWER);
         // The first run of a process may set things up, with edges of their own.
+        let mut start = Instant::now();
         let mut run = self.run(input)?;
-        let start = Instant::now();
         if kind != Kind::Memory {
-            run = self.run(input)?;
+            if !std::mem::replace(&mut self.is_warm, true) || start.elapsed() < BATCH_TIME {
+                start = Instant::now();
+                run = self.run(input)?;
+            }
             self.timeout =
                 (start.elapsed() * SLOWER).clamp(LEAST_TIMEOUT.min(self.timeout), self.timeout);
         }

@@ -30,10 +30,7 @@ pub struct Reach {
 impl Triage<'_> {
     /// None without the unoptimised build, since the other has lost functions to inlining.
     pub fn reach(&mut self, store: &Store) -> Result<Option<Reach>> {
-        let deadline = self.deadline.clone();
-        let Some(lab) = self.unoptimised.start(self.target, self.built, &deadline)? else {
-            return Ok(None);
-        };
+        let Some(lab) = &mut self.plain else { return Ok(None) };
         let mut inputs = Vec::new();
         for finding in store.findings()?.iter().filter(|it| !it.failure.kind.is_slow()) {
             inputs.extend(read_file(&store.sample_path(&finding.id, &finding.input_id)).ok());

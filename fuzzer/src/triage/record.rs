@@ -25,13 +25,14 @@ const FLAKY: &str =
 
 impl Triage<'_> {
     /// Sorts a finding's new samples into `causes`, which are all that it has, and saves them.
+    /// Returns the number of samples that did not fail again, and so are in no cause.
     pub fn sort(
         &mut self,
         store: &Store,
         finding: &Finding,
         causes: &mut Vec<Cause>,
         suppressions: &Suppressions,
-    ) -> Result<()> {
+    ) -> Result<usize> {
         let (mut listed, build) = (store.finding_samples(&finding.id)?, &self.built.library.id);
         listed.sort_by_key(|sample| sample.input_id != finding.input_id);
         let ids = Vec::from_iter(listed.into_iter().map(|sample| sample.input_id));
@@ -43,12 +44,12 @@ impl Triage<'_> {
             Vec::from_iter(suppressions.causes(&finding.failure).filter(|(id, _)| is_foreign(id)));
         if causes.iter().all(|it| it.build == *build && (it.fixed || is_whole(it)))
             && ids.iter().all(is_sorted)
-            && foreign.is_empty()
+            && suppressions.causes(&finding.failure).next().is_none()
         {
-            return Ok(());
+            return Ok(0);
         }
         if finding.is_flaky() {
-            return self.keep_as_it_is(store, finding, causes, ids);
+            return self.keep_as_it_is(store, finding, causes, ids).map(|()| 0);
         }
         self.look_around(Some(store))?;
         let is_current = store.summary()?.is_for(self.built);
@@ -57,18 +58,26 @@ impl Triage<'_> {
         // In a new build, the first sample says on which line a panic stands now.
         let failure = samples.first().map_or(&finding.failure, |it| &it.goal.failure).clone();
         samples.retain(|it| failure.is(&it.goal.failure));
+        let silent = inputs.len() - samples.len();
         let runs = Vec::from_iter(samples.iter().map(|it| &it.run));
         let extras = self.survey.extras(&self.lab, &failure, &runs);
         let mut sorter = self.sorter(&failure, is_current || !samples.is_empty());
         samples.extend(sorter.samples(&extras)?);
         let present = BTreeSet::from_iter(samples.iter().map(|it| input_id(&it.run.input)));
 
-        let stored = causes.iter().map(|cause| store.witnesses(cause));
+        // If a cause's files are lost, its samples stand in for them.
+        let stored = causes.iter().map(|cause| match store.witnesses(cause) {
+            none if none.is_empty() => {
+                let own = inputs.iter().filter(|it| cause.samples.contains(&input_id(it)));
+                own.take(WITNESSES).cloned().collect()
+            }
+            witnesses => witnesses,
+        });
         let known = stored.chain(foreign.iter().map(|(_, inputs)| inputs.to_vec()));
         let known: Vec<Vec<Sample>> = known.map(|it| sorter.samples(&it)).collect::<Result<_>>()?;
-        // A sample that outlives its cause fails for another reason.
-        let open = causes.iter().zip(&known).filter(|(_, witnesses)| !witnesses.is_empty());
-        let sorted = AHashSet::from_iter(open.flat_map(|(cause, _)| &cause.samples));
+        // In another build, a sample may fail for another reason.
+        let current = causes.iter().filter(|cause| cause.build == *build && is_whole(cause));
+        let sorted = AHashSet::from_iter(current.flat_map(|cause| &cause.samples));
         samples.retain(|it| !sorted.contains(&input_id(&it.run.input)));
         let heaps = sorter.sort(known, &samples)?;
 
@@ -94,7 +103,7 @@ impl Triage<'_> {
         }
         store.put_causes(&updated)?;
         *causes = updated;
-        Ok(())
+        Ok(silent)
     }
 
     /// The record of a heap, with its files written, unless nothing in it fails.
@@ -117,10 +126,8 @@ impl Triage<'_> {
         let Sample { run, goal } = &smallest;
         let mut choices = (0..).map(|nth| CauseId::new(&finding.id, &run.input, nth));
         let Some(id) = id.or_else(|| choices.find(|id| !is_taken(id))) else { return Ok(None) };
-        let mut paths = AHashSet::new();
-        let varied =
-            [&smallest].into_iter().chain(&witnesses).filter(|it| paths.insert(it.run.path()));
-        let witnesses = varied.take(WITNESSES).map(|it| store.put_cause_input(&id, &it.run.input));
+        let witnesses = varied(&smallest, &witnesses).into_iter();
+        let witnesses = witnesses.map(|run| store.put_cause_input(&id, &run.input));
         let witnesses: Vec<String> = witnesses.collect::<Result<_>>()?;
 
         let same = earlier.filter(|it| it.smallest.input_id == witnesses[0]);
@@ -131,7 +138,8 @@ impl Triage<'_> {
         };
         let build = self.built.library.id.clone();
         let met = run.failures.iter().find(|it| goal.failure.is(it)).unwrap_or(&goal.failure);
-        let sorted = earlier.into_iter().flat_map(|it| it.samples.clone());
+        let sorted =
+            earlier.filter(|it| it.build == build).into_iter().flat_map(|it| it.samples.clone());
         Ok(Some(Cause {
             finding: finding.id.clone(),
             fixed: false,
@@ -139,6 +147,7 @@ impl Triage<'_> {
             smallest: self.example(store, &id, run)?,
             samples: sorted.chain(arrivals.iter().map(|it| input_id(&it.original.input))).collect(),
             caveat: None,
+            fingerprint: earlier.and_then(|it| it.fingerprint.clone()),
             explanation: same.filter(|it| it.build == build).and_then(|it| it.explanation.clone()),
             id,
             build,
@@ -147,7 +156,7 @@ impl Triage<'_> {
         }))
     }
 
-    /// A flaky finding is one cause, with the input that it has.
+    /// A flaky finding has a cause with its input as it is. Any from before it was flaky stay.
     fn keep_as_it_is(
         &mut self,
         store: &Store,
@@ -156,8 +165,10 @@ impl Triage<'_> {
         samples: Vec<String>,
     ) -> Result<()> {
         let Some(input) = store.read_sample(&finding.id, &finding.input_id) else { return Ok(()) };
-        let id =
-            causes.first().map_or_else(|| CauseId::new(&finding.id, &input, 0), |it| it.id.clone());
+        let own = causes.iter().position(|it| it.caveat.is_some());
+        let mut choices = (0..).map(|nth| CauseId::new(&finding.id, &input, nth));
+        let new = choices.find(|id| causes.iter().all(|it| it.id != *id));
+        let Some(id) = own.map(|at| causes[at].id.clone()).or(new) else { return Ok(()) };
         let example = Example {
             input_id: store.put_cause_input(&id, &input)?,
             bytes: input.len(),
@@ -166,7 +177,7 @@ impl Triage<'_> {
             outputs: finding.outputs.clone(),
         };
         let build = &self.built.library.id;
-        causes.iter_mut().for_each(|it| it.build = build.clone());
+        causes.iter_mut().filter(|it| it.build != *build).for_each(|it| it.explanation = None);
         let cause = Cause {
             id,
             finding: finding.id.clone(),
@@ -178,9 +189,10 @@ impl Triage<'_> {
             original: example,
             samples: samples.into_iter().collect(),
             caveat: Some(FLAKY.to_owned()),
+            fingerprint: None,
             explanation: None,
         };
-        causes.splice(..causes.len().min(1), [cause]);
+        causes.splice(own.map_or(causes.len()..causes.len(), |at| at..at + 1), [cause]);
         store.put_causes(causes)
     }
 
@@ -202,4 +214,24 @@ impl Triage<'_> {
             outputs: Output::bounded(outputs.into_iter().take(64), OUTPUT_BYTES),
         })
     }
+}
+
+/// `smallest`, then those of `all` that leave the fewest edges common to the chosen, so that a few
+/// inputs show how little the cause needs, and then any that take other paths.
+fn varied<'a>(smallest: &'a Sample, all: &'a [Sample]) -> Vec<&'a Run> {
+    let (mut chosen, mut common) = (vec![&smallest.run], AHashSet::from_iter(smallest.run.edges()));
+    while chosen.len() < WITNESSES {
+        let others = all
+            .iter()
+            .map(|it| &it.run)
+            .filter(|run| chosen.iter().all(|it| it.path() != run.path()));
+        let Some(next) =
+            others.min_by_key(|run| run.edges().filter(|it| common.contains(it)).count())
+        else {
+            break;
+        };
+        common = next.edges().filter(|it| common.contains(it)).collect();
+        chosen.push(next);
+    }
+    chosen
 }

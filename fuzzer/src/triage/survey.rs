@@ -14,14 +14,15 @@ use super::group::Spectra;
 use super::lab::{Lab, Run};
 use crate::deadline::Deadline;
 use crate::inputs::{files_in, read_file};
+use crate::ipc::protocol::input_hash;
 use crate::project::Target;
 use crate::store::Store;
 
 /// The most inputs that are run of the corpus, and of each label's fair sample.
 const OF_CORPUS: usize = 20_000;
 const OF_SAMPLE: usize = 500;
-/// The most passing runs that grouping compares with.
-const ORDINARY: usize = 4000;
+/// The most runs of each verdict that it keeps.
+const KEPT: usize = 4000;
 const TIME: Duration = Duration::from_secs(5);
 /// The most failing inputs that a finding takes from it.
 const EXTRAS: usize = 24;
@@ -53,12 +54,12 @@ impl Survey {
         let inputs = files.filter_map(|path| read_file(&path).ok()).chain(drawn);
         lab.be_patient();
         lab.run_all(inputs, &Deadline::default().within(Some(TIME)), |run| {
-            if run.label == Label::Fail && seen.insert(run.input.clone()) {
-                failing.push(run);
-            } else if run.label == Label::Pass
-                && passing.len() < ORDINARY
-                && paths.insert(run.path())
+            if run.label == Label::Fail
+                && failing.len() < KEPT
+                && seen.insert(input_hash(&run.input))
             {
+                failing.push(run);
+            } else if run.label == Label::Pass && passing.len() < KEPT && paths.insert(run.path()) {
                 passing.push(run);
             }
         })?;

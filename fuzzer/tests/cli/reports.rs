@@ -54,7 +54,7 @@ fn markup_stays_text_in_every_format() {
 
     let sarif: Value = serde_json::from_str(&report(&campaign, "out.sarif")).unwrap();
     let message = text(&sarif["runs"][0]["results"][0]["message"]["text"]);
-    assert!(message.contains(&format!("{SHOWN}[a] (b){{{{0}}}}")), "{message}");
+    assert!(message.contains(&format!("{SHOWN}[a\\](b){{{{0}}}}")), "{message}");
 
     let markdown = report(&campaign, "out.md");
     assert!(
@@ -101,6 +101,7 @@ fn in_chromium(campaign: &Campaign, page: &str, width: u32, expression: &str) ->
     let script = format!(
         "<script>document.querySelectorAll('details').forEach(it => it.open = true);\
          const all = it => [...document.querySelectorAll(it)], root = document.documentElement;\
+         root.style.maxWidth = '{width}px';\
          root.innerText = '@' + encodeURIComponent(JSON.stringify({expression})) + '@'</script>"
     );
     campaign.write("probe.html", page.replace("Content-Security-Policy", "") + &script);
@@ -131,8 +132,9 @@ fn in_chromium(campaign: &Campaign, page: &str, width: u32, expression: &str) ->
 fn the_page_fits_wide_and_narrow_and_fetches_and_runs_nothing() {
     let campaign = markup();
     let page = report(&campaign, "report.html");
-    for width in [1280, 500] {
-        let expression = "[root.scrollWidth <= root.clientWidth, all('script, img, link, iframe').length, \
+    // Chromium's window is never narrower than 500 pixels, so a phone's width is set on the page.
+    for width in [1280, 340] {
+        let expression = "[root.scrollWidth <= innerWidth && document.body.scrollWidth <= root.offsetWidth, all('script, img, link, iframe').length, \
                           performance.getEntriesByType('resource').length, all('svg').length, document.body.innerText]";
         let seen = in_chromium(&campaign, &page, width, expression);
         // The one script is the test's.

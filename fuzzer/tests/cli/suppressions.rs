@@ -60,6 +60,12 @@ fn a_new_cause_beside_a_suppressed_one_is_still_reported() {
     );
     assert_eq!(new["decoded"], "\"b\"");
 
+    library(&made, &["c"]);
+    made.call("run hushed --seed 1 --time 2s --max-len 16").exits(1);
+    library(&made, &["a", ""]);
+    made.call(run).exits(1);
+    made.call("replay hushed new").exits(1);
+
     library(&made, &["b"]);
     made.call(run).exits(1).says("which does not fail here");
     made.call(&format!("suppress hushed {}", text(&new["id"]))).exits(0);
@@ -108,5 +114,24 @@ fn one_suppressed_panic_does_not_hide_the_next_in_its_function() {
     made.write("src/lib.rs", &library("\nassert!(text != \"b\");"));
     let findings = made.call(&format!("{run} --json")).exits(1).json()["findings"].clone();
     assert_eq!(find(&findings, "decoded", "\"a\"")["suppressed"], true);
-    assert_eq!(find(&findings, "decoded", "\"b\"")["suppressed"], false);
+    let second = find(&findings, "decoded", "\"b\"");
+    assert_eq!(second["suppressed"], false);
+    made.call(&format!("suppress panicky {}", text(&second["id"]))).exits(0);
+    assert_eq!(made.read("fuzz/suppressions/panicky.toml").matches("[[suppress]]").count(), 2);
+    made.call(run).exits(0);
+}
+
+#[test]
+fn a_failure_that_does_not_repeat_is_not_taken_for_a_suppressed_cause() {
+    let (made, run) = (made("moody", &["a"]), "run moody --seed 1 --runs 50000 --max-len 16");
+    made.call(run).exits(1);
+    let known = finding(&made, "triage moody", 0)["causes"][0]["id"].clone();
+    made.call(&format!("suppress moody {}", text(&known))).exits(0);
+    let counting = "static RUNS: std::sync::atomic::AtomicU32 = std::sync::atomic::AtomicU32::new(0);\n\
+                    if RUNS.fetch_add(1, std::sync::atomic::Ordering::Relaxed) > 30_000 { return black_box(99); }\n";
+    made.write(
+        "src/lib.rs",
+        &made.read("src/lib.rs").replace("black_box(text.len())", &format!("{counting}text.len()")),
+    );
+    made.call(run).exits(1).says("did not fail again");
 }

@@ -1,0 +1,116 @@
+//! The arguments of the commands that work on findings and causes.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, ValueEnum};
+
+use super::Target;
+use crate::formats::settings::SetupSettings;
+use crate::formats::units::parse_duration;
+
+#[derive(Debug, Args)]
+pub struct Triage {
+    #[command(flatten)]
+    pub target: Target,
+    /// Only these findings [default: all that are open]
+    #[arg(value_name = "ID")]
+    pub ids: Vec<String>,
+    /// Stop after this long, building apart. The next call goes on from there
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, allow_hyphen_values = true)]
+    pub time: Option<Duration>,
+    #[command(flatten)]
+    pub setup: SetupSettings,
+}
+
+#[derive(Debug, Args)]
+#[command(allow_missing_positional = true)]
+pub struct Show {
+    /// A [[bin]] of the fuzz package [default: the one that has the id]
+    pub target: Option<String>,
+    /// A finding or a cause. The start of its id is enough
+    pub id: String,
+    /// Where the corpus and the store are kept [default: the fuzz package]
+    #[arg(long, value_name = "DIR")]
+    pub work_dir: Option<PathBuf>,
+    #[command(flatten)]
+    pub setup: SetupSettings,
+}
+
+/// A finding or a cause.
+#[derive(Debug, Args)]
+#[command(about = None, long_about = None)]
+pub struct Item {
+    #[command(flatten)]
+    pub target: Target,
+    /// A finding or a cause. The start of its id is enough
+    pub id: String,
+}
+
+#[derive(Debug, Args)]
+pub struct Mark {
+    #[command(flatten)]
+    pub item: Item,
+    #[arg(value_enum, value_name = "MARK")]
+    pub marking: Marking,
+    /// The finding or cause that a duplicate repeats
+    #[arg(long, value_name = "ID")]
+    pub of: Option<String>,
+    /// Why, or where it is tracked
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub note: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Marking {
+    /// It is a bug
+    Confirmed,
+    /// It is no bug. This also suppresses it
+    Expected,
+    /// It repeats another
+    Duplicate,
+    /// Remove its mark
+    None,
+}
+
+#[derive(Debug, Args)]
+pub struct Suppress {
+    #[command(flatten)]
+    pub item: Item,
+    /// Why, or where it is tracked
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub note: Option<String>,
+    /// Let it fail runs again
+    #[arg(long, conflicts_with = "note")]
+    pub remove: bool,
+}
+
+#[derive(Debug, Args)]
+pub struct Regress {
+    #[command(flatten)]
+    pub item: Item,
+    /// The test's name, and its file's [default: TARGET_ID]
+    #[arg(long = "name", value_name = "NAME")]
+    pub test_name: Option<String>,
+    #[command(flatten)]
+    pub setup: SetupSettings,
+}
+
+#[derive(Debug, Args)]
+pub struct Report {
+    #[command(flatten)]
+    pub target: Target,
+    /// Only this finding or cause. Markdown needs one, unless the campaign has just one
+    pub id: Option<String>,
+    /// The file to write
+    #[arg(long, value_name = "PATH")]
+    pub out: PathBuf,
+    /// [default: html, unless --out ends in .sarif, .xml or .md]
+    #[arg(long, value_enum)]
+    pub format: Option<crate::report::Format>,
+    /// The most time for triaging the findings that `triage` has not seen
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, default_value = "15s")]
+    pub time: Duration,
+    #[command(flatten)]
+    pub setup: SetupSettings,
+}
