@@ -49,6 +49,11 @@ impl Kind {
         matches!(self, Self::Crash | Self::Timeout | Self::Memory | Self::Exit)
     }
 
+    /// Whether this kind is a verdict on a run's values, after which the run goes on.
+    pub fn has_values(self) -> bool {
+        matches!(self, Self::Oracle | Self::Difference)
+    }
+
     /// Whether replaying this kind takes a whole limit of time or memory.
     pub fn is_slow(self) -> bool {
         matches!(self, Self::Timeout | Self::Memory)

@@ -134,6 +134,15 @@ pub struct Built {
     pub setup: Setup,
 }
 
+impl Built {
+    /// Changes whenever an input's verdict may: with this build, the other version or the setup.
+    pub fn stamp(&self) -> String {
+        let other = self.other.as_ref().map(|other| &other.id);
+        let all = serde_json::json!([self.library.id, other, self.setup]).to_string();
+        format!("{:016x}", xxhash_rust::xxh3::xxh3_64(all.as_bytes()))
+    }
+}
+
 /// Builds `target` in every way that `setup` needs, with cargo's messages on stderr.
 pub fn build(target: &Target, setup: Setup) -> Result<Built> {
     let folder = &target.project.folder;

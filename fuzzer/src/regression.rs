@@ -6,7 +6,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
-use oraclefuzz_feedback::Kind;
+use oraclefuzz_feedback::{Failure, Kind};
 
 use crate::build::Built;
 use crate::evidence::title;
@@ -64,12 +64,13 @@ impl<'a> Test<'a> {
             setup: built.setup.clone(),
         });
         let mut other = other.as_ref().map(Replayer::start).transpose()?;
-        // The plain program tells no keys, so an input that has another too would stay red.
+        // An input that also panics, or breaks this oracle under another key, would stay red.
         let (mut inputs, mut mixed) = (Vec::new(), Vec::new());
         for input in store.witnesses(cause) {
             let failures =
-                if failure.key.is_empty() { Vec::new() } else { replayer.run(&input)?.failures };
-            let is_mixed = failures.iter().any(|it| it.oracle == failure.oracle && !failure.is(it));
+                if failure.kind.is_slow() { Vec::new() } else { replayer.run(&input)?.failures };
+            let is_seen = |it: &Failure| it.oracle == failure.oracle || !it.kind.has_values();
+            let is_mixed = failures.iter().any(|it| is_seen(it) && !failure.is(it));
             if is_mixed { &mut mixed } else { &mut inputs }.push(input);
         }
         for input in if inputs.is_empty() { mixed } else { inputs } {

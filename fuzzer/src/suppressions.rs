@@ -34,9 +34,10 @@ impl Rule {
         let Entry { oracle, key, function, .. } = &self.entry;
         *oracle == failure.oracle
             && key.as_ref().is_none_or(|key| *key == failure.key)
-            && function
-                .as_ref()
-                .is_none_or(|it| Some(it) == failure.place.as_ref().map(|at| &at.function))
+            && function.as_ref().is_none_or(|name| {
+                let path = failure.place.as_ref().and_then(|at| at.function.strip_suffix(name));
+                path.is_some_and(|path| path.is_empty() || path.ends_with("::"))
+            })
     }
 
     fn matches(&self, failure: &Failure) -> bool {

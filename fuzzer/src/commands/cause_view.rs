@@ -44,8 +44,7 @@ pub fn overview(finding: &Finding, dossier: &Dossier) -> String {
     let rows = Vec::from_iter(dossier.causes(finding).iter().map(row));
     let body = match &rows[..] {
         [] if finding.fixed => "It is fixed.".to_owned(),
-        [] => "It has no causes: it was not triaged, or none of its samples fails in this build."
-            .to_owned(),
+        [] => "It has not been sorted into causes.".to_owned(),
         rows => table(&["Cause", "Status", "Samples", "Smallest input", "Top suspect"], &[2], rows),
     };
     let status = dossier.status(finding, None);
@@ -84,12 +83,15 @@ pub fn in_full(finding: &Finding, cause: &Cause, desk: &Desk<'_>, sources: &Sour
     all.extend(dossier.note(finding, Some(cause)).map(|note| field("note", note)));
     let (id, headline) = (&cause.id, headline(&cause.failure));
     let mut text = format!("{BAD}Cause {id}:{BAD:#} {headline}{}\n", fields(&all, "  "));
-    let explanation = cause.explanation.as_ref().filter(|_| !finding.fixed);
+    if cause.fixed || finding.fixed {
+        return text
+            + "\nIt no longer fails. These values are from the last build in which it did.\n";
+    }
     if let Some(doubt) = cause.doubt() {
         let _ = write!(text, "\n{CAUTION}{doubt}{CAUTION:#}\n");
     }
     let mut next = vec![field("replay", target.command("replay", &[&path(&cause.smallest)]))];
-    if let Some(explanation) = explanation {
+    if let Some(explanation) = &cause.explanation {
         text += &suspects(explanation, sources);
         if let Some(passing) = &explanation.nearest_passing {
             let mut about = vec![field("input", &passing.decoded)];

@@ -23,6 +23,15 @@ pub struct Desk<'a> {
     plain: OnceCell<Option<Built>>,
 }
 
+pub struct Triaged {
+    /// As they are in this build.
+    pub findings: Vec<Finding>,
+    /// Those that it did not finish.
+    pub left: usize,
+    /// Whether a signal stopped it.
+    pub was_cut: bool,
+}
+
 impl<'a> Desk<'a> {
     /// A wrong one among `ids` is refused before anything is built.
     pub fn open(target: &'a Target, flags: &SetupSettings, ids: &[String]) -> Result<Self> {
@@ -35,7 +44,7 @@ impl<'a> Desk<'a> {
     }
 
     /// The findings that `ids` name or have a cause of; with none, all that are open.
-    pub fn select(&self, ids: &[String]) -> Result<Vec<Finding>> {
+    fn select(&self, ids: &[String]) -> Result<Vec<Finding>> {
         let named = ids.iter().map(|id| Ok(&self.dossier.find(id)?.0.id));
         let named: Vec<&FindingId> = named.collect::<Result<_>>()?;
         let is_chosen =
@@ -43,8 +52,31 @@ impl<'a> Desk<'a> {
         Ok(self.dossier.findings.iter().filter(is_chosen).cloned().collect())
     }
 
-    /// Triages `findings` for up to `time`, or until Ctrl-C. Returns how many it did not finish.
-    pub fn triage(&mut self, findings: &[Finding], time: Option<Duration>) -> Result<usize> {
+    /// Triages the findings that `ids` name for up to `time`, or until Ctrl-C.
+    pub fn triage(&mut self, ids: &[String], time: Option<Duration>) -> Result<Triaged> {
+        let (mut findings, mut signals) = (self.select(ids)?, Deadline::default());
+        let done = self.work(&findings, time, &mut signals)?;
+        let is_checked = self.store.summary()?.is_for(&self.built);
+        // Until `run` has seen this build, the store has the last one's lines and verdicts.
+        for finding in findings.iter_mut().filter(|it| !is_checked && done.contains(&it.id)) {
+            let first = self.dossier.open_causes(finding).next();
+            finding.fixed = first.is_none();
+            finding.failure.place = first.map_or(&finding.failure, |it| &it.failure).place.clone();
+            let own = self.dossier.findings.iter_mut().filter(|it| it.id == finding.id);
+            own.for_each(|own| own.clone_from(finding));
+        }
+        let due = findings.iter().filter(|it| !it.fixed && it.is_checked_by(&self.built.setup));
+        let left = due.filter(|it| !done.contains(&it.id)).count();
+        Ok(Triaged { findings, left, was_cut: signals.is_cut() })
+    }
+
+    /// Returns those that it finished. `signals` listens from when the builds are done.
+    fn work(
+        &mut self,
+        findings: &[Finding],
+        time: Option<Duration>,
+        signals: &mut Deadline,
+    ) -> Result<Vec<FindingId>> {
         let open = findings.iter().filter(|it| !it.fixed);
         let (mut due, others): (Vec<_>, Vec<_>) =
             open.partition(|it| it.is_checked_by(&self.built.setup));
@@ -52,33 +84,34 @@ impl<'a> Desk<'a> {
             warn(format_args!("{} is left out: it needs {}", finding.id, finding.needed_setup()));
         }
         if due.is_empty() {
-            return Ok(0);
+            return Ok(Vec::new());
         }
         due.sort_by_key(|it| it.failure.kind.is_fault());
-        let (plain, mut done) = (self.plain(), 0);
+        let (plain, mut done) = (self.plain(), Vec::new());
+        *signals = Deadline::on_signals()?;
         let Self { target, store, built, dossier, .. } = self;
         let mut triage_all = || {
-            let deadline = Deadline::on_signals()?.within(time);
+            let deadline = signals.within(time);
             let _lock = dossier.lock_causes(store, &deadline)?;
             let mut triage = Triage::with_lines(target, built, plain.as_ref(), deadline)?;
             for finding in &due {
                 if terminal::is_live() {
                     terminal::show_status(&format!(
                         "Triaging finding {} of {}",
-                        done + 1,
+                        done.len() + 1,
                         due.len()
                     ));
                 }
                 let causes = dossier.causes.entry(finding.id.clone()).or_default();
                 (triage.triage(store, finding, causes, &dossier.suppressions))
                     .with_context(|| format!("cannot triage {}", finding.id))?;
-                done += 1;
+                done.push(finding.id.clone());
             }
             anyhow::Ok(())
         };
         match triage_all() {
             Err(error) if !error.is::<Cancelled>() => Err(error),
-            _ => Ok(due.len() - done),
+            _ => Ok(done),
         }
     }
 

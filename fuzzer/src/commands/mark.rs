@@ -1,5 +1,7 @@
 //! `mark` and `suppress`: what a person has decided about a finding or a cause.
 
+use std::iter;
+
 use anyhow::{Result, ensure};
 use serde_json::json;
 
@@ -25,7 +27,11 @@ pub fn mark(target: &Target, options: &cli::Mark) -> Result<Answer> {
     let mut dossier = read(target, &store, &item.id)?;
     let find = |id| dossier.find(id).map(|(finding, cause)| id_of(finding, cause));
     let (id, of) = (find(&item.id)?, of.as_deref().map(find).transpose()?);
-    ensure!(of.as_ref() != Some(&id), "{id} cannot be a duplicate of itself");
+    let repeated = iter::successors(of.as_ref(), |it| dossier.marks.get(*it)?.of.as_ref());
+    ensure!(
+        !repeated.take(dossier.marks.len() + 1).any(|it| *it == id),
+        "{id} would be a duplicate of itself"
+    );
     let verdict = match marking {
         Marking::Confirmed => Some(Verdict::Confirmed),
         Marking::Expected => Some(Verdict::Expected),
@@ -34,16 +40,19 @@ pub fn mark(target: &Target, options: &cli::Mark) -> Result<Answer> {
     };
     let earlier = dossier.marks.remove(&id);
     let note = note.clone().or_else(|| earlier.as_ref()?.note.clone()).filter(|it| !it.is_empty());
-    let mark = verdict.map(|verdict| Mark { verdict, of, note: note.clone() });
-    let is_expected =
-        |mark: &Option<Mark>| mark.as_ref().is_some_and(|it| it.verdict == Verdict::Expected);
+    let (finding, cause) = dossier.find(&id)?;
+    // A suppression that was there before the mark is not the mark's to remove.
+    let had_suppressed = earlier.is_some_and(|it| it.has_suppressed);
+    let has_suppressed =
+        *marking == Marking::Expected && (had_suppressed || !dossier.is_suppressed(finding, cause));
+    let mark = verdict.map(|verdict| Mark { verdict, of, note: note.clone(), has_suppressed });
     store.put_mark(&id, mark.as_ref())?;
     match &mark {
         Some(mark) => say(format_args!("Marked {id} as {mark}.")),
         None => say(format_args!("{id} has no mark now.")),
     }
-    if is_expected(&mark) || is_expected(&earlier) {
-        set_suppressed(&store, &mut dossier, &id, note, is_expected(&mark))?;
+    if has_suppressed || had_suppressed {
+        set_suppressed(&store, &mut dossier, &id, note, has_suppressed)?;
     }
     answer(&dossier, &id, mark.as_ref())
 }
@@ -94,7 +103,7 @@ fn set_suppressed(
     } else if dossier.is_suppressed(finding, cause) {
         warn(format_args!("{id} is still suppressed, by another entry of {path}"));
     } else if has_changed {
-        say(format_args!("{id} fails runs again."));
+        say(format_args!("Removed {id} from {path}, so it fails runs again."));
     } else {
         say(format_args!("{id} was not suppressed."));
     }

@@ -1,10 +1,11 @@
 //! `regress`: turns a cause into a regression test.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde_json::json;
 
 use super::Answer;
 use super::desk::Desk;
+use crate::deadline::Cancelled;
 use crate::exit::Exit;
 use crate::project::Target;
 use crate::terminal::{note, say, show_path};
@@ -13,7 +14,7 @@ use crate::{cli, regression};
 pub fn regress(target: &Target, options: &cli::Regress) -> Result<Answer> {
     let ids = std::slice::from_ref(&options.item.id);
     let mut desk = Desk::open(target, &options.setup, ids)?;
-    desk.triage(&desk.select(ids)?, None)?;
+    ensure!(!desk.triage(ids, None)?.was_cut, Cancelled);
     let (_, cause) = desk.dossier.find_cause(&options.item.id)?;
     let name = options
         .test_name

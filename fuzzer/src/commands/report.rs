@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
 use super::Answer;
-use super::desk::Desk;
+use super::desk::{Desk, Triaged};
 use crate::cli;
 use crate::deadline::Deadline;
 use crate::exit::Exit;
@@ -18,10 +18,12 @@ use crate::triage::Triage;
 pub fn report(target: &Target, options: &cli::Report) -> Result<Answer> {
     let (out, ids) = (&options.out, options.id.as_slice());
     ensure!(!out.is_dir(), "{} is a folder; --out names the file to write", show_path(out));
+    ensure!(out.as_os_str() != "-", "--out names a file; for standard output, give /dev/stdout");
     let format = options.format.unwrap_or_else(|| Format::of(out));
     let mut desk = Desk::open(target, &options.setup, ids)?;
-    let findings = desk.select(ids)?;
-    let left = desk.triage(&findings, Some(options.time))?;
+    let Triaged { mut findings, left, was_cut } = desk.triage(ids, Some(options.time))?;
+    ensure!(!was_cut, "it was interrupted, and has written no report");
+    findings.retain(|finding| !finding.fixed || !ids.is_empty());
     if left > 0 {
         let (left, triage) = (counted(left as u64, "finding"), target.command("triage", &[]));
         warn(format_args!(

@@ -5,7 +5,7 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use serde_json::json;
 
-use super::desk::Desk;
+use super::desk::{Desk, Triaged};
 use super::{Answer, cause_view, finding_view, no_campaign};
 use crate::cli;
 use crate::dossier::Dossier;
@@ -17,8 +17,8 @@ use crate::terminal::{counted, say, seconds, wants_json, warn};
 
 pub fn triage(target: &Target, options: &cli::Triage) -> Result<Answer> {
     let mut desk = Desk::open(target, &options.setup, &options.ids)?;
-    let (findings, start) = (desk.select(&options.ids)?, Instant::now());
-    let left = desk.triage(&findings, options.time)?;
+    let start = Instant::now();
+    let Triaged { findings, left, .. } = desk.triage(&options.ids, options.time)?;
     let dossier = &desk.dossier;
     for finding in findings.iter().filter(|_| !wants_json()) {
         say(cause_view::overview(finding, dossier));
@@ -52,8 +52,7 @@ pub fn show(project: Project, options: &cli::Show) -> Result<Answer> {
     };
     let ids = std::slice::from_ref(&options.id);
     let mut desk = Desk::open(target, &options.setup, ids)?;
-    let findings = desk.select(ids)?;
-    desk.triage(&findings, None)?;
+    desk.triage(ids, None)?;
     let (Desk { store, dossier, .. }, sources) = (&desk, Sources::default());
     let (finding, cause) = dossier.find(&options.id)?;
     let causes = cause.map_or_else(|| dossier.open_causes(finding).collect(), |it| vec![it]);

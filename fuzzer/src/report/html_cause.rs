@@ -31,7 +31,7 @@ pub enum Depth {
 pub fn entry(report: &Report<'_>, entry: Entry<'_>, is_open: bool, depth: Depth) -> Markup {
     let (Entry { finding, cause }, dossier) = (entry, report.dossier);
     let Some(cause) = cause else {
-        return html! { .body { (values(report, entry)) p.faint { "It has not been triaged." } } };
+        return html! { .body { (values(report, entry)) @if !finding.fixed { p.faint { "It has not been triaged." } } } };
     };
     let is_suppressed = dossier.is_suppressed(finding, Some(cause));
     html! {

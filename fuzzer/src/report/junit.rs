@@ -70,9 +70,11 @@ fn status(
         (_, Some(Standing::Held | Standing::SometimesTrue) | None) => {
             return TestCaseStatus::success();
         }
-        (_, Some(Standing::Broken)) => {
-            (TestCaseStatus::skipped(), "its findings are not in this report".to_owned(), open)
-        }
+        (_, Some(Standing::Broken)) => (
+            TestCaseStatus::skipped(),
+            "it failed in the campaign, but no finding of it is open here".to_owned(),
+            open,
+        ),
         (_, Some(idle)) => (TestCaseStatus::skipped(), idle.name().to_owned(), open),
     };
     status.set_message(message);

@@ -69,25 +69,27 @@ impl Comparison {
         let Some(Parting { after_edges, last_shared, first, second }) = &self.parting else {
             return "The two runs take the same edges, in the same order.".to_owned();
         };
-        let start = last_shared.as_ref().map_or("at once".to_owned(), |at| {
-            format!("after {}, at {}", counted(*after_edges as u64, "edge"), place(at))
+        let start = last_shared.as_ref().map_or("The runs part at once.".to_owned(), |at| {
+            let edges = counted(*after_edges as u64, "edge");
+            format!("The runs part after {edges}, the last of them at {}.", place(at))
         });
-        if first.is_some() && first == second {
-            return format!(
-                "The runs part {start}: they take different branches on {}.",
-                first.as_ref().map(brief_place).unwrap_or_default()
-            );
-        }
-        let next = |at: &Option<Location>| {
-            at.as_ref().map_or("ends".to_owned(), |at| format!("goes to {}", brief_place(at)))
+        let next = |at: &Option<Location>| match at {
+            None => "ends".to_owned(),
+            Some(_) if at == last_shared => "takes another branch of that line".to_owned(),
+            Some(at) => format!("goes to {}", brief_place(at)),
         };
-        format!(
-            "The runs part {start}: the {} one {}, and the {} one {}.",
-            names[0],
-            next(first),
-            names[1],
-            next(second)
-        )
+        match first {
+            Some(at) if first == second => {
+                format!("{start} Then they take different branches at {}.", brief_place(at))
+            }
+            _ => format!(
+                "{start} Then the {} one {}, and the {} one {}.",
+                names[0],
+                next(first),
+                names[1],
+                next(second)
+            ),
+        }
     }
 }
 

@@ -8,7 +8,6 @@ use std::{fmt, thread};
 
 use anyhow::{Context, Result, ensure};
 use oraclefuzz_feedback::Failure;
-use oraclefuzz_trace::BuildId;
 use oraclefuzz_trace::dataset::input_id;
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
@@ -58,8 +57,8 @@ pub struct Example {
 pub struct Cause {
     pub id: CauseId,
     pub finding: FindingId,
-    /// The build that it was last sorted in.
-    pub build: BuildId,
+    /// The [stamp](crate::build::Built::stamp) of the build that it was last sorted in.
+    pub build: String,
     /// None of its inputs fails in that build.
     pub fixed: bool,
     /// As `smallest` met it.
@@ -96,8 +95,9 @@ impl Cause {
 
     /// What minimising came to, in words.
     pub fn shrinkage(&self) -> String {
-        let size = |it: &Example| {
-            format!("{} and {}", counted(it.bytes as u64, "byte"), counted(it.edges, "edge"))
+        let size = |it: &Example| match (counted(it.bytes as u64, "byte"), self.original.edges) {
+            (bytes, 0) => bytes,
+            (bytes, _) => format!("{bytes} and {}", counted(it.edges, "edge")),
         };
         format!("{}, from {}", size(&self.smallest), size(&self.original))
     }

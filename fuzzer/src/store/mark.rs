@@ -22,6 +22,8 @@ pub struct Mark {
     /// What a duplicate repeats.
     pub of: Option<String>,
     pub note: Option<String>,
+    /// Whether making it added a suppression, which then goes when it does.
+    pub has_suppressed: bool,
 }
 
 /// Without the note.

@@ -38,7 +38,9 @@ impl Triage<'_> {
         let (failure, inputs) = (cause.failure.clone(), store.witnesses(cause));
         let samples = self.sorter(&failure, true).samples(&inputs)?;
         let Some(first) = samples.first() else { return Ok(()) };
-        let (goal, time) = (&first.goal, || Deadline::default().within(Some(TIME)));
+        let (goal, time) = (&first.goal, || {
+            Deadline::default().within(Some(if failure.kind.is_fault() { TIME / 3 } else { TIME }))
+        });
         let seeds = Vec::from_iter(samples.iter().map(|it| it.run.clone()));
         let found = self.mutator.around(&mut self.lab, goal, &seeds, Spread::Wide, &time())?;
         let nearest = nearest(&first.run, &found.passing).cloned();

@@ -1,6 +1,6 @@
 //! The failure that is being studied, and how any run stands to it.
 
-use oraclefuzz_feedback::{Failure, Kind};
+use oraclefuzz_feedback::Failure;
 use oraclefuzz_trace::Label;
 
 use super::lab::Run;
@@ -26,12 +26,11 @@ impl Goal {
 
     /// Whether `run` fails in this way, or passes. Any other says nothing.
     pub fn verdict(&self, run: &Run) -> Option<bool> {
-        let has_verdicts = |kind| matches!(kind, Kind::Oracle | Kind::Difference);
-        let is_elsewhere = |it: &Failure| has_verdicts(it.kind) && it.oracle != self.failure.oracle;
+        let is_elsewhere = |it: &Failure| it.kind.has_values() && it.oracle != self.failure.oracle;
         match run.label {
             _ if self.is_met_by(run) => Some(true),
             // A run that no check judged has still come through without a panic.
-            Label::Unknown if has_verdicts(self.failure.kind) => None,
+            Label::Unknown if self.failure.kind.has_values() => None,
             _ => run.failures.iter().all(is_elsewhere).then_some(false),
         }
     }

@@ -33,7 +33,7 @@ impl Triage<'_> {
         causes: &mut Vec<Cause>,
         suppressions: &Suppressions,
     ) -> Result<usize> {
-        let (mut listed, build) = (store.finding_samples(&finding.id)?, &self.built.library.id);
+        let (mut listed, build) = (store.finding_samples(&finding.id)?, &self.built.stamp());
         listed.sort_by_key(|sample| sample.input_id != finding.input_id);
         let ids = Vec::from_iter(listed.into_iter().map(|sample| sample.input_id));
         let is_sorted = |id: &String| causes.iter().any(|it| it.samples.contains(id));
@@ -93,7 +93,7 @@ impl Triage<'_> {
                     updated.push(cause);
                 }
                 None => updated.extend(earlier.map(|earlier| Cause {
-                    build: self.built.library.id.clone(),
+                    build: self.built.stamp(),
                     fixed: true,
                     samples: BTreeSet::new(),
                     explanation: None,
@@ -136,14 +136,27 @@ impl Triage<'_> {
             Some(earlier) => earlier.original.clone(),
             None => self.example(store, &id, source.map_or(run, |it| &it.original))?,
         };
-        let build = self.built.library.id.clone();
-        let met = run.failures.iter().find(|it| goal.failure.is(it)).unwrap_or(&goal.failure);
+        let build = self.built.stamp();
+        // A probe has a panic's message from whichever input met it first, and its own timeout.
+        let failures = if goal.failure.kind.is_fault() {
+            run.failures.clone()
+        } else {
+            self.lab.replayer.run(&run.input)?.failures
+        };
+        let mut met = failures
+            .into_iter()
+            .find(|it| goal.failure.is(it))
+            .unwrap_or_else(|| goal.failure.clone());
+        if met.kind == Kind::Timeout {
+            met.evidence
+                .splice(..met.evidence.len().min(1), finding.failure.evidence.first().cloned());
+        }
         let sorted =
             earlier.filter(|it| it.build == build).into_iter().flat_map(|it| it.samples.clone());
         Ok(Some(Cause {
             finding: finding.id.clone(),
             fixed: false,
-            failure: Failure { key: goal.failure.key.clone(), ..met.clone() },
+            failure: Failure { key: goal.failure.key.clone(), ..met },
             smallest: self.example(store, &id, run)?,
             samples: sorted.chain(arrivals.iter().map(|it| input_id(&it.original.input))).collect(),
             caveat: None,
@@ -176,7 +189,7 @@ impl Triage<'_> {
             decoded: finding.decoded.clone().unwrap_or_default(),
             outputs: finding.outputs.clone(),
         };
-        let build = &self.built.library.id;
+        let build = &self.built.stamp();
         causes.iter_mut().filter(|it| it.build != *build).for_each(|it| it.explanation = None);
         let cause = Cause {
             id,
@@ -216,10 +229,11 @@ impl Triage<'_> {
     }
 }
 
-/// `smallest`, then those of `all` that leave the fewest edges common to the chosen, so that a few
-/// inputs show how little the cause needs, and then any that take other paths.
+/// `smallest`, and the first of `all`, which has stood for the cause until now. Then those that leave
+/// the fewest edges common to the chosen, so that a few inputs show how little the cause needs.
 fn varied<'a>(smallest: &'a Sample, all: &'a [Sample]) -> Vec<&'a Run> {
     let (mut chosen, mut common) = (vec![&smallest.run], AHashSet::from_iter(smallest.run.edges()));
+    chosen.extend(all.first().map(|it| &it.run).filter(|it| it.input != smallest.run.input));
     while chosen.len() < WITNESSES {
         let others = all
             .iter()

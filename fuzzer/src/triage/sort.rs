@@ -82,7 +82,9 @@ impl Sorter<'_> {
             return Ok(heaps);
         }
         let all = heaps.iter().flat_map(|heap| &heap.witnesses).chain(arrivals);
-        let (mut takers, share) = (Takers::new(), TIME / all.clone().count() as u32);
+        // Each run that meets a fault costs a process, so more time would buy little.
+        let time = if self.finding.kind.is_fault() { TIME / 8 } else { TIME };
+        let (mut takers, share) = (Takers::new(), time / all.clone().count() as u32);
         all.flat_map(|it| it.run.edges()).for_each(|edge| *takers.entry(edge).or_default() += 1);
         let mut seeds = Vec::new();
         for heap in &heaps {

@@ -8,7 +8,7 @@ use libafl::observers::ObserversTuple;
 use libafl::{Error, HasMetadata};
 use libafl_bolts::tuples::{tuple_list, tuple_list_type};
 use oraclefuzz_feedback::{
-    CountersObserver, Harness, JudgedFeedback, Kind, OracleObserver, Outcome, SteeringFeedback,
+    CountersObserver, Harness, JudgedFeedback, OracleObserver, Outcome, SteeringFeedback,
 };
 use oraclefuzz_trace::{Tape, recorder};
 
@@ -61,8 +61,7 @@ pub fn probe(
     harness.outcome(&mut outcome);
     let (label, failed) = (outcome.label, outcome.failed.clone());
     // Evidence comes from a second run, since formatting it takes edges of the subject's own.
-    let has_values = |&id| matches!(harness.failure(id).kind, Kind::Oracle | Kind::Difference);
-    if failed.iter().any(has_values) {
+    if failed.iter().any(|&id| harness.failure(id).kind.has_values()) {
         harness.set_explaining(true);
         shared.with_copy(input, |input| harness.run(input));
         harness.outcome(&mut outcome);

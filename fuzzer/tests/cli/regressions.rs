@@ -45,3 +45,22 @@ fn a_test_that_would_not_fail_is_not_written() {
     refused.exits(2).says("pass under plain `cargo test`");
     assert!(!made.path("fuzz/tests").exists());
 }
+
+#[test]
+fn a_panics_cause_has_its_own_message_and_a_fixed_one_fails_no_report() {
+    let made = made("indexed", &[]);
+    made.write(
+        "src/lib.rs",
+        "pub fn len(text: &str) -> usize { assert!(text.len() < 2, \"{text}!\"); text.len() }",
+    );
+    made.write("fuzz/corpus/indexed/seed", "a long one");
+    let id = made.call("run indexed --runs 0 --json").exits(1).json()["findings"][0]["id"].clone();
+    let shown = made.call(&format!("show indexed {} --json", text(&id))).exits(0).json();
+    assert_eq!(shown["causes"][0]["evidence"]["message"], "00!");
+    made.call(&format!("regress indexed {} --name short", text(&id))).exits(0);
+
+    library(&made, &[]);
+    cargo_test(&made, "short").exits(0);
+    made.call("report indexed --out out.xml").exits(0).says("0 findings");
+    assert!(!made.read("out.xml").contains("<failure"));
+}

@@ -88,6 +88,15 @@ fn marks_outlast_a_rebuild_and_a_file_written_by_hand_is_checked() {
     made.call(run).exits(1).says("confirmed");
     let shown = made.call(&format!("show marked {id}")).exits(0).says(r"\u{1b}[2Jtracked");
     shown.says(&format!("duplicate of {a}"));
+    made.call(&format!("mark marked {a} duplicate --of {b}")).exits(2).says("of itself");
+    made.call(&format!("suppress marked {a}")).exits(0);
+    for mark in
+        [format!("{a} expected"), format!("{b} expected"), format!("{a} none"), format!("{b} none")]
+    {
+        made.call(&format!("mark marked {mark}")).exits(0);
+    }
+    let file = made.read("fuzz/suppressions/marked.toml");
+    assert!(file.contains(a) && !file.contains(b), "{file}");
     made.call(&format!("mark marked {id} none")).exits(0);
     assert_eq!(finding(&made, "findings marked", 0)["mark"], Value::Null);
 
