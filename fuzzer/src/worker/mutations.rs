@@ -35,6 +35,7 @@ pub fn mutator() -> impl Mutator<BytesInput, State> {
         Edit(delete_few),
         Edit(delete_few),
         Edit(repeat_range),
+        Edit(count_range),
     );
     SingleChoiceScheduledMutator::new(
         havoc_mutations().merge(tuple_list!(SpliceMutator)).merge(tokens).merge(ours),
@@ -120,6 +121,24 @@ fn repeat_range(bytes: &mut Vec<u8>, room: usize, rand: &mut StdRand) -> bool {
     times > 0 && replace(bytes, range.end..range.end, &copies, room)
 }
 
+/// As `repeat_range`, but one byte differs in each copy, which fills a map or a set with keys.
+fn count_range(bytes: &mut Vec<u8>, room: usize, rand: &mut StdRand) -> bool {
+    if bytes.is_empty() {
+        return false;
+    }
+    let range = short_range(bytes.len(), 12, rand);
+    let most = 4 << rand.next().trailing_zeros().min(6);
+    let times = rand.between(1, most).min(room / range.len());
+    let (mut copies, at) = (bytes[range.clone()].repeat(times), rand.below_or_zero(range.len()));
+    // Letters keep a text valid.
+    let is_text = bytes[range.start + at].is_ascii_graphic();
+    for copy in copies.chunks_mut(range.len()) {
+        let letter = b'A' + rand.below_or_zero(26) as u8 + (rand.next() as u8 & 32);
+        copy[at] = if is_text { letter } else { rand.next() as u8 };
+    }
+    times > 0 && replace(bytes, range.end..range.end, &copies, room)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -131,7 +150,8 @@ mod tests {
         for _ in 0..100_000 {
             bytes.truncate(rand.between(0, 40));
             let (before, room) = (bytes.clone(), rand.between(0, 24));
-            let edited = SMALL_EDITS[rand.below_or_zero(SMALL_EDITS.len())](&mut bytes, room, rand);
+            let edit = SMALL_EDITS.get(rand.between(0, SMALL_EDITS.len())).copied();
+            let edited = edit.unwrap_or(count_range)(&mut bytes, room, rand);
             assert!(bytes.len() <= before.len() + room);
             assert!(edited || bytes == before);
         }
