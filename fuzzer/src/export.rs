@@ -10,7 +10,7 @@ use oraclefuzz_trace::dataset::{LabelSource, Manifest, Origin, Provenance, Row, 
 
 use crate::build::Built;
 use crate::cli::Selection;
-use crate::inputs::{files_in, read_file};
+use crate::inputs::read_file;
 use crate::project::Target;
 use crate::replayer::{Replayer, Traced};
 use crate::store::{Finding, Store};
@@ -185,9 +185,7 @@ fn candidates(target: &Target, store: Option<&Store>, is_current: bool) -> Resul
             input: Input::Bytes(input),
         }));
     }
-    let folder = target.corpus_folder();
-    let files = if folder.exists() { files_in(&folder)? } else { Vec::new() };
-    let corpus = files.into_iter().map(|path| Candidate {
+    let corpus = target.corpus_files()?.into_iter().map(|path| Candidate {
         origin: Origin::Corpus,
         input: Input::File(path),
         label: None,

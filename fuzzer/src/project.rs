@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 use cargo_metadata::{Metadata, Package};
 
 use crate::formats::settings::{RunSettings, SettingsFile};
-use crate::inputs::read_up_to;
+use crate::inputs::{files_in, read_up_to};
 use crate::library_copy;
 use crate::terminal::{quote, short_path, show_path};
 
@@ -86,6 +86,12 @@ impl Project {
 impl Target {
     pub fn corpus_folder(&self) -> PathBuf {
         self.work_folder.join("corpus").join(&self.name)
+    }
+
+    /// The files of the corpus, if there is one.
+    pub fn corpus_files(&self) -> Result<Vec<PathBuf>> {
+        let folder = self.corpus_folder();
+        if folder.exists() { files_in(&folder) } else { Ok(Vec::new()) }
     }
 
     pub fn store_folder(&self) -> PathBuf {

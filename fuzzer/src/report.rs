@@ -20,7 +20,7 @@ use crate::evidence::title;
 use crate::project::Target;
 use crate::source::{Sources, place, short_name};
 use crate::store::{Cause, Finding, Store, Summary};
-use crate::terminal::{escape, escape_lines};
+use crate::terminal::{escape, escape_lines, shorten};
 use crate::triage::Reach;
 
 /// The suspects that a report lists for each cause.
@@ -132,6 +132,22 @@ impl Report<'_> {
         oracles
     }
 
+    /// Of the findings that are not fixed.
+    fn open_entries(&self) -> Vec<Entry<'_>> {
+        self.items.iter().filter(|item| !item.finding.fixed).flat_map(Item::entries).collect()
+    }
+
+    /// The names of the findings' kinds and oracles that have no counts, such as `panic`, each once.
+    fn uncounted(&self) -> Vec<&String> {
+        let mut names = Vec::new();
+        for name in self.open_entries().into_iter().map(|entry| &entry.finding.failure.oracle) {
+            if !names.contains(&name) && self.summary.oracles.iter().all(|it| it.name != *name) {
+                names.push(name);
+            }
+        }
+        names
+    }
+
     /// The bytes that an entry is shown by.
     fn input(&self, Entry { finding, cause }: Entry<'_>) -> Option<Vec<u8>> {
         match cause {
@@ -149,10 +165,9 @@ fn headline(failure: &Failure) -> String {
 
 /// A user's value, of a bounded length and with no control character but line breaks.
 fn shown(value: &str) -> String {
-    let cut =
-        value.char_indices().nth(LONGEST_VALUE).map(|(end, _)| format!("{}… (cut)", &value[..end]));
     // XML has no way to write these two.
-    escape_lines(cut.as_deref().unwrap_or(value), "").replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
+    escape_lines(&shorten(value, LONGEST_VALUE, "… (cut)"), "")
+        .replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
 }
 
 /// `bytes` as part of a URI.

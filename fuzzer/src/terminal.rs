@@ -105,6 +105,14 @@ pub fn escape_lines(text: &str, indent: &str) -> String {
         .join(&format!("\n{indent}"))
 }
 
+/// The first `most` characters of `text`, and then `mark` if it has more.
+pub fn shorten(text: &str, most: usize, mark: &str) -> String {
+    match text.char_indices().nth(most) {
+        Some((end, _)) => format!("{}{mark}", &text[..end]),
+        None => text.to_owned(),
+    }
+}
+
 /// A path from the current folder if it lies there, and otherwise as it is.
 pub fn short_path(path: &Path) -> &Path {
     let here = std::env::current_dir().ok().filter(|here| here.parent().is_some());

@@ -11,7 +11,9 @@ use crate::dossier::Dossier;
 use crate::project::Target;
 use crate::source::{Sources, place};
 use crate::store::{Cause, Example, Explanation, Finding, Store, Suspect};
-use crate::terminal::{BAD, CAUTION, FAINT, STRONG, count, escape, escape_lines, show_path, table};
+use crate::terminal::{
+    BAD, CAUTION, FAINT, STRONG, count, escape, escape_lines, shorten, show_path, table,
+};
 
 /// The suspects that the story shows, and the lines on each side of each.
 const SUSPECTS: usize = 5;
@@ -28,8 +30,6 @@ fn field(label: &str, text: impl Into<String>) -> (String, String) {
 /// A finding's headline, and a line for each of its causes.
 pub fn overview(finding: &Finding, dossier: &Dossier) -> String {
     let row = |cause: &Cause| {
-        let decoded = &cause.smallest.decoded;
-        let cut = decoded.char_indices().nth(CELL).map(|(end, _)| format!("{}…", &decoded[..end]));
         let suspect = match (cause.suspects().first(), &cause.explanation) {
             (Some(first), Some(explanation)) => {
                 let doubt = if explanation.edges_tell() { "" } else { " (the edges do not tell)" };
@@ -39,7 +39,13 @@ pub fn overview(finding: &Finding, dossier: &Dossier) -> String {
         };
         let (status, samples) =
             (dossier.status(finding, Some(cause)), count(cause.samples.len() as u64));
-        vec![cause.id.to_string(), status, samples, cut.unwrap_or_else(|| decoded.clone()), suspect]
+        vec![
+            cause.id.to_string(),
+            status,
+            samples,
+            shorten(&cause.smallest.decoded, CELL, "…"),
+            suspect,
+        ]
     };
     let rows = Vec::from_iter(dossier.causes(finding).iter().map(row));
     let body = match &rows[..] {

@@ -10,7 +10,9 @@ use crate::evidence::title;
 use crate::output::{Output, distinct_names};
 use crate::project::Target;
 use crate::store::{Finding, Store};
-use crate::terminal::{BAD, FAINT, count, escape, escape_lines, seconds, show_path, table};
+use crate::terminal::{
+    BAD, FAINT, count, escape, escape_lines, seconds, shorten, show_path, table,
+};
 
 /// The most that is shown of one value. `--json` has the rest.
 const SHOWN_CHARACTERS: usize = 2000;
@@ -62,10 +64,7 @@ pub fn outputs(outputs: &[Output]) -> impl Iterator<Item = (String, String)> {
 
 /// The end of what a subject printed, which is what tells most.
 pub fn last_lines(printed: &str) -> String {
-    let cut = |line: &str| match line.char_indices().nth(SHOWN_CHARACTERS / PRINTED_LINES - 2) {
-        Some((end, _)) => format!("{}…", &line[..end]),
-        None => line.to_owned(),
-    };
+    let cut = |line: &str| shorten(line, SHOWN_CHARACTERS / PRINTED_LINES - 2, "…");
     let lines: Vec<&str> = printed.trim().split('\n').collect();
     lines[lines.len().saturating_sub(PRINTED_LINES)..]
         .iter()

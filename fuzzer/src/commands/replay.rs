@@ -34,11 +34,13 @@ pub fn replay(target: &Target, options: &cli::Replay) -> Result<Answer> {
         if suppressions.of_failure(failure).is_some() || causes.is_empty() {
             return anyhow::Ok(suppressions.may_cover(failure));
         }
-        let triage = match &mut triage {
-            Some(triage) => triage,
-            none => none.insert(Triage::start(target, &built, Deadline::default())?),
+        let (triage, store) = match &mut triage {
+            Some(started) => started,
+            none => none.insert((
+                Triage::start(target, &built, Deadline::default())?,
+                Store::open_to_read(&target.store_folder())?,
+            )),
         };
-        let store = Store::open_to_read(&target.store_folder())?;
         Ok(triage.cause_among(store.as_ref(), failure, &causes, input)?.is_some())
     };
     let (mut runs, mut any_failed) = (Vec::new(), false);

@@ -11,17 +11,12 @@ use crate::dossier::id_of;
 use crate::terminal::{count, counted, escape};
 
 pub fn suite(report: &Report<'_>) -> Result<String> {
-    let open = report.items.iter().filter(|item| !item.finding.fixed);
-    let entries = Vec::from_iter(open.flat_map(|item| item.entries()));
-    let mut oracles = Vec::from_iter(report.oracles().into_iter().map(|it| (&it.name, Some(it))));
-    for name in entries.iter().map(|entry| &entry.finding.failure.oracle) {
-        if oracles.iter().all(|(known, _)| *known != name) {
-            oracles.push((name, None));
-        }
-    }
+    let entries = report.open_entries();
+    let counted = report.oracles().into_iter().map(|it| (&it.name, Some(it)));
+    let oracles = counted.chain(report.uncounted().into_iter().map(|name| (name, None)));
     let mut suite = TestSuite::new(&report.target.name);
     suite.set_time(Duration::try_from_secs_f64(report.summary.seconds).unwrap_or_default());
-    suite.add_test_cases(oracles.into_iter().map(|(name, counts)| {
+    suite.add_test_cases(oracles.map(|(name, counts)| {
         let own = entries.iter().copied().filter(|entry| entry.finding.failure.oracle == *name);
         let mut case = TestCase::new(shown(&escape(name)), status(report, own.collect(), counts));
         case.set_classname(&report.target.name);

@@ -20,14 +20,9 @@ pub fn log(report: &Report<'_>) -> Value {
     let fuzz = &report.target.project.folder;
     let repository = fuzz.ancestors().find(|folder| folder.join(".git").exists());
     let root = repository.or(fuzz.parent()).unwrap_or(fuzz);
-    let open = report.items.iter().filter(|item| !item.finding.fixed);
-    let entries = Vec::from_iter(open.flat_map(|item| item.entries()));
-    let mut rules = Vec::from_iter(report.summary.oracles.iter().map(|oracle| &oracle.name));
-    for name in entries.iter().map(|entry| &entry.finding.failure.oracle) {
-        if !rules.contains(&name) {
-            rules.push(name);
-        }
-    }
+    let entries = report.open_entries();
+    let counted = report.summary.oracles.iter().map(|oracle| &oracle.name);
+    let rules = Vec::from_iter(counted.chain(report.uncounted()));
     let rule = |name: &&String| json!({ "id": name, "shortDescription": message(name) });
     let result = |&entry: &Entry<'_>| {
         let index = rules.iter().position(|name| **name == entry.finding.failure.oracle);

@@ -112,11 +112,7 @@ fn trace_again(
     let Some(goal) = Goal::of(&first, is_like) else { return Ok(None) };
     let mut again = Neighbours { failing: vec![first], passing: Vec::new() };
     let in_turns = (0..TRACED).flat_map(|at| [failing.get(at), runs.passing.get(at)]).flatten();
-    lab.run_all(in_turns.map(|run| run.input.clone()), time, |run| match goal.verdict(&run) {
-        Some(true) => again.failing.push(run),
-        Some(false) => again.passing.push(run),
-        None => {}
-    })?;
+    lab.run_all(in_turns.map(|run| run.input.clone()), time, |run| again.add(run, &goal))?;
     Ok(Some(again))
 }
 

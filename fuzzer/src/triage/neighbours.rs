@@ -33,6 +33,17 @@ pub struct Neighbours {
     pub passing: Vec<Run>,
 }
 
+impl Neighbours {
+    /// A run that neither meets `goal` nor passes is dropped.
+    pub fn add(&mut self, run: Run, goal: &Goal) {
+        match goal.verdict(&run) {
+            Some(true) => self.failing.push(run),
+            Some(false) => self.passing.push(run),
+            None => {}
+        }
+    }
+}
+
 #[derive(Debug)]
 pub struct Mutator {
     numbers: Numbers,
@@ -96,11 +107,7 @@ impl Mutator {
                 seen.insert(xxh3_64(&input)).then_some(input)
             };
             let inputs = (0..4 * GENERATION).filter_map(|_| neighbour()).take(GENERATION);
-            lab.run_all(Vec::from_iter(inputs), time, |run| match goal.verdict(&run) {
-                Some(true) => found.failing.push(run),
-                Some(false) => found.passing.push(run),
-                None => {}
-            })?;
+            lab.run_all(Vec::from_iter(inputs), time, |run| found.add(run, goal))?;
             // One that takes a new edge of failing runs alone has met another cause.
             found
                 .failing

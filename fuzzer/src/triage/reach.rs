@@ -7,7 +7,7 @@ use ahash::AHashSet;
 use anyhow::Result;
 use oraclefuzz_trace::{Label, Location};
 
-use super::{Triage, survey};
+use super::Triage;
 use crate::deadline::Deadline;
 use crate::inputs::read_file;
 use crate::source::{in_registry, package_of};
@@ -38,7 +38,7 @@ impl Triage<'_> {
         for label in Label::ALL {
             inputs.extend(store.drawn(label)?.into_iter().take(OF_SAMPLE));
         }
-        let files = survey::corpus(self.target)?;
+        let files = self.target.corpus_files()?;
         let mut left_out = files.len() + inputs.len();
         let files = files.iter().map(|path| read_file(path).unwrap_or_default());
         let (mut edges, mut lines, mut orders) =

@@ -1,7 +1,6 @@
 //! One pass over a campaign's inputs: it shows which edges are harmless, and finds failing inputs
 //! that a finding's few samples may have missed.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use ahash::AHashSet;
@@ -13,7 +12,7 @@ use super::goal::Goal;
 use super::group::Spectra;
 use super::lab::{Lab, Run};
 use crate::deadline::Deadline;
-use crate::inputs::{files_in, read_file};
+use crate::inputs::read_file;
 use crate::ipc::protocol::input_hash;
 use crate::project::Target;
 use crate::store::Store;
@@ -35,15 +34,9 @@ pub struct Survey {
     pub is_taken: bool,
 }
 
-/// The files of the corpus, if there is one.
-pub fn corpus(target: &Target) -> Result<Vec<PathBuf>> {
-    let folder = target.corpus_folder();
-    if folder.exists() { files_in(&folder) } else { Ok(Vec::new()) }
-}
-
 impl Survey {
     pub fn take(lab: &mut Lab, target: &Target, store: Option<&Store>) -> Result<Self> {
-        let files = corpus(target)?.into_iter().take(OF_CORPUS);
+        let files = target.corpus_files()?.into_iter().take(OF_CORPUS);
         let mut drawn = Vec::new();
         for label in [Label::Pass, Label::Fail] {
             let inputs = store.map(|store| store.drawn(label)).transpose()?.unwrap_or_default();
