@@ -25,6 +25,10 @@ pub struct Counts {
     pub undecodable: AtomicU64,
     /// Runs that a sanitizer saw.
     pub sanitized: AtomicU64,
+    /// Runs that a model saw.
+    pub modelled: AtomicU64,
+    /// Those of them that it suspected.
+    pub suspected: AtomicU64,
     /// Set while the other version runs, so that a fault there is not blamed on this one.
     pub in_other_version: AtomicBool,
     /// By index in [`Harness::sites`](crate::Harness::sites).

@@ -3,21 +3,24 @@
 use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 
-use ahash::AHashSet;
+use ahash::{AHashMap, AHashSet};
 use libafl::corpus::Corpus;
 use libafl::inputs::HasTargetBytes;
 use libafl::state::{HasCorpus, HasSolutions};
 use libafl::{Error, HasMetadata};
-use oraclefuzz_trace::dataset::{LabelSource, Manifest, Origin, Provenance, Row, Writer};
-use oraclefuzz_trace::{BuildId, DEFAULT_MAX_EDGES, Label, PerLabel, Tape};
+use oraclefuzz_trace::dataset::{
+    Encoding, LabelSource, Manifest, Origin, Provenance, Row, Writer, input_id,
+};
+use oraclefuzz_trace::{BuildId, DEFAULT_MAX_EDGES, Label, PerLabel};
 
 use crate::harness::{Harness, Outcome};
 use crate::objective::FindingMetadata;
+use crate::observe::Watcher;
 use crate::sample::{FairSample, sampling};
 
 /// Traces the findings, the corpus and the [`FairSample`] in `state`, and writes them to `folder`.
 ///
-/// Each input runs twice more, in this process, so solutions that are crashes are left out. One
+/// Each input runs three more times, in this process, so solutions that are crashes are left out. One
 /// whose verdict changes is labelled `unknown`.
 pub fn write_dataset<I, S>(harness: Harness, state: &S, folder: &Path) -> Result<Manifest, Error>
 where
@@ -52,15 +55,24 @@ fn write(
     inputs: &[(Origin, Option<Label>, Vec<u8>)],
     folder: &Path,
 ) -> Result<Manifest, oraclefuzz_trace::Error> {
-    let (mut writer, mut locator) = (Writer::create(folder)?, harness.locator()?);
-    let (tape, mut written) = (Tape::leak(), AHashSet::new());
+    let (mut writer, mut watcher) =
+        (Writer::create(folder, Encoding::Jsonl)?, Watcher::new(harness, DEFAULT_MAX_EDGES)?);
+    let runs = PerLabel::from_fn(|label| harness.counts().runs[label].load(Relaxed));
+    let drawn = || {
+        inputs.iter().filter_map(|(origin, label, input)| {
+            Some((input, label.filter(|_| *origin == Origin::Sample)?))
+        })
+    };
+    let sizes = PerLabel::from_fn(|label| drawn().filter(|it| it.1 == label).count() as f64);
+    let weights = AHashMap::from_iter(
+        drawn().map(|(input, label)| (input, runs[label] as f64 / sizes[label])),
+    );
+    let mut written = AHashSet::new();
     for (origin, expected, input) in inputs.iter().filter(|(.., input)| written.insert(input)) {
-        // The first run also keeps one-time initialisation out of the trace.
-        let [first, second] = [None, Some(tape)].map(|tape| {
+        // These also keep one-time initialisation out of the trace.
+        let [first, second] = [(); 2].map(|()| {
             let mut outcome = Outcome::default();
-            harness.set_tracing(tape);
             harness.run(input);
-            harness.set_tracing(None);
             harness.outcome(&mut outcome);
             outcome
         });
@@ -68,21 +80,24 @@ fn write(
             && first.label == second.label
             && expected.is_none_or(|label| label == second.label);
         writer.write(&Row {
+            id: input_id(input),
             label: if stable { second.label } else { Label::Unknown },
             label_source: LabelSource::Oracle,
-            failed: &harness.failed_names(if stable { &second.failed } else { &[] }),
+            failed: harness.failed_names(if stable { &second.failed } else { &[] }),
             origin: *origin,
             cut_short: second.cut_short,
-            input,
-            trace: &locator.trace(&tape.read(), DEFAULT_MAX_EDGES),
+            weight: weights.get(input).copied().unwrap_or(0.0),
+            run: watcher.observe(input),
         })?;
     }
     let provenance = Provenance {
         target: harness.name(),
         build_id: BuildId::of(harness.path())?,
         max_edges: DEFAULT_MAX_EDGES,
-        sampling: sampling(PerLabel::from_fn(|label| harness.counts().runs[label].load(Relaxed))),
+        sampling: sampling(runs),
+        against: None,
+        unstable: 0,
         selection: Default::default(),
     };
-    writer.finish(&locator, provenance)
+    writer.finish(&watcher.locator, provenance, &[])
 }

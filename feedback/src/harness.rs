@@ -18,7 +18,9 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use libafl::executors::ExitKind;
 use oraclefuzz::Value;
 use oraclefuzz::abi::{Bytes, Descriptor, bump, mode, status};
-use oraclefuzz_trace::{Image, Label, Locator, Scope, Symbols, Tape, recorder};
+use oraclefuzz_trace::{
+    Comparison, Image, Label, Locator, Scope, Symbols, Tape, operands, recorder,
+};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::hints::Hinted;
@@ -26,6 +28,7 @@ use self::ledger::{COMPARING, Ledger, SANITIZING_ALL};
 pub use self::load::LoadError;
 pub use self::sanitizer::Sanitizer;
 use self::second_opinions::SecondOpinions;
+pub use self::versions::Agreement;
 use crate::counts::Counts;
 use crate::failure::{Failure, FailureId, Place};
 
@@ -77,6 +80,8 @@ pub struct Outcome {
     pub failed: Vec<FailureId>,
     /// Whether a panic ended the run.
     pub cut_short: bool,
+    /// How its outputs stood to the other version's.
+    pub agreement: Agreement,
     pub(crate) hints: Vec<Hinted>,
 }
 
@@ -116,6 +121,40 @@ impl Harness {
         status
     }
 
+    /// Runs this library alone once more, uncounted, with its steps on `tape`. Returns the comparisons in
+    /// its window, and its outputs.
+    pub(crate) fn run_watched(
+        self,
+        input: &[u8],
+        tape: &'static Tape,
+    ) -> (Vec<Comparison>, Vec<(String, Value)>) {
+        let usual = self.0.mode.load(Relaxed);
+        self.set_tracing(Some(tape));
+        operands::start(self.image());
+        self.run_alone(input, mode::WINDOW | mode::OUTPUTS | usual & mode::HURRY);
+        let logged = operands::finish();
+        self.set_tracing(None);
+        self.0.ledger.restore_mode(usual);
+        (logged, self.outputs())
+    }
+
+    /// Whether the last run was a step of the search that came to its end, and another may follow it
+    /// without spoiling a log of comparisons.
+    pub(crate) fn is_worth_watching(self) -> bool {
+        self.0.mode.load(Relaxed) & (mode::COUNT | COMPARING) == mode::COUNT
+            && self.0.status.load(Relaxed) & !status::JUDGED == 0
+    }
+
+    /// Whether runs leave out the slow oracles: `slow` checks, outside programs, the other version and the
+    /// sanitizer. A [`PickStage`](crate::PickStage) makes up for that.
+    pub fn set_hurry(self, on: bool) {
+        self.set_mode(mode::HURRY, on);
+    }
+
+    pub(crate) fn is_hurrying(self) -> bool {
+        self.0.mode.load(Relaxed) & mode::HURRY != 0
+    }
+
     /// Concludes the last run and counts it. Call it once after each.
     ///
     /// This is apart from [`run`](Self::run) so that no run's deadline covers it: placing a new
@@ -129,7 +168,8 @@ impl Harness {
             ledger.settle_panic();
         }
         ledger.read(outcome);
-        status |= self.0.second_opinions.judge(self, status, &mut outcome.failed);
+        outcome.agreement = self.0.second_opinions.judge(self, status, &mut outcome.failed);
+        status |= status::JUDGED * u32::from(outcome.agreement == Agreement::Same);
         outcome.label = match status {
             _ if !outcome.failed.is_empty() => Label::Fail,
             status::JUDGED => Label::Pass,

@@ -12,6 +12,7 @@
 //! | [`SteeringFeedback`] | Keeps inputs that come nearer to breaking an oracle, or have a new outcome |
 //! | [`RevisitStage`], [`ComparisonStage`] | Explore from failing inputs, and solve comparisons |
 //! | [`BoundaryStage`] | Moves an input's numbers and characters to where comparisons turn |
+//! | [`ModelObjective`], [`PickStage`] | Keep the runs that a learned oracle suspects, or send them to slow oracles |
 //! | [`write_dataset`] | Exports a fuzzer's state as labelled traces |
 
 mod allocations;
@@ -25,10 +26,12 @@ mod failure;
 mod harness;
 mod judged;
 mod objective;
+mod observe;
 mod oracle;
 mod revisit;
 mod sample;
 mod steering;
+mod suspicion;
 mod trace;
 
 pub use crate::allocations::{bytes as allocated_bytes, limit_allocations};
@@ -38,13 +41,17 @@ pub use crate::counts::{Counts, MAX_FAILURES, MAX_SITES};
 pub use crate::coverage::{CountersObserver, CoverageFeedback, CoverageMetadata, Feature};
 pub use crate::export::write_dataset;
 pub use crate::failure::{Failure, FailureId, Kind, Place};
-pub use crate::harness::{Harness, LoadError, Notice, Outcome, Sanitizer, SiteInfo, SiteRole};
+pub use crate::harness::{
+    Agreement, Harness, LoadError, Notice, Outcome, Sanitizer, SiteInfo, SiteRole,
+};
 pub use crate::judged::{JudgedFeedback, JudgedMetadata};
 pub use crate::objective::{FindingMetadata, Footprint, Hit, OracleObjective};
+pub use crate::observe::output_json;
 pub use crate::oracle::OracleObserver;
 pub use crate::revisit::{RevisitStage, TraceMetadata};
 pub use crate::sample::{FairSample, InState, Reservoir, SampleFeedback, SampleSink, sampling};
 pub use crate::steering::{Goal, SteeringFeedback, SteeringMetadata};
+pub use crate::suspicion::{Judge, ModelObjective, PickStage, SuspectMetadata, Suspicion, Watch};
 pub use crate::trace::TraceObserver;
 
 /// Has the examples in the manual compiled and run.

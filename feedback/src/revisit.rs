@@ -1,6 +1,6 @@
 //! The stage that lets a campaign explore from its failing inputs.
 
-use libafl::corpus::{Corpus, CorpusId};
+use libafl::corpus::{Corpus, CorpusId, Testcase};
 use libafl::executors::HasObservers;
 use libafl::stages::{Restartable, Stage};
 use libafl::state::HasSolutions;
@@ -12,6 +12,7 @@ use std::marker::PhantomData;
 use crate::coverage::Feature;
 use crate::harness::Harness;
 use crate::objective::FindingMetadata;
+use crate::suspicion::SuspectMetadata;
 use crate::trace::TraceObserver;
 
 /// What the subject did for a solution.
@@ -29,7 +30,8 @@ struct NextToRevisit(usize);
 
 libafl_bolts::impl_serdeany!(NextToRevisit);
 
-/// Runs each new solution of an [`OracleObjective`](crate::OracleObjective) once more.
+/// Runs each new solution of an [`OracleObjective`](crate::OracleObjective) or a
+/// [`ModelObjective`](crate::ModelObjective) once more.
 ///
 /// LibAFL shows a solution to no feedback, so the code behind a failure could go unexplored. The
 /// second time the run is no longer new to the objective, and can enter the corpus like any other.
@@ -85,8 +87,11 @@ where
             }
             next.0 += 1;
             // A crash is a solution too, and must not run again.
+            let is_ours = |it: &Testcase<I>| {
+                it.has_metadata::<FindingMetadata>() || it.has_metadata::<SuspectMetadata>()
+            };
             let solution = state.solutions().get(id);
-            if !solution.is_ok_and(|it| it.borrow().has_metadata::<FindingMetadata>()) {
+            if !solution.is_ok_and(|it| is_ours(&it.borrow())) {
                 continue;
             }
             let input = state.solutions().cloned_input_for_id(id)?;

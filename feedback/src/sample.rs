@@ -66,9 +66,14 @@ impl SampleFeedback<InState> {
 
 impl<K> SampleFeedback<K> {
     /// Adds to a sample that is kept elsewhere, and whose reservoirs have these
-    /// [`limit`](Reservoir::limit)s.
-    pub fn with_sink(_oracles: &OracleObserver, limits: PerLabel<u64>, sink: K) -> Self {
-        let drawn = PerLabel::from_fn(|label| Reservoir::below(limits[label]));
+    /// [`limit`](Reservoir::limit)s and this capacity.
+    pub fn with_sink(
+        _oracles: &OracleObserver,
+        limits: PerLabel<u64>,
+        capacity: usize,
+        sink: K,
+    ) -> Self {
+        let drawn = PerLabel::from_fn(|label| Reservoir::below(limits[label]).holding(capacity));
         Self { drawn, sink }
     }
 }

@@ -12,6 +12,7 @@ mod patience;
 mod recheck;
 mod samples;
 mod supervise;
+mod suspects;
 mod tally;
 mod variety;
 
@@ -19,6 +20,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use oraclefuzz_feedback::Watch;
 use oraclefuzz_trace::PerLabel;
 
 use self::budget::Budget;
@@ -28,6 +30,7 @@ use self::corpus::Corpus;
 use self::fair_sample::FairSample;
 use self::findings::Findings;
 use self::patience::Patience;
+use self::suspects::Suspects;
 pub use self::tally::{OracleCounts, Standing, Tally, Verdicts};
 use crate::build::{Built, Constants, Library};
 use crate::corpus_folder::CorpusFolder;
@@ -53,8 +56,18 @@ pub struct Settings {
     pub seed_files: Vec<PathBuf>,
     pub steering: bool,
     pub sanitize_all: bool,
+    pub sample: Option<usize>,
+    /// A model's file, and its use.
+    pub model: Option<(Vec<u8>, Watch)>,
     /// What they may cover does not stop a campaign.
     pub suppressions: Suppressions,
+}
+
+impl Settings {
+    /// Whether slow oracles see only the runs that a model picks.
+    pub fn picks(&self) -> bool {
+        self.model.as_ref().is_some_and(|(_, watch)| watch.picks)
+    }
 }
 
 /// The part of a campaign's time that goes to sorting its samples into causes: a twentieth, up to
@@ -122,6 +135,8 @@ struct Campaign<'a> {
     corpus: Corpus,
     findings: Findings<'a>,
     sample: FairSample,
+    /// If a model is to find any.
+    suspects: Option<Suspects>,
     confirmer: Confirmer,
     tally: Tally,
     fatal: Vec<u64>,
@@ -157,13 +172,18 @@ pub fn run(
     let deadline = Deadline::on_signals()?.within(settings.time);
     let mut folder = CorpusFolder::open(target.corpus_folder(), store)?;
     let mut warnings = Vec::new();
-    let earlier = match recheck::bring_up_to_date(&mut folder, store, built, &deadline, view) {
+    let mut earlier = match recheck::bring_up_to_date(&mut folder, store, built, &deadline, view) {
         Err(error) if error.is::<Cancelled>() => {
             warnings.push("it stopped before the findings were checked in this build".to_owned());
             store.summary()?
         }
         other => other?,
     };
+    settings
+        .sample
+        .into_iter()
+        .try_for_each(|size| FairSample::resize(store, &mut earlier, size))?;
+    let model = settings.model.as_ref().filter(|_| !settings.picks());
     let budget = Budget::new(settings.disk, earlier.disk);
     let (findings, mut stored) = Findings::load(store, &built.setup, budget.for_findings())?;
     stored.safe.extend(
@@ -179,7 +199,10 @@ pub fn run(
         settings,
         store,
         corpus: Corpus::load(folder, settings, stored.safe, &deadline)?,
-        sample: FairSample::load(store, earlier.sample_limits, budget.for_sample())?,
+        sample: FairSample::load(store, &earlier, budget.for_sample())?,
+        suspects: model
+            .map(|(file, _)| Suspects::load(store, file, &built.library.id))
+            .transpose()?,
         confirmer: Confirmer::start(built),
         tally: Tally::default(),
         fatal: stored.fatal.iter().map(|input| input_hash(input)).collect(),
@@ -267,9 +290,11 @@ impl Campaign<'_> {
 
     fn save(&mut self, seconds: f64) -> Result<()> {
         self.note_progress(seconds);
+        // These counts go with the fair sample, which draws no run that slow oracles may have missed.
+        let drawn_from = if self.settings.picks() { PerLabel::default() } else { self.tally.runs };
         let summary = Summary {
             seconds: self.earlier.seconds + seconds,
-            runs: PerLabel::from_fn(|label| self.earlier.runs[label] + self.tally.runs[label]),
+            runs: PerLabel::from_fn(|label| self.earlier.runs[label] + drawn_from[label]),
             sample_limits: self.sample.limits(),
             disk: self.budget.0,
             oracles: self.tally.oracles_since(&self.earlier.oracles),
@@ -283,6 +308,7 @@ impl Campaign<'_> {
         })?;
         self.sample.saved();
         self.findings.saved();
+        self.suspects.iter_mut().try_for_each(|it| it.save(self.store))?;
         let disk = self.budget;
         if self.store.bytes() > disk.for_sample() {
             self.store.compact()?;

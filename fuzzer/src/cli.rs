@@ -1,15 +1,15 @@
 //! The command line.
 
+mod learning;
 mod triage;
 
 use std::env;
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
-use oraclefuzz_trace::dataset::Origin;
-use oraclefuzz_trace::{DEFAULT_MAX_EDGES, Label, Tape};
-use serde::Serialize;
+use clap::{Args, Parser, Subcommand};
+use oraclefuzz_trace::{DEFAULT_MAX_EDGES, Tape};
 
+pub use self::learning::{Choosing, Evaluate, Export, Labels, Predict, Review, Selection, Train};
 pub use self::triage::{Mark, Marking, Regress, Report, Show, Suppress, Triage};
 use crate::formats::settings::{RunSettings, SetupSettings};
 
@@ -66,6 +66,16 @@ pub enum Command {
     Trace(Trace),
     /// Write a campaign's inputs as a dataset of labelled traces
     Export(Export),
+    /// Train a model that tells failing runs from passing ones, on a dataset
+    Train(Train),
+    /// Have a model judge each run of a dataset
+    Predict(Predict),
+    /// Measure models on a dataset's runs that they were not trained on
+    Evaluate(Evaluate),
+    /// Label a campaign's most informative runs, one key each, while a model learns from you
+    Review(Review),
+    /// Count a person's labels, or send runs to a spreadsheet and take their labels back
+    Labels(Labels),
     /// Make the corpus smaller, keeping all that it covers
     #[command(visible_aliases = ["minimize", "minimise"])]
     Cmin(Cmin),
@@ -152,46 +162,6 @@ pub struct Trace {
     pub every_line: bool,
     #[command(flatten)]
     pub tracing: TraceFlags,
-}
-
-#[derive(Debug, Args)]
-pub struct Export {
-    #[command(flatten)]
-    pub target: Target,
-    /// The dataset's folder. A dataset that is there already is replaced
-    #[arg(long, value_name = "DIR")]
-    pub out: PathBuf,
-    /// How rows are written
-    #[arg(long, value_enum, default_value_t = Format::Jsonl)]
-    pub format: Format,
-    #[command(flatten)]
-    pub tracing: TraceFlags,
-    #[command(flatten)]
-    pub selection: Selection,
-}
-
-#[derive(Clone, Copy, Debug, ValueEnum)]
-pub enum Format {
-    /// JSON Lines
-    Jsonl,
-}
-
-/// A row is kept if it matches one value of every option that is given.
-#[derive(Debug, Args, Serialize)]
-#[command(next_help_heading = "Selection (each may be repeated)", about = None, long_about = None)]
-pub struct Selection {
-    /// Only rows of this origin: sample, corpus, finding or neighbour
-    #[arg(long, value_delimiter = ',')]
-    pub origin: Vec<Origin>,
-    /// Only rows with this label: pass, fail or unknown
-    #[arg(long, value_delimiter = ',')]
-    pub label: Vec<Label>,
-    /// Only rows in which this oracle failed
-    #[arg(long, value_name = "NAME")]
-    pub oracle: Vec<String>,
-    /// Only rows that meet this finding
-    #[arg(long, value_name = "ID", value_delimiter = ',')]
-    pub finding: Vec<String>,
 }
 
 /// Parses the arguments, with or without the `oraclefuzz` that cargo puts first.

@@ -3,19 +3,24 @@
 mod cause_view;
 mod cmin;
 mod desk;
+mod evaluate;
 mod export;
 mod finding_view;
 mod findings;
+mod labels;
 mod mark;
 mod package;
 mod regress;
 mod replay;
 mod report;
+mod review;
 mod run;
 mod snapshot;
 mod sorting;
 mod step_view;
+mod suspect_view;
 mod trace;
+mod train;
 mod triage;
 
 use anyhow::{Context, Result};
@@ -72,6 +77,11 @@ fn dispatch(cli: &Cli) -> Result<Answer> {
         Command::Cmin(options) => cmin::cmin(&target(&options.target)?, options),
         Command::Snapshot(options) => snapshot::snapshot(&target(&options.target)?, options),
         Command::Export(options) => export::export(&target(&options.target)?, options),
+        Command::Train(options) => train::train(options),
+        Command::Predict(options) => train::predict(options),
+        Command::Evaluate(options) => evaluate::evaluate(options),
+        Command::Review(options) => review::review(&target(&options.choosing.target)?, options),
+        Command::Labels(options) => labels::labels(&target(&options.choosing.target)?, options),
     }
 }
 

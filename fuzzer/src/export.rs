@@ -1,194 +1,207 @@
-//! Makes a dataset of a campaign's inputs, by tracing each in the present build.
+//! Makes a dataset of a campaign's inputs, or of an older dataset's, by tracing each in the present build.
 
-use std::path::{Path, PathBuf};
+mod labeller;
+mod quota;
 
-use ahash::AHashSet;
-use anyhow::{Result, bail, ensure};
-use oraclefuzz_feedback::{Failure, SiteRole, sampling};
-use oraclefuzz_trace::Label;
-use oraclefuzz_trace::dataset::{LabelSource, Manifest, Origin, Provenance, Row, Writer, input_id};
+use ahash::{AHashMap, AHashSet};
+use anyhow::{Result, ensure};
+use oraclefuzz_feedback::sampling;
+use oraclefuzz_trace::dataset::{
+    LabelSource, Manifest, Origin, Provenance, Reader, Row, Sampling, Writer, input_id,
+};
+use oraclefuzz_trace::{Label, PerLabel};
+use xxhash_rust::xxh3::xxh3_128;
 
+use self::labeller::{Labeller, allows};
 use crate::build::Built;
-use crate::cli::Selection;
-use crate::inputs::read_file;
+use crate::candidates::{self, Candidate};
+use crate::cli;
 use crate::project::Target;
-use crate::replayer::{Replayer, Traced};
-use crate::store::{Finding, Store};
-use crate::terminal::warn;
-
-/// What to export, and how.
-#[derive(Debug)]
-pub struct Request<'a> {
-    pub folder: &'a Path,
-    pub selection: &'a Selection,
-    pub max_edges: usize,
-}
-
-enum Input {
-    File(PathBuf),
-    Bytes(Vec<u8>),
-}
-
-struct Candidate {
-    origin: Origin,
-    input: Input,
-    /// Its label in the campaign, if that ran this very build.
-    label: Option<Label>,
-}
+use crate::store::{Store, Summary};
+use crate::terminal::{count, counted, warn};
+use crate::tracer::{Detail, Tracer};
 
 /// Writes the dataset. `progress` is told how many of how many inputs are done.
 pub fn export(
     target: &Target,
     built: &Built,
     store: Option<&Store>,
-    request: &Request<'_>,
-    mut progress: impl FnMut(usize, usize),
+    options: &cli::Export,
+    progress: impl Fn(usize, usize),
 ) -> Result<Manifest> {
-    let Request { selection, max_edges, .. } = *request;
-    let findings = store.map(Store::findings).transpose()?.unwrap_or_default();
-    let summary = store.map(Store::summary).transpose()?.unwrap_or_default();
-    let mut replayer = Replayer::start(built)?;
-    check_selection(selection, &findings, &replayer)?;
-    for finding in findings.iter().filter(|it| selection.finding.contains(&it.id.to_string())) {
-        if let Some([flag, value]) =
-            finding.needs.as_ref().filter(|_| !finding.is_checked_by(&built.setup))
-        {
-            bail!("the finding {} is met only with {flag} {value}; add that", finding.id);
-        }
-    }
-    // Until `run` has seen this build, findings stand on the lines of the last one.
-    let is = if summary.build.as_ref() == Some(&built.library.id) {
-        Failure::is
-    } else {
-        Failure::is_like
+    let max_edges = options.tracing.max_edges;
+    let older = options.from.as_deref().map(Reader::open).transpose()?;
+    let detail = Detail { max_edges, operands: !options.no_operands, outputs: !options.no_outputs };
+    let mut job = Job {
+        tracer: Tracer::start(built, detail)?,
+        writer: Writer::create(&options.out, options.format.into())?,
+        unstable: 0,
     };
-    let meets = |failure: &Failure, wanted: &dyn Fn(&Finding) -> bool| {
-        findings.iter().any(|it| wanted(it) && is(&it.failure, failure))
+    let (sampling, selection, against) = match older {
+        Some(older) => {
+            job.retrace(&older, &target.name, progress)?;
+            let Provenance { sampling, selection, against, .. } = older.manifest.provenance;
+            (sampling, selection, against)
+        }
+        None => {
+            let sampling =
+                job.trace_campaign(target, built, store, &options.selection, progress)?;
+            (sampling, serde_json::to_value(&options.selection)?, built.setup.against.clone())
+        }
     };
-    let is_chosen = |finding: &Finding| selection.finding.contains(&finding.id.to_string());
-
-    let mut candidates = candidates(target, store, summary.is_for(built))?;
-    ensure!(
-        !candidates.is_empty(),
-        "there is nothing to export yet; first do `{}`",
-        target.command("run", &[])
-    );
-    candidates.retain(|candidate| allows(&selection.origin, |origin| *origin == candidate.origin));
-    let (mut writer, mut locator) = (Writer::create(request.folder)?, replayer.locator()?);
-    let (total, mut seen) = (candidates.len(), AHashSet::new());
-    for (done, Candidate { origin, input, label }) in candidates.into_iter().enumerate() {
-        progress(done, total);
-        let input = match input {
-            Input::Bytes(bytes) => bytes,
-            Input::File(path) => match read_file(&path) {
-                Ok(bytes) => bytes,
-                Err(error) => {
-                    // A running campaign may have replaced it since it was listed.
-                    if path.exists() {
-                        warn(format_args!("skipped an input: {error:#}"));
-                    }
-                    continue;
-                }
-            },
-        };
-        if !seen.insert(input_id(&input)) {
-            continue;
-        }
-        let Traced { mut run, recording } = replayer.trace(&input)?;
-        let only_flaky =
-            !run.failures.is_empty() && run.failures.iter().all(|it| meets(it, &Finding::is_flaky));
-        if only_flaky || label.is_some_and(|label| label != run.label && !run.is_sanitizers_alone())
-        {
-            run.withdraw_verdict();
-        }
-        let failed = Failure::names(&run.failures);
-        if allows(&selection.label, |label| *label == run.label)
-            && allows(&selection.oracle, |oracle| failed.contains(oracle))
-            && allows(&selection.finding, |_| run.failures.iter().any(|it| meets(it, &is_chosen)))
-        {
-            writer.write(&Row {
-                label: run.label,
-                label_source: LabelSource::Oracle,
-                failed: &failed,
-                origin,
-                cut_short: run.cut_short,
-                input: &input,
-                trace: &locator.trace(&recording, max_edges),
-            })?;
-        }
-    }
-    let provenance = Provenance {
-        target: target.name.clone(),
-        build_id: built.library.id.clone(),
-        max_edges,
-        sampling: sampling(summary.runs),
-        selection: serde_json::to_value(selection)?,
-    };
-    replayer.warnings.iter().for_each(warn);
-    Ok(writer.finish(&locator, provenance)?)
+    job.tracer.replayer.warnings.iter().for_each(warn);
+    let (target, build_id, unstable) =
+        (target.name.clone(), built.library.id.clone(), job.unstable);
+    let provenance =
+        Provenance { target, build_id, max_edges, sampling, selection, against, unstable };
+    Ok(job.writer.finish(&job.tracer.locator, provenance, &options.matrix)?)
 }
 
-/// An option that was not given allows everything.
-fn allows<T>(values: &[T], matches: impl Fn(&T) -> bool) -> bool {
-    values.is_empty() || values.iter().any(matches)
+struct Job {
+    tracer: Tracer,
+    writer: Writer,
+    unstable: u64,
 }
 
-/// A misspelt name would otherwise give an empty dataset and no reason.
-fn check_selection(selection: &Selection, findings: &[Finding], replayer: &Replayer) -> Result<()> {
-    let sites = replayer
-        .info
-        .sites
-        .iter()
-        .filter(|site| site.role != SiteRole::Assumption)
-        .map(|site| site.name.clone());
-    let oracles: Vec<String> =
-        sites.chain(findings.iter().map(|it| it.failure.oracle.clone())).collect();
-    let ids: Vec<String> = findings.iter().map(|finding| finding.id.to_string()).collect();
-    for (noun, asked, mut known) in
-        [("oracle", &selection.oracle, oracles), ("finding", &selection.finding, ids)]
-    {
-        if let Some(unknown) = asked.iter().find(|name| !known.contains(name)) {
-            known.sort();
-            known.dedup();
-            bail!("there is no {noun} {unknown:?}; this campaign has {known:?}");
+impl Job {
+    /// The labels stay as they are stored.
+    fn retrace(
+        &mut self,
+        older: &Reader,
+        target: &str,
+        progress: impl Fn(usize, usize),
+    ) -> Result<()> {
+        let theirs = &older.manifest.provenance.target;
+        ensure!(
+            theirs == target,
+            "that dataset is of the target {theirs:?}, and not of {target:?}"
+        );
+        let (mut rows, mut disputed) = (older.rows()?, 0);
+        for (done, row) in rows.by_ref().enumerate() {
+            progress(done, older.manifest.rows as usize);
+            let row = row?;
+            let (replayed, run) = self.tracer.observe(&row.run.input)?;
+            let is_opposite = matches!(
+                [row.label, replayed.label],
+                [Label::Pass, Label::Fail] | [Label::Fail, Label::Pass]
+            );
+            disputed += u64::from(is_opposite && row.label_source == LabelSource::Oracle);
+            self.writer.write(&Row { run, cut_short: replayed.cut_short, ..row })?;
         }
+        rows.warning().into_iter().for_each(warn);
+        if disputed > 0 {
+            warn(format_args!(
+                "in this build the oracles give {} the opposite of its stored label, which is kept; without \
+                 --from, `export` labels afresh",
+                counted(disputed, "row")
+            ));
+        }
+        Ok(())
     }
-    Ok(())
-}
 
-/// An input that was kept for several reasons is exported for the first: finding, corpus, sample,
-/// neighbour.
-fn candidates(target: &Target, store: Option<&Store>, is_current: bool) -> Result<Vec<Candidate>> {
-    let (mut samples, mut drawn) = (Vec::new(), Vec::new());
-    if let Some(store) = store {
-        let setup = store.summary()?.setup;
-        for finding in store.findings()? {
-            let should_fail = is_current && !finding.fixed && finding.is_checked_by(&setup);
-            samples.extend(store.finding_samples(&finding.id)?.into_iter().map(|sample| {
-                Candidate {
-                    origin: Origin::Finding,
-                    input: Input::File(store.sample_path(&finding.id, &sample.input_id)),
-                    label: should_fail.then_some(Label::Fail),
-                }
-            }));
+    fn trace_campaign(
+        &mut self,
+        target: &Target,
+        built: &Built,
+        store: Option<&Store>,
+        selection: &cli::Selection,
+        progress: impl Fn(usize, usize),
+    ) -> Result<Sampling> {
+        let summary = store.map(Store::summary).transpose()?.unwrap_or_default();
+        let mut labeller = Labeller::new(built, store, &summary, selection, &self.tracer.replayer)?;
+        let mut candidates = candidates::of(target, store)?;
+        ensure!(
+            !candidates.is_empty(),
+            "there is nothing to export yet; first do `{}`",
+            target.command("run", &[])
+        );
+        let weights = weights(&candidates, &summary);
+        candidates
+            .retain(|candidate| allows(&selection.origin, |origin| *origin == candidate.origin));
+        let mut scales = PerLabel::from_fn(|_| 1.0);
+        if selection.size.is_some() || selection.failing_rate.is_some() {
+            scales = self.narrow(&mut candidates, &labeller, selection, &progress)?;
         }
+        let (total, mut seen) = (candidates.len(), AHashSet::new());
+        for (done, candidate) in candidates.into_iter().enumerate() {
+            progress(done, total);
+            let Some(input) = candidate.read().filter(|input| seen.insert(xxh3_128(input))) else {
+                continue;
+            };
+            let (replayed, run) = self.tracer.observe(&input)?;
+            if labeller.is_unstable(&input, &replayed) {
+                self.unstable += 1;
+            } else if let Some(row) = labeller.label(&candidate, &input, &replayed) {
+                labeller.note_if_stale(&input, &replayed);
+                let weight =
+                    weights.get(&xxh3_128(&input)).map_or(0.0, |weight| weight * scales[row.label]);
+                self.writer.write(&Row { id: input_id(&input), weight, run, ..row })?;
+            }
+        }
+        labeller.warn_of_stale(target);
+        Ok(Sampling { capacity: summary.sample_capacity(), ..sampling(summary.runs) })
+    }
+
+    /// Keeps a uniform sample of each label. Returns how many rows each that is kept stands for.
+    fn narrow(
+        &mut self,
+        candidates: &mut Vec<Candidate>,
+        labeller: &Labeller<'_>,
+        selection: &cli::Selection,
+        progress: impl Fn(usize, usize),
+    ) -> Result<PerLabel<f64>> {
+        let (mut by_label, mut seen) = (PerLabel::<Vec<(u128, usize)>>::default(), AHashSet::new());
+        for (at, candidate) in candidates.iter().enumerate() {
+            progress(at, candidates.len());
+            let Some(input) = candidate.read().filter(|input| seen.insert(xxh3_128(input))) else {
+                continue;
+            };
+            let replayer = &mut self.tracer.replayer;
+            // Only a second run shows that outputs are unstable.
+            let replayed = if labeller.compares {
+                replayer.trace(&input)?.run
+            } else {
+                replayer.run(&input)?
+            };
+            if labeller.is_unstable(&input, &replayed) {
+                self.unstable += 1;
+            } else if let Some(row) = labeller.label(candidate, &input, &replayed) {
+                by_label[row.label].push((xxh3_128(&input), at));
+            }
+        }
+        let available = PerLabel::from_fn(|label| by_label[label].len() as u64);
+        let quota = quota::of(available, selection.size, selection.failing_rate)?;
+        if let Some(size) = selection.size.filter(|&size| size > quota.total()) {
+            let (size, rows) = (count(size), counted(quota.total(), "row"));
+            warn(format_args!(
+                "the campaign has inputs for only {rows} of {size}; `run --sample N` keeps more"
+            ));
+        }
+        let mut is_kept = vec![false; candidates.len()];
         for label in Label::ALL {
-            drawn.extend(store.drawn(label)?.into_iter().map(|input| Candidate {
-                origin: Origin::Sample,
-                label: is_current.then_some(label),
-                input: Input::Bytes(input),
-            }));
+            by_label[label].sort_unstable();
+            by_label[label]
+                .iter()
+                .take(quota[label] as usize)
+                .for_each(|&(_, at)| is_kept[at] = true);
         }
-        drawn.extend(store.neighbours()?.into_iter().map(|input| Candidate {
-            origin: Origin::Neighbour,
-            label: None,
-            input: Input::Bytes(input),
-        }));
+        let mut is_kept = is_kept.into_iter();
+        candidates.retain(|_| is_kept.next() == Some(true));
+        Ok(PerLabel::from_fn(|label| available[label] as f64 / quota[label].max(1) as f64))
     }
-    let corpus = target.corpus_files()?.into_iter().map(|path| Candidate {
-        origin: Origin::Corpus,
-        input: Input::File(path),
-        label: None,
-    });
-    Ok(samples.into_iter().chain(corpus).chain(drawn).collect())
+}
+
+/// The runs that each input of the fair sample stands for, by its hash.
+fn weights(candidates: &[Candidate], summary: &Summary) -> AHashMap<u128, f64> {
+    let drawn = || {
+        candidates
+            .iter()
+            .filter(|it| it.origin == Origin::Sample)
+            .filter_map(|it| Some((it, it.label?)))
+    };
+    let sizes = PerLabel::from_fn(|label| drawn().filter(|it| it.1 == label).count() as f64);
+    let weigh = |(candidate, label): (&Candidate, Label)| {
+        Some((xxh3_128(&candidate.read()?), summary.runs[label] as f64 / sizes[label]))
+    };
+    drawn().filter_map(weigh).collect()
 }

@@ -10,6 +10,7 @@ compile_error!(
 
 mod build;
 mod campaign;
+mod candidates;
 mod cli;
 mod commands;
 mod corpus_folder;
@@ -25,6 +26,8 @@ mod files;
 mod formats;
 mod inputs;
 mod ipc;
+mod keys;
+mod learning;
 mod library_copy;
 mod limits;
 mod minimise;
@@ -33,6 +36,7 @@ mod project;
 mod regression;
 mod replayer;
 mod report;
+mod review;
 mod scaffold;
 mod setup;
 mod snapshot;
@@ -41,6 +45,7 @@ mod steps;
 mod store;
 mod suppressions;
 mod terminal;
+mod tracer;
 mod triage;
 mod worker;
 

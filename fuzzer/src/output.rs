@@ -1,8 +1,9 @@
 //! An `output!`, as it is shown and stored.
 
 use oraclefuzz::Value;
+use oraclefuzz_feedback::output_json;
 use serde::{Deserialize, Serialize};
-use serde_json::{Number, json};
+use serde_json::json;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Output {
@@ -15,7 +16,7 @@ pub struct Output {
 
 impl Output {
     pub fn new(name: String, value: &Value) -> Self {
-        Self { name, text: value.to_string(), json: to_json(value).to_string() }
+        Self { name, text: value.to_string(), json: output_json(value).to_string() }
     }
 
     /// Keeps values in full while they fit `budget` bytes, and of the others a hash, by which a
@@ -39,30 +40,6 @@ impl Output {
     pub fn json(&self) -> serde_json::Value {
         serde_json::from_str(&self.json).unwrap_or_else(|_| json!(self.text))
     }
-}
-
-/// A number that JSON cannot hold is text.
-fn to_json(value: &Value) -> serde_json::Value {
-    let number =
-        |number: Option<Number>| number.map_or_else(|| json!(value.to_string()), Into::into);
-    match value {
-        Value::Bool(flag) => json!(flag),
-        Value::Int(int) => number(Number::from_i128(*int)),
-        Value::Float(float) => number(Number::from_f64(*float)),
-        Value::Text(text) | Value::Debug(text) => json!(text),
-        Value::List(items) => items.iter().map(to_json).collect(),
-        _ => number(None),
-    }
-}
-
-/// Gives each name that comes again a number, so that names can be an object's keys.
-pub fn distinct_names<'a>(names: impl IntoIterator<Item = &'a str>) -> Vec<String> {
-    let mut counts = ahash::AHashMap::new();
-    let numbered = |name| match *counts.entry(name).and_modify(|count| *count += 1).or_insert(1) {
-        1 => String::from(name),
-        nth => format!("{name} #{nth}"),
-    };
-    names.into_iter().map(numbered).collect()
 }
 
 #[cfg(test)]

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use oraclefuzz_feedback::Kind;
+use oraclefuzz_trace::dataset::input_id;
 use oraclefuzz_trace::{EdgeId, Label, Locator, Recording, Symbols};
 
 use crate::build::Built;
@@ -36,6 +37,8 @@ pub struct Replayer {
     pub warnings: Vec<String>,
     /// Whether one of those was that an oracle could not do its job.
     pub has_warned: bool,
+    /// Whether a traced run logs its comparisons.
+    pub logs_operands: bool,
 }
 
 impl Replayer {
@@ -56,6 +59,7 @@ impl Replayer {
             info,
             warnings: Vec::new(),
             has_warned: false,
+            logs_operands: false,
         })
     }
 
@@ -78,6 +82,7 @@ impl Replayer {
         if run.label != first.label {
             run.withdraw_verdict();
         }
+        run.is_unstable |= first.is_unstable || first.outputs != run.outputs;
         Ok(Traced { run, recording: self.child.shared().tape.read() })
     }
 
@@ -95,14 +100,15 @@ impl Replayer {
     }
 
     fn replay(&mut self, input: &[u8], traced: bool, limits: Limits) -> Result<Replayed> {
-        match self.ask(&Order::Replay { input: input.to_vec(), traced }, limits)? {
+        let operands = traced && self.logs_operands;
+        match self.ask(&Order::Replay { input: input.to_vec(), traced, operands }, limits)? {
             Event::Report(Report::Replayed(run)) => Ok(run),
             Event::Report(other) => bail!("a worker answered a replay with {other:?}"),
             Event::Died(death) => Ok(Replayed {
                 label: Label::Fail,
                 failures: death.failures(),
-                outputs: Vec::new(),
                 cut_short: true,
+                ..Replayed::default()
             }),
         }
     }
@@ -236,6 +242,12 @@ impl Replayed {
     pub fn is_sanitizers_alone(&self) -> bool {
         !self.failures.is_empty()
             && self.failures.iter().all(|failure| failure.kind == Kind::Sanitizer)
+    }
+
+    /// Tells whether the subject's answer has changed, if it has one that is stable.
+    pub fn outputs_hash(&self) -> Option<String> {
+        let text = String::from_iter(self.outputs.iter().flat_map(|it| [&it.text, "\0"]));
+        (!self.outputs.is_empty() && !self.is_unstable).then(|| input_id(text.as_bytes()))
     }
 
     /// Makes the run `unknown`, because its verdict cannot be relied on.

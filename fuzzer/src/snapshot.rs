@@ -5,12 +5,12 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use oraclefuzz_feedback::Kind;
+use oraclefuzz_trace::distinct_names;
 
 use crate::build::Built;
 use crate::files::{Durability, write_whole};
 use crate::formats::snapshot::{Case, Snapshot, parse, print};
 use crate::inputs::read_up_to;
-use crate::output::distinct_names;
 use crate::replayer::Replayer;
 
 /// The further runs in which a value must repeat before it is recorded, and before it is called a

@@ -6,8 +6,10 @@ mod cause;
 mod explanation;
 mod finding;
 mod history;
+mod label;
 mod mark;
 mod mend;
+mod suspect;
 
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
@@ -25,7 +27,9 @@ pub use self::cause::{Cause, CauseId, Example};
 pub use self::explanation::{Explanation, Suspect};
 pub use self::finding::{Finding, FindingId};
 pub use self::history::{History, Point};
+pub use self::label::Labelled;
 pub use self::mark::{Mark, Verdict};
+pub use self::suspect::SuspectRun;
 use crate::build::Built;
 use crate::campaign::OracleCounts;
 use crate::files::{Durability, write_whole};
@@ -54,11 +58,13 @@ const SCHEMA: &str = "
         label TEXT NOT NULL, key INTEGER NOT NULL, input BLOB NOT NULL,
         PRIMARY KEY (label, key));";
 
-/// Triage's tables, which a store has only once something has been put in them.
+/// The tables of triage and of learning, which a store has only once something has been put in them.
 const ANNOTATIONS: &str = "
     CREATE TABLE IF NOT EXISTS causes (id TEXT PRIMARY KEY, record TEXT NOT NULL);
     CREATE TABLE IF NOT EXISTS neighbours (cause TEXT NOT NULL, input BLOB NOT NULL);
-    CREATE TABLE IF NOT EXISTS marks (id TEXT PRIMARY KEY, record TEXT NOT NULL);";
+    CREATE TABLE IF NOT EXISTS marks (id TEXT PRIMARY KEY, record TEXT NOT NULL);
+    CREATE TABLE IF NOT EXISTS labels (id TEXT PRIMARY KEY, input BLOB NOT NULL, record TEXT NOT NULL);
+    CREATE TABLE IF NOT EXISTS suspects (record TEXT NOT NULL);";
 
 /// The whole campaign, over all its calls of `run`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -75,6 +81,9 @@ pub struct Summary {
     pub runs: PerLabel<u64>,
     /// The [`Reservoir::limit`] of each label's sample.
     pub sample_limits: PerLabel<u64>,
+    /// The last `--sample`.
+    #[serde(default)]
+    pub sample_size: Option<usize>,
     /// Over the runs of that build.
     #[serde(default)]
     pub oracles: Vec<OracleCounts>,
@@ -93,6 +102,7 @@ impl Default for Summary {
             disk: 0,
             runs: PerLabel::default(),
             sample_limits,
+            sample_size: None,
             oracles: Vec::new(),
             history: History::default(),
         }
@@ -100,6 +110,11 @@ impl Default for Summary {
 }
 
 impl Summary {
+    /// The most inputs of each label in the fair sample.
+    pub fn sample_capacity(&self) -> usize {
+        self.sample_size.unwrap_or(Reservoir::<()>::CAPACITY)
+    }
+
     /// Whether the store's verdicts are `built`'s.
     pub fn is_for(&self, built: &Built) -> bool {
         let other = built.other.as_ref().map(|other| &other.id);
@@ -250,7 +265,7 @@ impl Store {
         commit().with_context(|| self.unsaved())
     }
 
-    /// As `write`, for triage's tables. They are apart from a campaign's lock.
+    /// As `write`, for those tables. They are apart from a campaign's lock.
     fn annotate(&self, changes: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
         ensure!(
             self.database.path().is_some_and(|path| !path.is_empty()),
@@ -363,7 +378,7 @@ impl Store {
         Ok(())
     }
 
-    /// The rows of one of triage's tables, in the order in which they were put.
+    /// The rows of one of the [`ANNOTATIONS`], in the order in which they were put.
     fn rows_if_any<T>(
         &self,
         table: &str,

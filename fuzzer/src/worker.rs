@@ -5,6 +5,7 @@ mod constants;
 mod executor;
 mod fuzz;
 mod havoc;
+mod judge;
 mod last_words;
 mod layout;
 pub mod mutations;
@@ -142,8 +143,8 @@ fn serve(link: &'static Link) -> Result<()> {
             Order::Describe(input) => {
                 Report::Described(shared.with_copy(&input, |input| harness.describe(input)))
             }
-            Order::Replay { input, traced } => {
-                Report::Replayed(probes::replay(harness, shared, &input, traced))
+            Order::Replay { input, traced, operands } => {
+                Report::Replayed(probes::replay(harness, shared, &input, traced, operands))
             }
             Order::Probe { input, sanitized } => {
                 let rest = rest.get_or_insert_with(Tape::leak);

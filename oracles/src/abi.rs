@@ -29,6 +29,8 @@ pub mod mode {
     pub const OUTPUTS: u32 = 1 << 3;
     /// Report hints for the search.
     pub const STEER: u32 = 1 << 4;
+    /// Leave out the slow oracles. A harness that does not know this bit is slower, and no less right.
+    pub const HURRY: u32 = 1 << 5;
 }
 
 /// Bits of the status that [`Descriptor::run`] returns.

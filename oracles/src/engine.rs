@@ -39,6 +39,24 @@ pub(crate) fn in_mode(bit: u32) -> bool {
     MODE.load(Relaxed) & bit != 0
 }
 
+/// Runs `checks`, which are too slow for every input of a campaign.
+///
+/// Under `run --model FILE --model-picks`, they run only for the inputs that the model suspects.
+/// Everywhere else they always run. Call the subject outside, or the model cannot see it.
+///
+/// ```
+/// use oraclefuzz::{check, slow, subject};
+///
+/// let root = subject(|| 1000_u32.isqrt());
+/// slow(|| check!("is the largest", (0..1000).rfind(|n| n * n <= 1000) == Some(root)));
+/// ```
+#[inline]
+pub fn slow(checks: impl FnOnce()) {
+    if !in_mode(mode::HURRY) {
+        checks();
+    }
+}
+
 /// What a verdict adds to its tally: 1, or 0 in a run that does not count.
 #[inline]
 pub(crate) fn increment() -> u64 {

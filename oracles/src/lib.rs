@@ -61,7 +61,7 @@ mod kinds {
 
 pub use arbitrary;
 
-pub use crate::engine::warn;
+pub use crate::engine::{slow, warn};
 pub use crate::evidence::Evidence;
 pub use crate::judgement::{Judgement, Keyed, Verdict, With};
 pub use crate::kinds::diff::diff;

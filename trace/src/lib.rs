@@ -8,6 +8,8 @@ pub mod dataset;
 mod image;
 mod label;
 mod locator;
+mod observation;
+pub mod operands;
 pub mod recorder;
 mod symbols;
 mod tape;
@@ -18,6 +20,7 @@ use std::path::PathBuf;
 pub use crate::image::{BuildId, Image};
 pub use crate::label::{Label, PerLabel};
 pub use crate::locator::{DEFAULT_MAX_EDGES, EdgeId, Locator, Scope, Trace};
+pub use crate::observation::{Comparison, MAX_DECODED, Observation, SiteId, distinct_names};
 pub use crate::symbols::{Location, SUBJECT_SECTION, Symbols, is_std};
 pub use crate::tape::{Recording, Step, Tape};
 
@@ -65,6 +68,16 @@ pub enum Error {
         path: PathBuf,
         /// From 1.
         line: usize,
+        /// What is wrong with it.
+        cause: String,
+    },
+    /// A row of a Parquet file is not what it should be.
+    #[error("{}, row {row}: {cause}", path.display())]
+    BrokenRow {
+        /// The file.
+        path: PathBuf,
+        /// From 1.
+        row: usize,
         /// What is wrong with it.
         cause: String,
     },

@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use ahash::AHashMap;
 use serde::{Deserialize, Serialize};
 
+use crate::dataset::Places;
+use crate::observation::{Comparison, SiteId};
 use crate::symbols::{Location, Symbols};
 use crate::tape::{Recording, Step};
 
@@ -31,6 +33,31 @@ pub struct Trace {
     pub calls: Vec<usize>,
     /// Whether the run took more edges than these.
     pub truncated: bool,
+}
+
+impl Trace {
+    /// Each edge that was taken, in the order of their ids, and how often.
+    pub fn counts(&self) -> Vec<(EdgeId, u32)> {
+        let mut counts = AHashMap::<EdgeId, u32>::new();
+        self.edges.iter().for_each(|&edge| *counts.entry(edge).or_default() += 1);
+        let mut counts = Vec::from_iter(counts);
+        counts.sort_unstable();
+        counts
+    }
+
+    /// The edges of each `subject` call, or all edges as one if there is none.
+    pub fn each_call(&self) -> impl Iterator<Item = &[EdgeId]> {
+        let ends = self.calls.iter().copied().skip(1).chain([self.edges.len()]);
+        let starts = [0].into_iter().chain(ends.clone());
+        starts.zip(ends).filter_map(|(start, end)| self.edges.get(start..end))
+    }
+
+    /// A hash of the edges in their order, which is the same on every machine.
+    pub fn fingerprint(&self) -> u64 {
+        xxhash_rust::xxh3::xxh3_64(&Vec::from_iter(
+            self.edges.iter().flat_map(|it| it.0.to_le_bytes()),
+        ))
+    }
 }
 
 /// How a harness's subject is told from the rest of it.
@@ -65,12 +92,13 @@ pub struct Locator {
     symbols: Symbols,
     scope: Scope,
     edges: AHashMap<EdgeId, Edge>,
+    sites: AHashMap<SiteId, Edge>,
 }
 
 impl Locator {
     /// A locator for the library that `symbols` came from.
     pub fn new(symbols: Symbols, scope: Scope) -> Self {
-        Self { symbols, scope, edges: AHashMap::new() }
+        Self { symbols, scope, edges: AHashMap::new(), sites: AHashMap::new() }
     }
 
     /// How the subject is told from the rest.
@@ -114,20 +142,47 @@ impl Locator {
         self.edges.get(&edge).map(|edge| &edge.location)
     }
 
+    /// The subject's among the comparisons that were [logged](crate::operands).
+    pub fn operands(&mut self, mut logged: Vec<Comparison>) -> Vec<Comparison> {
+        logged.retain(|Comparison { site, .. }| {
+            let locate = || Edge::at(site.0, &self.symbols, &self.scope);
+            self.sites.entry(*site).or_insert_with(locate).part == Part::Subject
+        });
+        logged
+    }
+
+    /// Where one of those is.
+    pub fn site(&self, site: SiteId) -> Option<&Location> {
+        self.sites.get(&site).map(|site| &site.location)
+    }
+
+    /// Where all the edges and comparisons are that it has met.
+    pub fn places(&self) -> Places {
+        Places {
+            edges: self.edges.iter().map(|(id, it)| (*id, it.location.clone())).collect(),
+            sites: self.sites.iter().map(|(id, it)| (*id, it.location.clone())).collect(),
+        }
+    }
+
     fn part(&mut self, id: EdgeId, address: u32) -> Part {
-        let locate = || match (self.symbols.blame(address), &self.scope) {
+        self.edges.entry(id).or_insert_with(|| Edge::at(address, &self.symbols, &self.scope)).part
+    }
+}
+
+impl Edge {
+    fn at(address: u32, symbols: &Symbols, scope: &Scope) -> Self {
+        match (symbols.blame(address), scope) {
             (Some(location), Scope::Dependencies { package })
                 if in_package(&location.file, package) =>
             {
-                Edge { location, part: Part::Other }
+                Self { location, part: Part::Other }
             }
-            (Some(location), _) => Edge { location, part: Part::Subject },
-            (None, _) => match self.symbols.in_std_alone(address) {
-                Some(location) => Edge { location, part: Part::Filler },
-                None => Edge { location: Location::default(), part: Part::Other },
+            (Some(location), _) => Self { location, part: Part::Subject },
+            (None, _) => match symbols.in_std_alone(address) {
+                Some(location) => Self { location, part: Part::Filler },
+                None => Self { location: Location::default(), part: Part::Other },
             },
-        };
-        self.edges.entry(id).or_insert_with(locate).part
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use ahash::{AHashMap, AHashSet};
-use oraclefuzz_trace::Image;
+use oraclefuzz_trace::{Image, operands};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::sequence::{self, Compared};
@@ -132,6 +132,8 @@ pub extern "C" fn on_integers<const WIDTH: usize, const CONSTANT: bool>(
         let comparison =
             Comparison::Integers { width: WIDTH, left, right, left_is_constant: CONSTANT };
         with_log(|log| log.add(place, quota, |_| comparison));
+    } else if operands::is_logging() {
+        operands::add(place, 8 * WIDTH as u8, [left, right], CONSTANT);
     }
 }
 
@@ -141,7 +143,10 @@ pub extern "C" fn on_integers<const WIDTH: usize, const CONSTANT: bool>(
 ///
 /// `cases` points to the number of cases, their width in bits, and then the cases.
 pub unsafe extern "C" fn on_switch(value: u64, cases: *const u64, place: usize) {
-    if LOGGING.load(Relaxed) || sequence::is_logging() {
+    if operands::is_logging() {
+        // SAFETY: the layout is as the caller promises.
+        operands::add(place, unsafe { *cases.add(1) } as u8, [0, value], true);
+    } else if LOGGING.load(Relaxed) || sequence::is_logging() {
         // SAFETY: the layout is as the caller promises.
         let (bits, cases) =
             unsafe { (*cases.add(1), std::slice::from_raw_parts(cases.add(2), *cases as usize)) };
@@ -178,7 +183,7 @@ pub unsafe extern "C" fn on_bytes(
     len: usize,
     place: usize,
 ) -> c_int {
-    if LOGGING.load(Relaxed) && len > 0 {
+    if (LOGGING.load(Relaxed) | operands::is_logging()) && len > 0 {
         // SAFETY: both have `len` bytes.
         unsafe { log_bytes(left, right, len, place) };
     }
@@ -196,6 +201,10 @@ unsafe fn log_bytes(left: *const c_void, right: *const c_void, len: usize, place
     let read = |at: *const c_void| unsafe {
         std::slice::from_raw_parts(at.cast::<u8>(), len.min(MAX_STRING))
     };
+    if operands::is_logging() {
+        let word = |at| read(at).iter().take(8).rfold(0, |word, &byte| word << 8 | u64::from(byte));
+        return operands::add(place, 8 * len.min(8) as u8, [word(left), word(right)], false);
+    }
     with_log(|log| {
         log.add(place, OTHERS_A_PLACE, |image| {
             // What lies in the library itself is a constant, and cannot be the input.

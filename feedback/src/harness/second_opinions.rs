@@ -3,11 +3,9 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
-use oraclefuzz::abi::status;
-
 use super::Harness;
 use super::sanitizer::Sanitizer;
-use super::versions::Versions;
+use super::versions::{Agreement, Versions};
 use crate::failure::FailureId;
 
 #[derive(Debug, Default)]
@@ -52,24 +50,22 @@ impl SecondOpinions {
 
     #[inline]
     pub fn after_run(&self, ours: Harness, input: &[u8]) {
-        if self.any.load(Relaxed) {
+        if self.any.load(Relaxed) && !ours.is_hurrying() {
             let mut state = self.state();
             input.clone_into(&mut state.input);
             state.versions.iter().for_each(|versions| versions.run_other(ours, input));
         }
     }
 
-    /// Adds their failures to `failed`, and returns what they add to the run's `status`.
+    /// Adds their failures to `failed`.
     #[inline]
-    pub fn judge(&self, ours: Harness, status: u32, failed: &mut Vec<FailureId>) -> u32 {
-        if !self.any.load(Relaxed) {
-            return 0;
+    pub fn judge(&self, ours: Harness, status: u32, failed: &mut Vec<FailureId>) -> Agreement {
+        if !self.any.load(Relaxed) || ours.is_hurrying() {
+            return Agreement::Untold;
         }
         let State { input, versions, sanitizer } = &mut *self.state();
         // A clean run is no pass: it shows that the memory is sound, not that the answer is right.
         sanitizer.iter_mut().for_each(|sanitizer| failed.extend(sanitizer.judge(ours, input)));
-        let agrees =
-            versions.as_mut().is_some_and(|versions| versions.judge(ours, status, input, failed));
-        if agrees { status::JUDGED } else { 0 }
+        versions.as_mut().map_or(Agreement::Untold, |it| it.judge(ours, status, input, failed))
     }
 }

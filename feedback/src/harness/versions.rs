@@ -18,6 +18,20 @@ const REPEATS: usize = 20;
 /// The key of the difference that only the other version panics.
 const PANIC: &str = "panic";
 
+/// How a run's outputs stood to those of another version.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Agreement {
+    /// There is no other version, or there was nothing to compare.
+    #[default]
+    Untold,
+    /// They were equal.
+    Same,
+    /// They differ, which is a failure.
+    Different,
+    /// One of them differs between two runs of one version.
+    Unstable,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Reputation {
     /// It has shown a true difference and has never been unstable, so one further run will do.
@@ -48,34 +62,34 @@ impl Versions {
         counts.in_other_version.store(false, Relaxed);
     }
 
-    /// Adds each difference to `failed`, and returns whether the versions were seen to agree.
+    /// Adds each difference to `failed`.
     pub fn judge(
         &mut self,
         ours: Harness,
         status: u32,
         input: &[u8],
         failed: &mut Vec<FailureId>,
-    ) -> bool {
+    ) -> Agreement {
         let (ledger, their_status) = (ours.0.ledger, self.other.0.status.load(Relaxed));
         let (tally, by) = (&ours.counts().sites[ours.0.sites.len()], ledger.increment());
         // A panic in this version is a finding of its own.
         if status & status::PANICKED != 0
             || (status | their_status) & (status::REJECTED | status::UNDECODABLE) != 0
         {
-            return false;
+            return Agreement::Untold;
         }
         if their_status & status::PANICKED != 0 {
             failed.push(
                 ledger.raise(Failure::difference(&self.name, PANIC), |it| self.explain_panic(it)),
             );
             bump(&tally.failed, by);
-            return false;
+            return Agreement::Different;
         }
         let first = {
             let (this, that) = (&ledger.book().outputs, &self.other.0.ledger.book().outputs);
             if this == that {
                 bump(&tally.passed, by * u64::from(!this.is_empty()));
-                return !this.is_empty();
+                return if this.is_empty() { Agreement::Untold } else { Agreement::Same };
             }
             [this.clone(), that.clone()]
         };
@@ -86,7 +100,7 @@ impl Versions {
             .filter(|name| !first[0].named(name).eq(first[1].named(name)))
             .collect();
         // Otherwise they differ only in their order.
-        let agrees = differing.is_empty();
+        let (agrees, at_first) = (differing.is_empty(), differing.len());
         self.drop_unstable(ours, input, &first, &mut differing);
         for name in &differing {
             self.by_output.entry(name.to_vec()).or_insert(Reputation::Steady);
@@ -111,7 +125,11 @@ impl Versions {
             },
             by,
         );
-        agrees
+        match differing.len() {
+            _ if agrees => Agreement::Same,
+            stable if stable < at_first => Agreement::Unstable,
+            _ => Agreement::Different,
+        }
     }
 
     fn explain_panic(&self, failure: &mut Failure) {

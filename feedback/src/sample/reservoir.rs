@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Reservoir<T> {
     limit: u64,
+    capacity: usize,
     bytes: usize,
     keys: BinaryHeap<u64>,
     /// Each input's length, and what its owner keeps of it.
@@ -19,16 +20,28 @@ pub struct Reservoir<T> {
 }
 
 impl<T> Reservoir<T> {
-    /// The most inputs.
+    /// The most inputs, unless [another number](Self::holding) is given.
     pub const CAPACITY: usize = 4096;
-    /// The most bytes in all, which matters only for inputs of over 8 KiB.
+    /// The most bytes in all, or 256 for each input if that is more.
     pub const MAX_BYTES: usize = 32 << 20;
     /// The limit of a reservoir that has turned no input away. Keys fit a signed integer.
     pub const OPEN: u64 = i64::MAX as u64;
 
     /// An empty reservoir that takes only keys under `limit`.
     pub fn below(limit: u64) -> Self {
-        Self { limit, bytes: 0, keys: BinaryHeap::new(), entries: HashMap::default() }
+        Self {
+            limit,
+            capacity: Self::CAPACITY,
+            bytes: 0,
+            keys: BinaryHeap::new(),
+            entries: HashMap::default(),
+        }
+    }
+
+    /// With room for `capacity` inputs.
+    #[must_use]
+    pub fn holding(self, capacity: usize) -> Self {
+        Self { capacity, ..self }
     }
 
     /// Every input offered with a key under this is here, and no other.
@@ -61,7 +74,8 @@ impl<T> Reservoir<T> {
         self.keys.push(key);
         self.entries.insert(key, (len, value));
         self.bytes += len;
-        self.shrink_until(|inputs, bytes| inputs <= Self::CAPACITY && bytes <= Self::MAX_BYTES);
+        let (capacity, room) = (self.capacity, Self::MAX_BYTES.max(256 * self.capacity));
+        self.shrink_until(|inputs, bytes| inputs <= capacity && bytes <= room);
         key < self.limit
     }
 

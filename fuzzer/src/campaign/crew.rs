@@ -12,6 +12,8 @@ use super::tally::{Tally, Verdicts};
 use crate::ipc::child::Child;
 use crate::ipc::protocol::{Entry, Job, Order};
 
+const MODEL_ROOM: u64 = 128 << 20;
+
 pub struct Worker {
     pub child: Child,
     /// Whether it has seeds left to run.
@@ -36,7 +38,11 @@ impl Worker {
         let (runs, runs_seeds) = (job.runs, seeds.is_some());
         // The mutators and the messages hold a few copies of an input.
         let copies = 8 * job.max_len as u64;
-        child.watch.allowance = copies + known.iter().map(|it| weight(&it.input)).sum::<u64>();
+        let sample = 3 * 64 * job.sample_capacity as u64;
+        // A model takes more room than its file, and its traces need the debug information.
+        let model = job.model.as_ref().map_or(0, |(file, _)| 4 * file.len() as u64 + MODEL_ROOM);
+        child.watch.allowance =
+            copies + sample + model + known.iter().map(|it| weight(&it.input)).sum::<u64>();
         let seeds = seeds.into_iter().flatten().cloned().map(Order::Seed);
         let inputs = known.into_iter().map(Order::Known).chain(seeds);
         for order in [Order::Fuzz(job.into())].into_iter().chain(inputs).chain([Order::Search]) {
@@ -86,6 +92,8 @@ impl Worker {
         total.input_bytes += since(&shared.input_bytes, &mut counted.input_bytes);
         total.undecodable += since(&shared.counts.undecodable, &mut counted.undecodable);
         total.sanitized += since(&shared.counts.sanitized, &mut counted.sanitized);
+        total.modelled += since(&shared.counts.modelled, &mut counted.modelled);
+        total.suspected += since(&shared.counts.suspected, &mut counted.suspected);
         total.edges = total.edges.max(shared.edges.load(Relaxed));
         let runs: &PerLabel<AtomicU64> = &shared.counts.runs;
         for label in Label::ALL {

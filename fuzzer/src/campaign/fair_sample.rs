@@ -4,7 +4,8 @@ use anyhow::Result;
 use oraclefuzz_feedback::Reservoir;
 use oraclefuzz_trace::{Label, PerLabel};
 
-use crate::store::Store;
+use crate::store::{Store, Summary};
+use crate::terminal::note;
 
 /// The most that rows take in the database, whose pages may be half empty.
 fn cost(inputs: usize, bytes: usize) -> u64 {
@@ -19,8 +20,29 @@ pub struct FairSample {
 }
 
 impl FairSample {
-    pub fn load(store: &Store, limits: PerLabel<u64>, room: u64) -> Result<Self> {
-        let reservoirs = PerLabel::from_fn(|label| Reservoir::below(limits[label]));
+    /// Sets the sample's size in `summary`. The inputs that a larger one needs of earlier runs are gone, so
+    /// then it starts afresh, with the counts that go with it.
+    pub fn resize(store: &Store, summary: &mut Summary, size: usize) -> Result<()> {
+        let is_short =
+            Label::ALL.iter().any(|&it| summary.sample_limits[it] < Reservoir::<()>::OPEN);
+        let starts_afresh = is_short && size > summary.sample_capacity();
+        summary.sample_size = Some(size);
+        if starts_afresh {
+            note("The fair sample starts afresh, since it cannot grow by the runs that are past.");
+            (summary.runs, summary.sample_limits) =
+                (PerLabel::default(), Summary::default().sample_limits);
+            store.write(|store| {
+                Label::ALL.into_iter().try_for_each(|label| store.remove_drawn(label, 0))?;
+                store.put_summary(summary)
+            })?;
+        }
+        Ok(())
+    }
+
+    pub fn load(store: &Store, summary: &Summary, room: u64) -> Result<Self> {
+        let (limits, capacity) = (summary.sample_limits, summary.sample_capacity());
+        let reservoirs =
+            PerLabel::from_fn(|label| Reservoir::below(limits[label]).holding(capacity));
         let mut sample = Self { reservoirs, room };
         for label in Label::ALL {
             store.drawn(label)?.iter().for_each(|input| sample.offer_as(label, input, None));

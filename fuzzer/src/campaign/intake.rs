@@ -62,6 +62,12 @@ impl Campaign<'_> {
                 }
                 worker.untraced.retain(|(untraced, _)| *untraced != input);
             }
+            Report::Suspect(input, hit) => {
+                let seconds = self.earlier.seconds + self.seconds();
+                if let Some(suspects) = &mut self.suspects {
+                    suspects.offer(input, hit, seconds);
+                }
+            }
             Report::Entry { input, has_new_edge } => {
                 self.corpus.add(&input, if has_new_edge { Merit::Edge } else { Merit::Count })?;
                 worker.holds(&input);

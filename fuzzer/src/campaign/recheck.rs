@@ -99,8 +99,8 @@ pub fn bring_up_to_date(
     let runs = summary.runs.total();
     if is_sample_stale {
         note("Some inputs have another verdict now, so the fair sample starts afresh.");
-        let Summary { seconds, disk, history, .. } = summary;
-        summary = Summary { seconds, disk, history, ..Summary::default() };
+        let Summary { seconds, disk, history, sample_size, .. } = summary;
+        summary = Summary { seconds, disk, history, sample_size, ..Summary::default() };
     }
     if is_new {
         summary.oracles.clear();

@@ -98,6 +98,8 @@ impl Campaign<'_> {
             longest: longest.map(Vec::len).max().unwrap_or(0),
             fatal: self.fatal.clone(),
             sample_limits: self.sample.limits(),
+            sample_capacity: self.earlier.sample_capacity(),
+            model: self.settings.model.clone(),
         };
         self.spawned += 1;
         Worker::new(Child::spawn(self.built)?, job, known, seeds)

@@ -88,6 +88,9 @@ pub struct Tally {
     pub undecodable: u64,
     /// The runs that a sanitizer saw.
     pub sanitized: u64,
+    /// The runs that a model saw, and those that it suspected.
+    pub modelled: u64,
+    pub suspected: u64,
     pub edges: u64,
     pub restarts: u64,
     pub runs: PerLabel<u64>,

@@ -2,12 +2,13 @@
 
 use bytesize::ByteSize;
 use oraclefuzz_feedback::{Failure, Kind};
+use oraclefuzz_trace::distinct_names;
 use serde_json::{Map, Value, json};
 
 use super::cause_view;
 use crate::dossier::Dossier;
 use crate::evidence::title;
-use crate::output::{Output, distinct_names};
+use crate::output::Output;
 use crate::project::Target;
 use crate::store::{Finding, Store};
 use crate::terminal::{

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::json;
 
-use super::{Answer, finding_view};
+use super::{Answer, finding_view, suspect_view};
 use crate::dossier::Dossier;
 use crate::exit::Exit;
 use crate::project::Target;
@@ -24,14 +24,19 @@ pub fn findings(target: &Target) -> Result<Answer> {
     let findings = &dossier.findings;
     orphans(store.folder(), findings);
     findings.iter().for_each(|finding| _ = store.read_sample(&finding.id, &finding.input_id));
-    if findings.is_empty() {
+    let suspects = suspect_view::open(&store)?;
+    if findings.is_empty() && suspects.is_empty() {
         say("No findings.");
-    } else if !wants_json() {
+    } else if !findings.is_empty() && !wants_json() {
         for finding in findings.iter().filter(|finding| !finding.fixed) {
             say(finding_view::in_full(finding, target, &store));
         }
         say(finding_view::overview(findings, &dossier));
     }
+    if !suspects.is_empty() && !wants_json() {
+        say(format_args!("\n{}", suspect_view::overview(&suspects, target)));
+    }
     let listed = findings.iter().map(|finding| finding_view::json(finding, &store, &dossier));
-    Ok((Exit::Clean, json!({ "findings": listed.collect::<Result<Vec<_>>>()? })))
+    let listed = [listed.collect::<Result<_>>()?, suspect_view::json(&suspects, &store)].concat();
+    Ok((Exit::Clean, json!({ "findings": listed })))
 }

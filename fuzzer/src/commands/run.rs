@@ -4,15 +4,17 @@ use std::hash::{BuildHasher, RandomState};
 
 use anyhow::{Result, ensure};
 use bytesize::ByteSize;
+use oraclefuzz_feedback::Watch;
 use serde_json::json;
 
-use super::{Answer, finding_view, sorting};
+use super::{Answer, finding_view, sorting, suspect_view};
 use crate::campaign::{self, Ending, OracleCounts, Settings, Standing, Status, View};
 use crate::dossier::Dossier;
 use crate::evidence::title;
 use crate::exit::Exit;
 use crate::formats::settings::Sanitizer;
 use crate::inputs::files_in;
+use crate::learning::{check_build, load_model};
 use crate::project::Target;
 use crate::setup::Setup;
 use crate::store::{Finding, Store};
@@ -26,6 +28,8 @@ use crate::{build, cli, dictionary};
 const REDRAW: f64 = 0.2;
 /// Plain lines come after 1, 2, 4… seconds, and in the end this far apart.
 const LONGEST_SILENCE: f64 = 60.0;
+/// The default of `--model-every`, with which a model takes about half of the time.
+const MODEL_EVERY: u64 = 64;
 
 pub fn run(target: &Target, options: &cli::Run) -> Result<Answer> {
     let options = options.settings.clone().or(target.settings.clone());
@@ -34,6 +38,13 @@ pub fn run(target: &Target, options: &cli::Run) -> Result<Answer> {
         options.sanitize_all != Some(true) || options.setup.sanitizer.is_some(),
         "--sanitize-all needs a --sanitizer"
     );
+    let picks = options.model_picks.unwrap_or(false);
+    ensure!(
+        options.model.is_some() || !picks && options.model_every.is_none(),
+        "--model-picks and --model-every need a --model"
+    );
+    let model = options.model.as_deref().map(load_model).transpose()?;
+    let every = options.model_every.unwrap_or(MODEL_EVERY);
     let mut settings = Settings {
         time: options.time,
         runs: options.runs,
@@ -57,10 +68,20 @@ pub fn run(target: &Target, options: &cli::Run) -> Result<Answer> {
             .concat(),
         steering: !options.no_steering.unwrap_or(false),
         sanitize_all: options.sanitize_all.unwrap_or(false),
+        sample: options.sample,
+        model: model.as_ref().map(|(saved, file)| {
+            (
+                file.clone(),
+                Watch { every, max_edges: saved.pedigree.max_edges, picks, cap: usize::MAX },
+            )
+        }),
         suppressions: Suppressions::load(target)?,
     };
     let built = build::build(target, setup)?;
     settings.suppressions.check(&built)?;
+    if let Some(((saved, _), path)) = model.as_ref().zip(options.model.as_deref()) {
+        check_build(saved, path, &target.name, &built.library.id)?;
+    }
     let store = Store::open_to_write(&target.store_folder())?;
     let until = if settings.time.is_some() || settings.runs.is_some() {
         ""
@@ -90,6 +111,15 @@ pub fn run(target: &Target, options: &cli::Run) -> Result<Answer> {
         doubts.push("--against names the version that the harness has already".to_owned());
     }
     doubts.extend(ending.warnings.iter().cloned());
+    let suspects = suspect_view::open(&store)?;
+    if model.is_some() {
+        if !suspects.is_empty() && !picks {
+            say(format_args!("\n{}", suspect_view::overview(&suspects, target)));
+        }
+        let (seen, fate) =
+            (counted(tally.modelled, "run"), if picks { "picked" } else { "suspected" });
+        say(format_args!("The model saw {seen}, and {fate} {}.\n", count(tally.suspected)));
+    }
     conclude(target, &built.setup, &ending, &dossier, failing, &doubts);
     let (name, share) = (built.setup.sanitizer, tally.sanitized_share());
     let sanitizer = (name != Sanitizer::None)
@@ -114,7 +144,8 @@ pub fn run(target: &Target, options: &cli::Run) -> Result<Answer> {
         "restarts": tally.restarts,
         "disk": ending.disk,
         "oracles": Vec::from_iter(oracles),
-        "findings": findings.collect::<Result<Vec<_>>>()?,
+        "findings": ([findings.collect::<Result<_>>()?, suspect_view::json(&suspects, &store)].concat()),
+        "model": model.map(|_| json!({ "runs": tally.modelled, "suspected": tally.suspected })),
         "warnings": doubts,
         "unstable_outputs": ending.unstable,
         "sanitizer": sanitizer,

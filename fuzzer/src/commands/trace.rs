@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use oraclefuzz_feedback::Failure;
-use oraclefuzz_trace::dataset::EdgeRow;
 use oraclefuzz_trace::{Locator, Scope, Trace};
 use serde_json::{Value, json};
 
@@ -74,6 +73,10 @@ fn verdict((run, trace): &(Replayed, Trace)) -> String {
 }
 
 fn json((run, trace): &(Replayed, Trace), locator: &Locator) -> Value {
+    let located = |&edge| {
+        let at = locator.location(edge)?;
+        Some(json!({ "edge": edge, "file": at.file, "line": at.line, "function": at.function }))
+    };
     json!({
         "label": run.label,
         "failed": Failure::names(&run.failures),
@@ -82,6 +85,6 @@ fn json((run, trace): &(Replayed, Trace), locator: &Locator) -> Value {
         "truncated": trace.truncated,
         "cut_short": run.cut_short,
         "scoped": *locator.scope() == Scope::Window,
-        "locations": EdgeRow::all(&BTreeSet::from_iter(trace.edges.iter().copied()), locator),
+        "locations": Vec::from_iter(BTreeSet::from_iter(&trace.edges).into_iter().filter_map(located)),
     })
 }

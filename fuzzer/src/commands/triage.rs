@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 
 use super::desk::{Desk, Triaged};
-use super::{Answer, cause_view, finding_view, no_campaign};
+use super::{Answer, cause_view, finding_view, no_campaign, open_store, suspect_view};
 use crate::cli;
 use crate::dossier::Dossier;
 use crate::exit::Exit;
@@ -50,6 +50,11 @@ pub fn show(project: Project, options: &cli::Show) -> Result<Answer> {
         Some(name) => project.target(name, work)?,
         None => owner(&project, options)?,
     };
+    let store = open_store(target)?;
+    if let Some((suspect, answer)) = suspect_view::find(&store, &options.id)? {
+        say(suspect_view::in_full(&suspect, target, &store));
+        return Ok((Exit::Clean, answer));
+    }
     let ids = std::slice::from_ref(&options.id);
     let mut desk = Desk::open(target, &options.setup, ids)?;
     desk.triage(ids, None)?;
@@ -83,6 +88,7 @@ fn owner(project: &Project, options: &cli::Show) -> Result<Target> {
     for name in &project.targets {
         let target = project.clone().target(name, options.work_dir.as_deref())?;
         let found = match Store::open_to_read(&target.store_folder())? {
+            Some(store) if suspect_view::find(&store, &options.id)?.is_some() => Ok(()),
             Some(store) => Dossier::read(&target, &store)?.find(&options.id).map(drop),
             None => Err(anyhow::anyhow!(no_campaign(&target))),
         };

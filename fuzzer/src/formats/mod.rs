@@ -3,6 +3,7 @@
 
 pub mod dictionary;
 pub mod hex;
+pub mod labels;
 #[cfg(test)]
 mod properties;
 pub mod settings;

@@ -9,7 +9,9 @@ use clap::Args;
 use serde::{Deserialize, Serialize};
 
 pub use self::file::SettingsFile;
-use super::units::{parse_disk, parse_duration, parse_jobs, parse_max_len, parse_memory};
+use super::units::{
+    parse_count, parse_disk, parse_duration, parse_jobs, parse_max_len, parse_memory, parse_sample,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -101,6 +103,20 @@ pub struct RunSettings {
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true)]
     #[arg(default_missing_value = "true", hide_possible_values = true)]
     pub sanitize_all: Option<bool>,
+    /// The inputs of each label that are kept for datasets [default: 4096, or the last run's]
+    #[arg(long, value_name = "N", value_parser = parse_sample)]
+    pub sample: Option<usize>,
+    /// Also keep the runs that this model suspects. They do not fail the run
+    #[arg(long, value_name = "FILE")]
+    pub model: Option<PathBuf>,
+    /// The model sees runs with new coverage, and one in this many of the others [default: 64]
+    #[arg(long, value_name = "N", value_parser = parse_count)]
+    pub model_every: Option<u64>,
+    /// Ask slow oracles only about the runs that the model suspects: `slow` checks, outside programs,
+    /// --against and --sanitizer
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = "true", hide_possible_values = true)]
+    pub model_picks: Option<bool>,
     #[command(flatten)]
     pub setup: SetupSettings,
 }
@@ -121,6 +137,10 @@ impl RunSettings {
             seeds: [defaults.seeds, self.seeds].concat(),
             no_steering: self.no_steering.or(defaults.no_steering),
             sanitize_all: self.sanitize_all.or(defaults.sanitize_all),
+            sample: self.sample.or(defaults.sample),
+            model: self.model.or(defaults.model),
+            model_every: self.model_every.or(defaults.model_every),
+            model_picks: self.model_picks.or(defaults.model_picks),
             setup: SetupSettings {
                 timeout: setup.timeout.or(usual.timeout),
                 memory: setup.memory.or(usual.memory),

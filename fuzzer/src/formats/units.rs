@@ -11,6 +11,7 @@ const MIN_MEMORY: u64 = 32 << 20;
 /// An empty store and its journal take half of this.
 const MIN_DISK: u64 = 192 << 10;
 const MAX_JOBS: usize = 256;
+const MAX_SAMPLE: u64 = 1_000_000;
 
 /// A bare number is seconds, as in libFuzzer's flags.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
@@ -53,6 +54,25 @@ pub fn parse_jobs(text: &str) -> Result<usize, String> {
 pub fn parse_max_len(text: &str) -> Result<usize, String> {
     let len = usize::try_from(parse_size(text)?).ok().filter(|len| (1..=MAX_INPUT).contains(len));
     len.ok_or_else(|| format!("it must be from 1 byte to {}", ByteSize(MAX_INPUT as u64)))
+}
+
+/// Thousands may be marked, as the tool itself prints them.
+pub fn parse_count(text: &str) -> Result<u64, String> {
+    let count = text.replace([',', '_'], "").parse().ok().filter(|&count| count > 0);
+    count.ok_or_else(|| "it must be a whole number, from 1".to_owned())
+}
+
+pub fn parse_sample(text: &str) -> Result<usize, String> {
+    let size = parse_count(text).ok().filter(|&size| size <= MAX_SAMPLE);
+    size.map(|size| size as usize)
+        .ok_or_else(|| format!("it must be a number from 1 to {MAX_SAMPLE}"))
+}
+
+pub fn parse_rate(text: &str) -> Result<f64, String> {
+    let (number, whole) = text.strip_suffix('%').map_or((text, 1.0), |number| (number, 100.0));
+    let rate =
+        number.trim().parse().map(|it: f64| it / whole).ok().filter(|&it| it > 0.0 && it < 1.0);
+    rate.ok_or_else(|| "write a share above none and below all, such as 2% or 0.02".to_owned())
 }
 
 #[cfg(test)]

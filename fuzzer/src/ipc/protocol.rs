@@ -4,8 +4,10 @@ use std::io::{self, Read};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use oraclefuzz_feedback::{Failure, FailureId, Feature, Hit, SiteInfo, SteeringMetadata};
-use oraclefuzz_trace::{EdgeId, Label, PerLabel, Scope, Step, Tape};
+use oraclefuzz_feedback::{
+    Failure, FailureId, Feature, Hit, SiteInfo, SteeringMetadata, SuspectMetadata, Watch,
+};
+use oraclefuzz_trace::{Comparison, EdgeId, Label, PerLabel, Scope, Step, Tape};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -28,7 +30,7 @@ pub enum Order {
     /// After that, an input that another worker found.
     Import(Vec<u8>),
     /// Answered by `Replayed`. A trace is left on the shared tape.
-    Replay { input: Vec<u8>, traced: bool },
+    Replay { input: Vec<u8>, traced: bool, operands: bool },
     /// Answered by `Described`.
     Describe(Vec<u8>),
     /// Answered by `Weighed`.
@@ -69,6 +71,9 @@ pub struct Job {
     /// The [`input_hash`]es of inputs that are known to kill a worker.
     pub fatal: Vec<u64>,
     pub sample_limits: PerLabel<u64>,
+    pub sample_capacity: usize,
+    /// A model's file, and its use.
+    pub model: Option<(Vec<u8>, Watch)>,
 }
 
 /// An input of the corpus.
@@ -115,6 +120,8 @@ pub enum Report {
         failed: Vec<FailureId>,
         features: Vec<Feature>,
     },
+    /// An input that no oracle fails, and that the model suspects.
+    Suspect(Vec<u8>, SuspectMetadata),
     /// An input with new coverage.
     Entry {
         input: Vec<u8>,
@@ -146,13 +153,19 @@ pub enum Report {
 }
 
 /// How a replayed input went.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Replayed {
     pub label: Label,
     pub failures: Vec<Failure>,
     pub outputs: Vec<Output>,
     /// Whether a panic or a fault ended the run.
     pub cut_short: bool,
+    /// Whether another version gave the same outputs.
+    pub versions_agree: bool,
+    /// Whether an output was seen to differ between two runs of one version.
+    pub is_unstable: bool,
+    /// Those in the window, if they were asked for.
+    pub comparisons: Vec<Comparison>,
 }
 
 /// How an input went, and the edges that it took, without their order.

@@ -10,7 +10,7 @@ use oraclefuzz_feedback::Reservoir;
 use oraclefuzz_trace::Label;
 use rusqlite::{Connection, ErrorCode, Row};
 
-use super::{ANNOTATIONS, Cause, DATABASE, Finding, FindingSample, Store, Summary, mark};
+use super::{ANNOTATIONS, Cause, DATABASE, Finding, FindingSample, Store, Summary, label, mark};
 use crate::terminal::{counted, show_path, warn};
 
 const MENDED: &str = "campaign.db.mended";
@@ -40,6 +40,8 @@ impl Store {
             self.summary()?;
             self.causes()?;
             self.marks()?;
+            self.labels()?;
+            self.suspects()?;
             self.findings()?.iter().try_for_each(|it| self.finding_samples(&it.id).map(drop))?;
             self.rows("SELECT label, key, input FROM sample", [], |row| read_drawn(row).map(drop))
         };
@@ -126,7 +128,9 @@ impl Store {
             let row = [id, serde_json::to_string(&mark)?];
             to.database.execute("REPLACE INTO marks VALUES (?, ?)", row)?;
         }
-        Ok(())
+        self.readable(label::COLUMNS, "labels", label::read)
+            .iter()
+            .try_for_each(|(_, it)| to.put_label(it))
     }
 
     /// The sound rows of `table`, read from its start and, past any bad page, from its end.

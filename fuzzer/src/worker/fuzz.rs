@@ -13,14 +13,17 @@ use libafl_bolts::rands::{Rand, StdRand};
 use libafl_bolts::tuples::tuple_list;
 use oraclefuzz_feedback::{
     BoundaryStage, ComparisonStage, CountersObserver, CoverageFeedback, Harness, JudgedFeedback,
-    OracleObjective, OracleObserver, RevisitStage, SampleFeedback, SteeringFeedback, TraceObserver,
+    ModelObjective, OracleObjective, OracleObserver, PickStage, RevisitStage, SampleFeedback,
+    SteeringFeedback, TraceObserver,
 };
+use oraclefuzz_learned::SavedModel;
 use oraclefuzz_trace::Label;
 
 use super::Link;
 use super::constants::ConstantStage;
 use super::executor::HarnessExecutor;
 use super::havoc::HavocStage;
+use super::judge::ModelJudge;
 use super::mutations::mutator;
 use super::numbers::Numbers;
 use super::scheduler::PowerScheduler;
@@ -53,7 +56,10 @@ fn fuzz(harness: Harness, link: &'static Link, job: Job) -> Result<(), Error> {
     let oracles = OracleObserver::new(harness);
     let traces = TraceObserver::on_request(harness);
     let sink = |label: Label, input: &[u8]| Ok(link.send(&Report::Sample(label, input.to_vec()))?);
-    let sample = SampleFeedback::with_sink(&oracles, job.sample_limits, sink);
+    let picks = job.model.as_ref().is_some_and(|(_, watch)| watch.picks);
+    // A run that slow oracles have not seen has no label to be drawn under.
+    let limits = if picks { Default::default() } else { job.sample_limits };
+    let sample = SampleFeedback::with_sink(&oracles, limits, job.sample_capacity, sink);
     let steering = SteeringFeedback::new(&oracles);
     harness.set_steering(job.steering);
     let mut feedback = feedback_or!(
@@ -63,7 +69,11 @@ fn fuzz(harness: Harness, link: &'static Link, job: Job) -> Result<(), Error> {
         sample
     );
     // The supervisor caps the samples of a finding, and chooses among them by their traces.
-    let mut objective = OracleObjective::new(&oracles, &counters).with_cap(usize::MAX);
+    let failures = OracleObjective::new(&oracles, &counters).with_cap(usize::MAX);
+    let model =
+        job.model.map(|(file, watch)| SavedModel::decode(&file).map(|it| (ModelJudge(it), watch)));
+    let model = model.transpose().map_err(|error| Error::illegal_argument(error.to_string()))?;
+    let mut objective = feedback_or!(failures, ModelObjective::new(harness, &counters, model)?);
     let (corpus, solutions) = (InMemoryCorpus::new(), InMemoryCorpus::new());
     let state = &mut State::new(
         StdRand::with_seed(job.seed),
@@ -90,6 +100,7 @@ fn fuzz(harness: Harness, link: &'static Link, job: Job) -> Result<(), Error> {
         BoundaryStage::new(harness),
         ConstantStage { constants: unseen, max_len: job.max_len },
         HavocStage::new(mutator(), Numbers::new(&job.constants), job.max_len),
+        PickStage::new(harness),
     );
     let fuzzer = &mut StdFuzzer::new(PowerScheduler::default(), feedback, objective);
     let observers = tuple_list!(oracles, counters, traces);
@@ -135,6 +146,7 @@ fn fuzz(harness: Harness, link: &'static Link, job: Job) -> Result<(), Error> {
         fuzzer.scheduler_mut().on_add(state, id)?;
     }
 
+    harness.set_hurry(picks);
     let mut progress = (uplink.covering, *state.executions());
     loop {
         fuzzer.scheduler_mut().is_flat = uplink.is_flat(state);

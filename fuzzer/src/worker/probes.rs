@@ -8,9 +8,9 @@ use libafl::observers::ObserversTuple;
 use libafl::{Error, HasMetadata};
 use libafl_bolts::tuples::{tuple_list, tuple_list_type};
 use oraclefuzz_feedback::{
-    CountersObserver, Harness, JudgedFeedback, OracleObserver, Outcome, SteeringFeedback,
+    Agreement, CountersObserver, Harness, JudgedFeedback, OracleObserver, Outcome, SteeringFeedback,
 };
-use oraclefuzz_trace::{Tape, recorder};
+use oraclefuzz_trace::{Tape, operands, recorder};
 
 use crate::ipc::process::private_memory;
 use crate::ipc::protocol::{Covered, Probed, Replayed, Taken};
@@ -27,10 +27,20 @@ const WARM_UP: u64 = 8;
 /// The runs of each weighing. They double, so a vector that keeps growing does so in every one.
 const ROUNDS: [u64; 3] = [8, 16, 32];
 
-pub fn replay(harness: Harness, shared: &'static Shared, input: &[u8], traced: bool) -> Replayed {
+pub fn replay(
+    harness: Harness,
+    shared: &'static Shared,
+    input: &[u8],
+    traced: bool,
+    logs_operands: bool,
+) -> Replayed {
     harness.set_explaining(true);
     harness.set_tracing(traced.then_some(&shared.tape));
+    if logs_operands {
+        operands::start(harness.image());
+    }
     shared.with_copy(input, |input| harness.run(input));
+    let comparisons = operands::finish();
     harness.set_tracing(None);
     let mut outcome = Outcome::default();
     harness.outcome(&mut outcome);
@@ -40,6 +50,9 @@ pub fn replay(harness: Harness, shared: &'static Shared, input: &[u8], traced: b
         failures: outcome.failed.iter().map(|&id| harness.failure(id)).collect(),
         outputs: Output::bounded(outputs, OUTPUT_BYTES),
         cut_short: outcome.cut_short,
+        versions_agree: outcome.agreement == Agreement::Same,
+        is_unstable: outcome.agreement == Agreement::Unstable,
+        comparisons,
     }
 }
 

@@ -13,7 +13,9 @@ use libafl::inputs::BytesInput;
 use libafl::state::{HasCorpus, HasExecutions, HasSolutions};
 use libafl::{Error, HasMetadata};
 use oraclefuzz::abi::bump;
-use oraclefuzz_feedback::{CoverageMetadata, FindingMetadata, SteeringMetadata, TraceMetadata};
+use oraclefuzz_feedback::{
+    CoverageMetadata, FindingMetadata, SteeringMetadata, SuspectMetadata, TraceMetadata,
+};
 
 use super::Link;
 use super::fuzz::State;
@@ -68,15 +70,12 @@ impl Uplink {
             && state.solutions().get(id)?.borrow().has_metadata::<TraceMetadata>()
         {
             let solution = state.solutions_mut().remove(id)?;
-            if let Some(input) = solution.input() {
+            if let (Some(input), Ok(FindingMetadata { hits })) =
+                (solution.input(), solution.metadata())
+            {
                 self.link.send(&Report::Traced {
                     input: input.as_ref().clone(),
-                    failed: solution
-                        .metadata::<FindingMetadata>()?
-                        .hits
-                        .iter()
-                        .map(|hit| hit.id)
-                        .collect(),
+                    failed: hits.iter().map(|hit| hit.id).collect(),
                     features: solution.metadata::<TraceMetadata>()?.features.clone(),
                 })?;
             }
@@ -127,7 +126,11 @@ impl EventFirer<BytesInput, State> for Uplink {
 fn send_newest_solution(link: &Link, state: &State) -> Result<(), Error> {
     let id = state.solutions().last().ok_or_else(|| Error::empty("no solution was added"))?;
     let input = state.solutions().cloned_input_for_id(id)?.into_inner();
-    let hits = state.solutions().get(id)?.borrow().metadata::<FindingMetadata>()?.hits.clone();
+    let solution = state.solutions().get(id)?.borrow();
+    if let Ok(suspect) = solution.metadata::<SuspectMetadata>() {
+        return Ok(link.send(&Report::Suspect(input, suspect.clone()))?);
+    }
+    let hits = solution.metadata::<FindingMetadata>()?.hits.clone();
     if hits.iter().any(|hit| hit.first) {
         (&link.output).write_all(MARK)?;
     }

@@ -2,11 +2,10 @@
 
 use num_bigint::BigUint;
 use num_traits::ToPrimitive;
-use oraclefuzz::{check, diff, subject, target};
+use oraclefuzz::{check, diff, output, subject, target};
 
 target!(|number: u128| {
-    check!(
-        "rounds as a cast",
-        diff(subject(|| BigUint::from(number).to_f64()), Some(number as f64))
-    );
+    let float = subject(|| BigUint::from(number).to_f64());
+    output!("float", float);
+    check!("rounds as a cast", diff(float, Some(number as f64)));
 });

@@ -1,7 +1,7 @@
 //! An invariant: a quotient is within one of its last digits of the exact one.
 
 use num_bigint::BigInt;
-use oraclefuzz::{check, subject, target};
+use oraclefuzz::{check, output, subject, target};
 use rust_decimal::Decimal;
 
 target!(|(a, a_scale, b, b_scale): (u128, u8, u64, u8)| {
@@ -9,6 +9,7 @@ target!(|(a, a_scale, b, b_scale): (u128, u8, u64, u8)| {
     let dividend = Decimal::from_i128_with_scale(a as i128, a_scale);
     let divisor = Decimal::from_i128_with_scale(b.into(), b_scale);
     if let Some(quotient) = subject(|| dividend.checked_div(divisor)) {
+        output!("quotient", quotient);
         let (q, ten) = (quotient.unpack(), |power| BigInt::from(10).pow(power));
         // Both sides are multiplied by all their denominators.
         let last_digit = b * ten(a_scale);

@@ -1,7 +1,7 @@
 //! An invariant: text with too many digits parses to the nearest decimal.
 
 use num_bigint::{BigInt, Sign};
-use oraclefuzz::{assume, check, subject, target};
+use oraclefuzz::{assume, check, output, subject, target};
 use rust_decimal::Decimal;
 
 target!(|(bytes, point): (Vec<u8>, u8)| {
@@ -11,6 +11,7 @@ target!(|(bytes, point): (Vec<u8>, u8)| {
     let mut text: String = digits.iter().map(|digit| char::from(b'0' + digit)).collect();
     text.insert(whole, '.');
     if let Ok(parsed) = subject(|| text.parse::<Decimal>()) {
+        output!("parsed", parsed);
         let ten = |power| BigInt::from(10).pow(power);
         // Both sides are multiplied by all their denominators.
         let last_digit = ten((digits.len() - whole) as u32);

@@ -1,6 +1,6 @@
 //! A model: an array with a slot for every key, whose runs are the map's entries.
 
-use oraclefuzz::{check, diff, subject, target};
+use oraclefuzz::{check, diff, output, subject, target};
 use rangemap::RangeMap;
 
 target!(|edits: Vec<(u8, u8, Option<bool>)>| {
@@ -18,6 +18,8 @@ target!(|edits: Vec<(u8, u8, Option<bool>)>| {
         end += run.len();
         runs.extend(run[0].map(|value| (end - run.len()..end, value)));
     }
-    let entries = subject(|| map.iter().map(|(keys, &value)| (keys.clone(), value)).collect());
+    let entries: Vec<_> =
+        subject(|| map.iter().map(|(keys, &value)| (keys.clone(), value)).collect());
+    output!("entries", entries);
     check!("entries are the longest runs", diff(entries, runs));
 });

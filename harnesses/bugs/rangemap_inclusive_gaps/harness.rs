@@ -1,6 +1,6 @@
 //! A model: an array of the keys that are covered, whose other runs are the map's gaps.
 
-use oraclefuzz::{check, diff, subject, target};
+use oraclefuzz::{check, diff, output, subject, target};
 use rangemap::RangeInclusiveMap;
 
 /// Keeps clear of both ends of its type, so that no step overflows.
@@ -21,5 +21,7 @@ target!(|(entries, (p, q)): (Vec<Entry>, (u8, u8))| {
         gaps.extend((!run[0]).then(|| next..=next + run.len() - 1));
         next += run.len();
     }
-    check!("gaps are the rest", diff(subject(|| map.gaps(&span(p, q)).collect()), gaps));
+    let found: Vec<_> = subject(|| map.gaps(&span(p, q)).collect());
+    output!("gaps", found);
+    check!("gaps are the rest", diff(found, gaps));
 });

@@ -1,6 +1,6 @@
 //! A round trip: a bitmap is read back as it was written.
 
-use oraclefuzz::{check, subject, target};
+use oraclefuzz::{check, output, subject, target};
 use roaring::RoaringBitmap;
 
 target!(|edits: Vec<(u8, u32, u16)>| {
@@ -18,6 +18,7 @@ target!(|edits: Vec<(u8, u32, u16)>| {
     }
     let mut bytes = Vec::new();
     subject(|| bitmap.serialize_into(&mut bytes)).unwrap();
+    output!("length", bytes.len());
     let again = subject(|| RoaringBitmap::deserialize_from(&bytes[..]));
     check!("is read back", again.is_ok_and(|again| again == bitmap));
 });

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use oraclefuzz::{check, diff, subject, target};
+use oraclefuzz::{check, diff, output, subject, target};
 use roaring::RoaringTreemap;
 
 fn key((high, low): (u8, u8)) -> u64 {
@@ -18,6 +18,7 @@ target!(|(halves, taken, goal): (Vec<(u8, u8)>, u8, (u8, u8))| {
         iter.advance_to(key(goal));
         iter.collect()
     });
+    output!("rest", rest);
     let expected = keys.into_iter().skip(taken).filter(|&it| it >= key(goal));
     check!("leaves the rest", diff(rest, expected.collect()));
 });

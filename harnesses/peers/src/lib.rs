@@ -15,7 +15,7 @@ use std::panic::{self, AssertUnwindSafe};
 use real::arbitrary::{Arbitrary, Unstructured};
 pub use real::{Judgement, Verdict, arbitrary, bound, diff, model, relation, vote};
 #[cfg(feature = "record")]
-pub use real::{assume, check, check_eq, subject};
+pub use real::{assume, check, check_eq, output, subject};
 
 #[cfg(not(feature = "record"))]
 mod assertions {
@@ -37,6 +37,13 @@ mod assertions {
     macro_rules! check_eq {
         ($name:expr, $left:expr, $right:expr $(, $($message:tt)*)?) => {
             $crate::check!($name, PartialEq::eq(&$left, &$right))
+        };
+    }
+
+    #[macro_export]
+    macro_rules! output {
+        ($name:expr, $value:expr) => {
+            _ = &$value
         };
     }
 

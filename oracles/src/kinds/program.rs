@@ -20,6 +20,7 @@ use std::sync::{Mutex, PoisonError};
 use std::thread;
 use std::time::Duration;
 
+use crate::abi::mode;
 use crate::{engine, warn};
 
 /// The further time that a program has for its first answer.
@@ -69,7 +70,11 @@ impl Program {
     ///
     /// If the program hangs or dies, this warns and gives `None`, which `check!` takes as unknown.
     /// A question in the next run starts it again.
+    /// It is a [`slow`](crate::slow) oracle: a run that a model passes over gets `None` at once.
     pub fn ask(&self, line: &str) -> Option<String> {
+        if engine::in_mode(mode::HURRY) {
+            return None;
+        }
         if line.contains(['\n', '\r']) {
             warn(&format!(
                 "a question for `{}` has a line break, and is not asked; use `ask_hex`",

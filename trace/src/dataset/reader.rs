@@ -1,55 +1,22 @@
 //! Reads a dataset, also after a user has filtered it or changed its labels.
 
-use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::marker::PhantomData;
 use std::path::{Path, PathBuf};
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use super::{EDGES, FORMAT, FORMAT_VERSION, LabelSource, MANIFEST, Manifest, Origin, TRACES};
-use crate::{EdgeId, Error, Label, Location};
+use super::{
+    EDGES, Encoding, FORMAT, FORMAT_VERSION, MANIFEST, Manifest, Place, Places, Row, SITES, TRACES,
+};
+use crate::{EdgeId, Error, Location, SiteId};
 
 /// The longest line, in bytes. The longest input and the longest trace fit it together.
 pub const MAX_ROW: usize = 128 << 20;
 const MAX_MANIFEST: u64 = 1 << 20;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
-
-/// A row of `traces.jsonl`. Its fields are those of a [`Row`](super::Row).
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
-#[non_exhaustive]
-pub struct StoredRow {
-    /// The input's [id](super::input_id).
-    pub id: String,
-    /// The verdict on the run.
-    pub label: Label,
-    /// Who gave it.
-    pub label_source: LabelSource,
-    /// The oracles that failed.
-    pub failed: Vec<String>,
-    /// Why the input was kept.
-    pub origin: Origin,
-    /// Whether a panic or a fault ended the run early.
-    pub cut_short: bool,
-    /// The input's bytes.
-    #[serde(deserialize_with = "base64")]
-    pub input: Vec<u8>,
-    /// The subject's edges, in order.
-    pub edges: Vec<EdgeId>,
-    /// For each `subject` call, the index in `edges` where it starts.
-    pub calls: Vec<usize>,
-    /// Whether the run took more edges than these.
-    pub truncated: bool,
-}
-
-fn base64<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
-    let decoded = BASE64_STANDARD.decode(String::deserialize(deserializer)?);
-    decoded.map_err(|cause| serde::de::Error::custom(format!("`input` is not base64: {cause}")))
-}
 
 /// A dataset's folder.
 #[derive(Debug)]
@@ -68,22 +35,92 @@ impl Reader {
     }
 
     /// Streams the traces.
-    pub fn rows(&self) -> Result<Rows<StoredRow>, Error> {
-        Rows::open(self.folder.join(TRACES))
+    pub fn rows(&self) -> Result<Rows<Row>, Error> {
+        self.table(TRACES)
     }
 
-    /// Where each edge is.
-    pub fn edges(&self) -> Result<BTreeMap<EdgeId, Location>, Error> {
-        #[derive(Deserialize)]
-        struct Line {
-            edge: EdgeId,
-            file: String,
-            line: u32,
-            function: String,
-        }
+    /// Where each edge and each comparison is.
+    pub fn places(&self) -> Result<Places, Error> {
+        let located = |table| {
+            let entry =
+                |Place { edge, file, line, function }| (edge, Location { file, line, function });
+            self.table(table)?.map(|place| place.map(entry)).collect::<Result<Vec<_>, Error>>()
+        };
+        let has_sites = Encoding::ALL.iter().any(|it| self.folder.join(it.file(SITES[0])).exists());
+        let sites = if has_sites { located(SITES[0])? } else { Vec::new() };
+        Ok(Places {
+            edges: located(EDGES[0])?.into_iter().map(|(id, at)| (EdgeId(id), at)).collect(),
+            sites: sites.into_iter().map(|(id, at)| (SiteId(id), at)).collect(),
+        })
+    }
 
-        let entry = |Line { edge, file, line, function }| (edge, Location { file, line, function });
-        Rows::open(self.folder.join(EDGES))?.map(|line| line.map(entry)).collect()
+    /// A user may have turned one encoding into the other.
+    fn table<T: DeserializeOwned>(&self, name: &str) -> Result<Rows<T>, Error> {
+        let (written, path) =
+            (self.manifest.encoding, |it: Encoding| self.folder.join(it.file(name)));
+        let encoding = [written]
+            .into_iter()
+            .chain(Encoding::ALL)
+            .find(|&it| path(it).exists())
+            .unwrap_or(written);
+        Rows::open(path(encoding), encoding)
+    }
+}
+
+/// The rows of a table. An error is the last item.
+#[derive(Debug)]
+pub struct Rows<T>(Source<T>);
+
+#[derive(Debug)]
+enum Source<T> {
+    Lines(Lines<T>),
+    /// With the number of rows that have been read.
+    #[cfg(feature = "parquet")]
+    Parquet(PathBuf, Option<Box<super::parquet::Records>>, usize),
+}
+
+impl<T: DeserializeOwned> Rows<T> {
+    pub(super) fn open(path: PathBuf, encoding: Encoding) -> Result<Self, Error> {
+        let file = File::open(&path).map_err(Error::io("read", &path))?;
+        Ok(Self(match encoding {
+            Encoding::Jsonl => Source::Lines(Lines::new(BufReader::new(file), path)),
+            #[cfg(feature = "parquet")]
+            Encoding::Parquet => {
+                let records = super::parquet::Records::open(file).map_err(std::io::Error::other);
+                let records = Box::new(records.map_err(Error::io("read", &path))?);
+                Source::Parquet(path, Some(records), 0)
+            }
+            #[cfg(not(feature = "parquet"))]
+            Encoding::Parquet => return Err(Error::io("read", path)(super::no_parquet())),
+        }))
+    }
+
+    /// Once all are read, a warning if the last was cut off, and so was dropped.
+    pub fn warning(&self) -> Option<String> {
+        match &self.0 {
+            Source::Lines(lines) => lines.warning(),
+            #[cfg(feature = "parquet")]
+            Source::Parquet(..) => None,
+        }
+    }
+}
+
+impl<T: DeserializeOwned> Iterator for Rows<T> {
+    type Item = Result<T, Error>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        match &mut self.0 {
+            Source::Lines(lines) => lines.next(),
+            #[cfg(feature = "parquet")]
+            Source::Parquet(path, records, read) => {
+                *read += 1;
+                let record = records.as_mut()?.read().transpose()?;
+                let row = record
+                    .and_then(|it| serde_json::from_value(it).map_err(|cause| cause.to_string()));
+                let broken = |cause| Error::BrokenRow { path: path.clone(), row: *read, cause };
+                Some(row.map_err(broken).inspect_err(|_| *records = None))
+            }
+        }
     }
 }
 
@@ -114,7 +151,7 @@ fn malformed(path: &Path, lines_before: usize, error: &serde_json::Error) -> Err
 
 /// The lines of a file of JSON Lines. Blank ones are skipped, and an error is the last item.
 #[derive(Debug)]
-pub struct Rows<T, R = BufReader<File>> {
+pub struct Lines<T, R = BufReader<File>> {
     path: PathBuf,
     file: Option<R>,
     lines: usize,
@@ -122,14 +159,7 @@ pub struct Rows<T, R = BufReader<File>> {
     row: PhantomData<T>,
 }
 
-impl<T: DeserializeOwned> Rows<T> {
-    fn open(path: PathBuf) -> Result<Self, Error> {
-        let file = BufReader::new(File::open(&path).map_err(Error::io("read", &path))?);
-        Ok(Self::new(file, path))
-    }
-}
-
-impl<T: DeserializeOwned, R: BufRead> Rows<T, R> {
+impl<T: DeserializeOwned, R: BufRead> Lines<T, R> {
     /// Reads from `file`, which errors call `path`.
     pub fn new(file: R, path: PathBuf) -> Self {
         Self { path, file: Some(file), lines: 0, torn: false, row: PhantomData }
@@ -167,7 +197,7 @@ impl<T: DeserializeOwned, R: BufRead> Rows<T, R> {
     }
 }
 
-impl<T: DeserializeOwned, R: BufRead> Iterator for Rows<T, R> {
+impl<T: DeserializeOwned, R: BufRead> Iterator for Lines<T, R> {
     type Item = Result<T, Error>;
 
     fn next(&mut self) -> Option<Self::Item> {

@@ -7,7 +7,9 @@ use anyhow::{Result, anyhow, bail};
 use toml_edit::{Document, Item, TableLike, Value};
 
 use super::super::text;
-use super::super::units::{parse_disk, parse_duration, parse_jobs, parse_max_len, parse_memory};
+use super::super::units::{
+    parse_count, parse_disk, parse_duration, parse_jobs, parse_max_len, parse_memory, parse_sample,
+};
 use super::{RunSettings, Sanitizer};
 
 const VERSION: i64 = 1;
@@ -26,6 +28,10 @@ const KEYS: &[(&str, Setter)] = &[
     ("seeds", |to, item| paths(item).map(|paths| to.seeds.extend(paths))),
     ("no-steering", |to, item| set(&mut to.no_steering, item, switch)),
     ("sanitize-all", |to, item| set(&mut to.sanitize_all, item, switch)),
+    ("sample", |to, item| set(&mut to.sample, item, parse_sample)),
+    ("model", |to, item| set(&mut to.model, item, |path| Ok(path.into()))),
+    ("model-every", |to, item| set(&mut to.model_every, item, parse_count)),
+    ("model-picks", |to, item| set(&mut to.model_picks, item, switch)),
     ("timeout", |to, item| set(&mut to.setup.timeout, item, parse_duration)),
     ("memory", |to, item| set(&mut to.setup.memory, item, parse_memory)),
     ("against", |to, item| set(&mut to.setup.against, item, |name| Ok(name.to_owned()))),
@@ -75,7 +81,7 @@ impl SettingsFile {
     pub fn of(&self, target: &str, folder: &Path) -> RunSettings {
         let own = self.targets.get(target).cloned().unwrap_or_default();
         let mut settings = own.or(self.shared.clone());
-        for path in settings.dict.iter_mut().chain(&mut settings.seeds) {
+        for path in settings.dict.iter_mut().chain(&mut settings.seeds).chain(&mut settings.model) {
             *path = folder.join(&path);
         }
         settings

@@ -1,8 +1,8 @@
 use oraclefuzz::{check, subject, target};
-use oraclefuzz_trace::dataset::{Manifest, Rows, StoredRow};
+use oraclefuzz_trace::dataset::{Lines, Manifest, Row};
 
-fn read(file: &[u8]) -> Option<Vec<StoredRow>> {
-    subject(|| Rows::new(file, "traces.jsonl".into()).collect::<Result<_, _>>().ok())
+fn read(file: &[u8]) -> Option<Vec<Row>> {
+    subject(|| Lines::new(file, "traces.jsonl".into()).collect::<Result<_, _>>().ok())
 }
 
 target!(|file: &[u8]| {

@@ -1,0 +1,54 @@
+//! Sees a run as a dataset's row and a learned oracle do.
+
+use oraclefuzz::Value;
+use oraclefuzz_trace::{Error, Locator, Observation, Tape};
+use serde_json::{Number, json};
+
+use crate::harness::Harness;
+
+/// Makes [`Observation`]s of a harness in this process.
+#[derive(Debug)]
+pub(crate) struct Watcher {
+    pub harness: Harness,
+    pub locator: Locator,
+    tape: &'static Tape,
+    max_edges: usize,
+}
+
+impl Watcher {
+    pub fn new(harness: Harness, max_edges: usize) -> Result<Self, Error> {
+        Ok(Self { harness, locator: harness.locator()?, tape: Tape::leak(), max_edges })
+    }
+
+    /// Runs `input` once more, which counts as no run and leaves no coverage.
+    pub fn observe(&mut self, input: &[u8]) -> Observation {
+        let (logged, outputs) = self.harness.run_watched(input, self.tape);
+        let mut run = Observation {
+            input: input.to_vec(),
+            trace: self.locator.trace(&self.tape.read(), self.max_edges),
+            operands: Some(self.locator.operands(logged)),
+            ..Observation::default()
+        };
+        run.set_outputs(
+            outputs.into_iter().map(|(name, value)| (name, output_json(&value))).collect(),
+        );
+        run.set_decoded(self.harness.describe(input));
+        // SAFETY: the counters can be written for as long as their library is loaded.
+        unsafe { (*self.harness.image().counters()).fill(0) };
+        run
+    }
+}
+
+/// An `output!` value as JSON. A number that JSON cannot hold is text.
+pub fn output_json(value: &Value) -> serde_json::Value {
+    let number =
+        |number: Option<Number>| number.map_or_else(|| json!(value.to_string()), Into::into);
+    match value {
+        Value::Bool(flag) => json!(flag),
+        Value::Int(int) => number(Number::from_i128(*int)),
+        Value::Float(float) => number(Number::from_f64(*float)),
+        Value::Text(text) | Value::Debug(text) => json!(text),
+        Value::List(items) => items.iter().map(output_json).collect(),
+        _ => number(None),
+    }
+}

@@ -1,0 +1,255 @@
+//! A learned oracle as an objective, or as the one who picks the runs for slow oracles.
+
+use ahash::AHashSet;
+use libafl::corpus::Testcase;
+use libafl::executors::ExitKind;
+use libafl::feedbacks::{Feedback, StateInitializer};
+use libafl::inputs::HasTargetBytes;
+use libafl::stages::{Restartable, Stage};
+use libafl::{Error, Evaluator, HasMetadata};
+use libafl_bolts::tuples::{Handle, Handled, MatchName};
+use oraclefuzz::abi::bump;
+use oraclefuzz_trace::{Label, Location, Observation};
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::coverage::CountersObserver;
+use crate::harness::Harness;
+use crate::objective::Footprint;
+use crate::observe::Watcher;
+
+/// The most inputs that wait for the slow oracles, and the most that are remembered as picked.
+const WAITING: usize = 1 << 12;
+const REMEMBERED: usize = 1 << 16;
+
+/// A model that guesses whether a run went wrong.
+pub trait Judge {
+    /// `None` unless it takes the run to fail.
+    fn suspect(&mut self, run: &Observation) -> Option<Suspicion>;
+}
+
+/// A [`Judge`]'s reasons.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Suspicion {
+    /// That the run fails.
+    pub probability: f64,
+    /// The line of the run that weighs most, if the model knows of one.
+    pub line: Option<Location>,
+}
+
+/// Why a [`ModelObjective`] kept a solution.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SuspectMetadata {
+    /// What the model said.
+    pub suspicion: Suspicion,
+    /// Equal for runs that took the same edges, however often and in whatever order.
+    pub pattern: u64,
+    /// The input as the harness decodes it.
+    pub decoded: Option<String>,
+}
+
+libafl_bolts::impl_serdeany!(SuspectMetadata);
+
+/// The inputs that wait for the slow oracles.
+#[derive(Debug, Default, Serialize, Deserialize)]
+struct Picks(Vec<Vec<u8>>);
+
+libafl_bolts::impl_serdeany!(Picks);
+
+/// How a [`ModelObjective`] uses its model.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Watch {
+    /// The model sees each run with new coverage, and one in this many of the others. Tracing a run and
+    /// working out its features takes as long as a hundred plain runs or more.
+    pub every: u64,
+    /// The cap on a trace's length in the model's dataset.
+    pub max_edges: usize,
+    /// Whether a suspected run goes to a [`PickStage`], in place of being a solution. The model then sees
+    /// only the runs that are made in a [hurry](Harness::set_hurry).
+    pub picks: bool,
+    /// The most solutions.
+    pub cap: usize,
+}
+
+/// Makes a run that no oracle failed a solution if a model suspects it, and attaches [`SuspectMetadata`].
+/// Join it to an [`OracleObjective`](crate::OracleObjective) with an eager `or`.
+pub struct ModelObjective<J> {
+    counters: Handle<CountersObserver>,
+    active: Option<Box<Active<J>>>,
+}
+
+struct Active<J> {
+    judge: J,
+    watch: Watch,
+    watcher: Watcher,
+    seen: <CountersObserver as Footprint>::Seen,
+    runs: u64,
+    picked: AHashSet<u64>,
+    last: Option<SuspectMetadata>,
+}
+
+impl<J: Judge> ModelObjective<J> {
+    /// With no model it finds nothing, at the cost of one branch a run.
+    pub fn new(
+        harness: Harness,
+        counters: &CountersObserver,
+        model: Option<(J, Watch)>,
+    ) -> Result<Self, Error> {
+        let activate = |(judge, watch): (J, Watch)| {
+            let watcher = Watcher::new(harness, watch.max_edges)
+                .map_err(|it| Error::illegal_state(it.to_string()))?;
+            let (seen, picked) = Default::default();
+            Ok::<_, Error>(Box::new(Active {
+                judge,
+                watch,
+                watcher,
+                seen,
+                runs: 0,
+                picked,
+                last: None,
+            }))
+        };
+        Ok(Self { counters: counters.handle(), active: model.map(activate).transpose()? })
+    }
+}
+
+impl<J: Judge> Active<J> {
+    #[inline(never)]
+    fn consider(
+        &mut self,
+        state: &mut impl HasMetadata,
+        input: &[u8],
+        counters: &CountersObserver,
+    ) {
+        let (harness, watch) = (self.watcher.harness, &mut self.watch);
+        if !harness.is_worth_watching() || watch.picks != harness.is_hurrying() || watch.cap == 0 {
+            return;
+        }
+        self.runs += 1;
+        if !counters.mark(&mut self.seen) && !self.runs.is_multiple_of(watch.every) {
+            return;
+        }
+        let run = self.watcher.observe(input);
+        bump(&harness.counts().modelled, 1);
+        let Some(suspicion) = self.judge.suspect(&run) else { return };
+        bump(&harness.counts().suspected, 1);
+        if watch.picks {
+            if self.picked.len() >= REMEMBERED {
+                self.picked.clear();
+            }
+            let Picks(waiting) = state.metadata_or_insert_with(Picks::default);
+            waiting.extend(
+                (waiting.len() < WAITING && self.picked.insert(xxh3_64(input)))
+                    .then_some(run.input),
+            );
+        } else {
+            watch.cap -= 1;
+            let edges = Vec::from_iter(
+                run.trace.counts().into_iter().flat_map(|(edge, _)| edge.0.to_le_bytes()),
+            );
+            self.last =
+                Some(SuspectMetadata { suspicion, pattern: xxh3_64(&edges), decoded: run.decoded });
+        }
+    }
+}
+
+impl<J> std::fmt::Debug for ModelObjective<J> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let watch = self.active.as_ref().map(|it| it.watch);
+        f.debug_struct("ModelObjective").field("watch", &watch).finish_non_exhaustive()
+    }
+}
+
+crate::named!(ModelObjective<J>, "model objective");
+
+impl<J, S> StateInitializer<S> for ModelObjective<J> {}
+
+impl<EM, I: HasTargetBytes, J: Judge, OT: MatchName, S: HasMetadata> Feedback<EM, I, OT, S>
+    for ModelObjective<J>
+{
+    #[inline]
+    fn is_interesting(
+        &mut self,
+        state: &mut S,
+        _: &mut EM,
+        input: &I,
+        observers: &OT,
+        exit: &ExitKind,
+    ) -> Result<bool, Error> {
+        let Some(active) = &mut self.active else { return Ok(false) };
+        active.last = None;
+        let oracles = crate::oracles(observers)?;
+        if *exit == ExitKind::Ok
+            && oracles.harness().is_some()
+            && oracles.outcome().label != Label::Fail
+        {
+            active.consider(
+                state,
+                &input.target_bytes(),
+                crate::observer(observers, &self.counters)?,
+            );
+        }
+        Ok(active.last.is_some())
+    }
+
+    fn append_metadata(
+        &mut self,
+        _: &mut S,
+        _: &mut EM,
+        _: &OT,
+        testcase: &mut Testcase<I>,
+    ) -> Result<(), Error> {
+        if let Some(metadata) = self.active.as_mut().and_then(|it| it.last.take()) {
+            testcase.add_metadata(metadata);
+        }
+        Ok(())
+    }
+}
+
+/// Runs the inputs that a [`ModelObjective`] has picked, with every slow oracle.
+#[derive(Debug)]
+pub struct PickStage<I> {
+    harness: Harness,
+    input: std::marker::PhantomData<I>,
+}
+
+impl<I> PickStage<I> {
+    /// Between picks, `harness` is in a [hurry](Harness::set_hurry).
+    pub fn new(harness: Harness) -> Self {
+        Self { harness, input: std::marker::PhantomData }
+    }
+}
+
+impl<E, EM, I: From<Vec<u8>>, S: HasMetadata, Z: Evaluator<E, EM, I, S>> Stage<E, EM, S, Z>
+    for PickStage<I>
+{
+    fn perform(
+        &mut self,
+        fuzzer: &mut Z,
+        executor: &mut E,
+        state: &mut S,
+        manager: &mut EM,
+    ) -> Result<(), Error> {
+        while let Some(input) =
+            state.metadata_map_mut().get_mut().and_then(|Picks(waiting)| waiting.pop())
+        {
+            self.harness.set_hurry(false);
+            self.harness.set_sanitizing_all(true);
+            let evaluated = fuzzer.evaluate_input(state, executor, manager, &input.into());
+            self.harness.set_hurry(true);
+            evaluated?;
+        }
+        Ok(())
+    }
+}
+
+/// An input leaves the queue before it runs, so a restart goes on after the one that caused it.
+impl<I, S> Restartable<S> for PickStage<I> {
+    fn should_restart(&mut self, _: &mut S) -> Result<bool, Error> {
+        Ok(true)
+    }
+
+    fn clear_progress(&mut self, _: &mut S) -> Result<(), Error> {
+        Ok(())
+    }
+}

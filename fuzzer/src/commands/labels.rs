@@ -1,0 +1,147 @@
+//! `labels`: lists a person's labels, sends runs out to a spreadsheet, and takes their labels back.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use ahash::AHashSet;
+use anyhow::{Context, Result, bail, ensure};
+use oraclefuzz_trace::Label;
+use oraclefuzz_trace::dataset::input_id;
+use serde_json::json;
+
+use super::review::{describe, verdict};
+use super::{Answer, build_as_last_run, open_store};
+use crate::exit::Exit;
+use crate::files::{Durability, write_whole};
+use crate::formats::labels::{self, Said};
+use crate::inputs::read_up_to;
+use crate::project::Target;
+use crate::review::Review;
+use crate::store::{Labelled, Store};
+use crate::terminal::{count, counted, quote, say, show_path};
+use crate::{candidates, cli};
+
+const MAX_FILE: usize = 256 << 20;
+
+pub fn labels(target: &Target, options: &cli::Labels) -> Result<Answer> {
+    let store = open_store(target)?;
+    let changed = options.from.as_deref().map(|path| take(target, &store, path)).transpose()?;
+    let written =
+        options.out.as_deref().map(|path| send(target, &store, options, path)).transpose()?;
+    let stored = store.labels()?;
+    let [pass, fail] = [Label::Pass, Label::Fail]
+        .map(|label| count(stored.values().filter(|it| it.label == Some(label)).count() as u64));
+    say(format_args!(
+        "The campaign has {pass} labelled by a person as passing, and {fail} as failing."
+    ));
+    let listed = stored.iter().filter_map(|(id, it)| Some(json!({ "id": id, "label": it.label? })));
+    Ok((
+        Exit::Clean,
+        json!({ "labels": Vec::from_iter(listed), "changed": changed, "written": written }),
+    ))
+}
+
+fn read(path: &Path) -> Result<BTreeMap<String, Said>> {
+    labels::parse(&read_up_to(path, MAX_FILE)?)
+        .with_context(|| format!("cannot take labels from {}", show_path(path)))
+}
+
+fn is_news(said: Said, stored: Option<&Labelled>) -> bool {
+    stored.and_then(|it| it.label).unwrap_or(Label::Unknown) != said.label
+}
+
+/// Takes all of a file's labels or none. Returns how many were new or different.
+fn take(target: &Target, store: &Store, path: &Path) -> Result<usize> {
+    let (said, mut known) = (read(path)?, store.labels()?);
+    // The ids may be a dataset's.
+    if said.keys().any(|id| !known.contains_key(id)) {
+        for candidate in candidates::of(target, Some(store))? {
+            let Some(input) = candidate.read().filter(|input| said.contains_key(&input_id(input)))
+            else {
+                continue;
+            };
+            let fresh = || Labelled {
+                input: input.to_vec(),
+                label: None,
+                origin: candidate.origin,
+                outputs: None,
+            };
+            known.entry(input_id(&input)).or_insert_with(fresh);
+        }
+    }
+    if let Some((id, Said { line, .. })) =
+        said.iter().filter(|(id, _)| !known.contains_key(*id)).min_by_key(|it| it.1.line)
+    {
+        bail!(
+            "{}, line {line}: this campaign of {} has no run {id}, so no label was taken",
+            show_path(path),
+            target.name
+        );
+    }
+    let news = said.iter().filter(|(id, said)| is_news(**said, known.get(*id)));
+    let relabel = |(id, said): (&String, &Said)| Labelled {
+        label: Some(said.label).filter(|it| *it != Label::Unknown),
+        ..known[id].clone()
+    };
+    let changed = Vec::from_iter(news.map(relabel));
+    store.put_labels(&changed)?;
+    say(format_args!(
+        "Read {} from {}, of which {} changed.",
+        counted(said.len() as u64, "label"),
+        show_path(path),
+        count(changed.len() as u64)
+    ));
+    Ok(changed.len())
+}
+
+/// Returns the number of rows.
+fn send(target: &Target, store: &Store, options: &cli::Labels, path: &Path) -> Result<usize> {
+    let back =
+        format!("{} --from {}", target.command("labels", &[]), quote(&path.to_string_lossy()));
+    if path.metadata().is_ok_and(|it| it.len() > 0) {
+        let (name, stored) = (show_path(path), store.labels()?);
+        let said =
+            read(path).with_context(|| format!("{name} is there already; name another file"))?;
+        let is_spent = said.iter().all(|(id, said)| !is_news(*said, stored.get(id)));
+        ensure!(
+            is_spent,
+            "{name} holds labels that the campaign lacks; name another file, or first do: {back}"
+        );
+    }
+    let built = build_as_last_run(target, &options.tracing.setup)?;
+    let mut review =
+        Review::open(target, &built, store, &options.choosing, options.tracing.max_edges)?;
+    let wanted = review.next(&review.pool(), &AHashSet::new(), options.size);
+    // The campaign may drop an input before its label comes back.
+    let asked =
+        wanted.iter().map(|&at| review.labelled(at, review.entries[at].record.label).record);
+    store.put_labels(&Vec::from_iter(asked))?;
+    let labelled = (0..review.entries.len())
+        .filter(|at| review.entries[*at].record.label.is_some() && !wanted.contains(at));
+    let mut rows = Vec::new();
+    for at in Vec::from_iter(wanted.iter().copied().chain(labelled)) {
+        let (card, entry) = (review.card(at)?, &review.entries[at]);
+        let outputs = Vec::from_iter(
+            card.replayed.outputs.iter().map(|it| format!("{} = {}", it.name, it.text)),
+        );
+        let stale =
+            entry.is_stale.then(|| "its outputs have changed since it was labelled".to_owned());
+        let unusual = Vec::from_iter(stale.into_iter().chain(card.oddities.iter().map(describe)));
+        let cells = vec![
+            card.run.decoded.clone().unwrap_or_default(),
+            outputs.join(" | "),
+            verdict(&card).unwrap_or_default(),
+            card.probability.map(|it| format!("{:.0}%", 100.0 * it)).unwrap_or_default(),
+            unusual.join(" | "),
+        ];
+        rows.push((input_id(&entry.record.input), entry.record.label, cells));
+    }
+    let file = labels::print(&["input", "outputs", "oracles", "model", "unusual"], &rows)?;
+    write_whole(path, &file, Durability::PowerCut)?;
+    say(format_args!(
+        "Wrote {} to {}, the most informative first. Put pass or fail in the column `label`, and then: {back}",
+        counted(rows.len() as u64, "run"),
+        show_path(path)
+    ));
+    Ok(rows.len())
+}

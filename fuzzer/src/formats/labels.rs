@@ -1,0 +1,161 @@
+//! Labels as CSV: written so that a spreadsheet takes every cell for text, and read as one saves them.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, bail, ensure};
+use oraclefuzz_trace::Label;
+
+use super::text::{UTF8_MARK, unmarked};
+
+/// A spreadsheet would take an id of digits, or like `1e5`, for a number.
+const ID_PREFIX: &str = "run-";
+/// Excel holds 32,767 characters in a cell, and a person reads far fewer.
+const LONGEST_CELL: usize = 2000;
+
+/// What a file says of one run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Said {
+    pub line: u64,
+    /// `Unknown` takes a label back.
+    pub label: Label,
+}
+
+/// Each row is an id, a label, and then the `others`, which are only for reading.
+pub fn print(others: &[&str], rows: &[(String, Option<Label>, Vec<String>)]) -> Result<Vec<u8>> {
+    // Without the mark, Excel reads UTF-8 as the system's code page.
+    let mut writer = csv::WriterBuilder::new()
+        .quote_style(csv::QuoteStyle::Always)
+        .from_writer(UTF8_MARK.to_vec());
+    writer.write_record(["id", "label"].iter().chain(others))?;
+    for (id, label, cells) in rows {
+        let own = [format!("{ID_PREFIX}{id}"), label.map(|it| it.to_string()).unwrap_or_default()];
+        writer.write_record(own.into_iter().chain(cells.iter().map(|it| as_text(it))))?;
+    }
+    Ok(writer.into_inner()?)
+}
+
+/// An apostrophe keeps a cell from being a formula. Where cells are parted by `;` or tabs, a spreadsheet
+/// also starts one after each of those, whatever the quotes say.
+fn as_text(cell: &str) -> String {
+    let (mut text, mut may_start) = (String::new(), true);
+    for character in cell.chars().take(LONGEST_CELL) {
+        if may_start && matches!(character, '=' | '+' | '-' | '@' | '＝' | '＋' | '－' | '＠') {
+            text.push('\'');
+        }
+        if character.is_control() {
+            text.extend(character.escape_default());
+        } else {
+            text.push(character);
+        }
+        may_start =
+            character == ';' || may_start && (character == '"' || character.is_whitespace());
+    }
+    text + if cell.chars().nth(LONGEST_CELL).is_some() { "…" } else { "" }
+}
+
+/// By the id of the run. Rows with no label are left out.
+pub fn parse(file: &[u8]) -> Result<BTreeMap<String, Said>> {
+    // The two columns that matter are ASCII in every code page.
+    let text = String::from_utf8_lossy(&unmarked(file)).replace("\r\n", "\n").replace('\r', "\n");
+    let tidy = |cell: &str| {
+        cell.trim_matches(|it: char| it.is_whitespace() || "'\"\u{feff}\u{200b}".contains(it))
+            .to_lowercase()
+    };
+    for delimiter in *b",;\t|" {
+        let mut reader = csv::ReaderBuilder::new()
+            .delimiter(delimiter)
+            .has_headers(false)
+            .flexible(true)
+            .from_reader(text.as_bytes());
+        let mut records = reader.records();
+        let columns = |record: csv::Result<csv::StringRecord>| {
+            let names = Vec::from_iter(record.ok()?.iter().map(tidy));
+            let [ids, labels] = ["id", "label"]
+                .map(|name| Vec::from_iter((0..names.len()).filter(|&at| names[at] == name)));
+            (!ids.is_empty() && !labels.is_empty()).then_some((ids, labels))
+        };
+        // A title, or Excel's `sep=;`, may stand above the header.
+        let Some((ids, labels)) = records.by_ref().take(10).find_map(columns) else { continue };
+        let ([id], [label]) = (&ids[..], &labels[..]) else {
+            bail!("it has two columns named `id`, or two named `label`")
+        };
+        let mut all = BTreeMap::<String, Said>::new();
+        for record in records {
+            let record = record?;
+            let line = record.position().map_or(0, csv::Position::line);
+            let [id, label] = [id, label].map(|&at| tidy(record.get(at).unwrap_or_default()));
+            if label.is_empty() || id == "id" {
+                continue;
+            }
+            let said =
+                Said { line, label: parse_label(&label).with_context(|| format!("line {line}"))? };
+            let id = id.strip_prefix(ID_PREFIX).unwrap_or(&id);
+            ensure!(super::written::is_id(id), "line {line}: {id:?} is not the id of a run");
+            let earlier = all.insert(id.to_owned(), said).filter(|it| it.label != said.label);
+            if let Some(Said { line: other, .. }) = earlier {
+                bail!("lines {other} and {line} give one run different labels");
+            }
+        }
+        return Ok(all);
+    }
+    ensure!(
+        !file.starts_with(b"PK") && !file.starts_with(b"\xd0\xcf"),
+        "it is a workbook; save it as CSV"
+    );
+    ensure!(!text.trim().is_empty(), "it is empty");
+    bail!("it has no header with the columns `id` and `label`")
+}
+
+fn parse_label(text: &str) -> Result<Label> {
+    Ok(match text {
+        "pass" | "p" | "passed" => Label::Pass,
+        "fail" | "f" | "failed" => Label::Fail,
+        "unknown" => Label::Unknown,
+        _ => {
+            bail!("the label {text:?} is not pass, fail or unknown; an empty cell changes nothing")
+        }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const ID: &str = "12345678901234567890123456789e12";
+
+    fn labels(file: impl AsRef<[u8]>) -> Result<Vec<(String, Label)>, String> {
+        let all = parse(file.as_ref()).map_err(|error| format!("{error:#}"))?;
+        Ok(all.into_iter().map(|(id, said)| (id, said.label)).collect())
+    }
+
+    #[test]
+    fn a_cell_that_looks_like_a_formula_stays_text() {
+        let cells = ["=1+1", " @SUM(A1)", "-5", "\t+x", "a;=b", "a = b", "\"=x"].map(as_text);
+        assert_eq!(cells, ["'=1+1", " '@SUM(A1)", "'-5", "\\t'+x", "a;'=b", "a = b", "\"'=x"]);
+    }
+
+    #[test]
+    fn labels_come_back_as_spreadsheets_save_them() {
+        let written =
+            print(&["input"], &[(ID.to_owned(), Some(Label::Fail), vec!["a,\"b\"\né".to_owned()])])
+                .unwrap();
+        let semicolons = format!("sep=;\r\nNote;Label;ID\r\n\"x;\r\ny\"; Fail ;run-{ID}\r\n;;\r\n");
+        let utf16 = format!("\u{feff}id\tlabel\r\n{ID}\tFAIL")
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect();
+        let latin = [format!("id,label,input\rrun-{ID},f,").as_bytes(), b"\xe9\r"].concat();
+        for file in [written, semicolons.into_bytes(), utf16, latin] {
+            assert_eq!(labels(file), Ok(vec![(ID.to_owned(), Label::Fail)]));
+        }
+    }
+
+    #[test]
+    fn a_fault_is_named_with_its_line() {
+        let error = |rows: &str| labels(format!("id,label\n{ID},pass\n{rows}")).unwrap_err();
+        assert!(error(&format!("{ID},fial")).starts_with("line 3: the label \"fial\""));
+        assert_eq!(error(&format!("{ID},fail")), "lines 2 and 3 give one run different labels");
+        assert_eq!(error("1.23E+41,fail"), "line 3: \"1.23e+41\" is not the id of a run");
+        assert!(labels("id,verdict\n").unwrap_err().contains("`label`"));
+    }
+}

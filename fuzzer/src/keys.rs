@@ -1,0 +1,51 @@
+//! Reads single keys from stdin, which need not be a terminal.
+
+use std::io::{self, Read};
+use std::mem::MaybeUninit;
+
+/// The next key, or `None` at the end of input and for Ctrl-C and Ctrl-D. A terminal is as it was again on
+/// return, so no way of ending the process later can leave it changed.
+pub fn read() -> io::Result<Option<u8>> {
+    let mut settings = MaybeUninit::<libc::termios>::zeroed();
+    // SAFETY: the pointer is to a whole `termios`, for which all zeros is valid.
+    let usual =
+        unsafe { (libc::tcgetattr(0, settings.as_mut_ptr()) == 0).then(|| settings.assume_init()) };
+    // SAFETY: this only reads the settings.
+    let set = |settings: &libc::termios| _ = unsafe { libc::tcsetattr(0, libc::TCSANOW, settings) };
+    if let Some(mut raw) = usual {
+        raw.c_lflag &= !(libc::ICANON | libc::ECHO | libc::ISIG);
+        (raw.c_cc[libc::VMIN], raw.c_cc[libc::VTIME]) = (1, 0);
+        set(&raw);
+    }
+    let key = key_from(io::stdin().lock());
+    usual.iter().for_each(set);
+    key
+}
+
+/// Passes over the sequences that arrows and the like send. End's, `ESC [ F`, would otherwise read as `f`.
+fn key_from(input: impl io::BufRead) -> io::Result<Option<u8>> {
+    let (mut before, mut in_sequence) = (0, false);
+    for byte in Read::bytes(input) {
+        match byte? {
+            3 | 4 => break,
+            b'[' | b'O' if before == 0x1b => in_sequence = true,
+            byte if in_sequence => (before, in_sequence) = (byte, !(0x40..=0x7e).contains(&byte)),
+            byte if byte.is_ascii_graphic() => return Ok(Some(byte.to_ascii_lowercase())),
+            byte => before = byte,
+        }
+    }
+    Ok(None)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn special_keys_and_line_ends_are_no_answers() {
+        let key = |typed: &[u8]| key_from(typed).unwrap();
+        assert_eq!(key(b"\x1b[F\x1bOP\x1b[1;5F\r\n S"), Some(b's'));
+        assert_eq!(key(b"\x1bp"), Some(b'p'));
+        assert_eq!([key(b"\x03f"), key(b"\n")], [None; 2]);
+    }
+}

@@ -1,0 +1,61 @@
+//! What a person has said of single runs. Each label keeps its input, so it outlasts builds and evictions.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, ensure};
+use oraclefuzz_trace::Label;
+use oraclefuzz_trace::dataset::{Origin, input_id};
+use rusqlite::params;
+use serde::{Deserialize, Serialize};
+
+use super::Store;
+use crate::ipc::protocol::Replayed;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Labelled {
+    #[serde(skip)]
+    pub input: Vec<u8>,
+    /// `None` for a run that has gone out in a CSV file, whose label may yet come back.
+    pub label: Option<Label>,
+    pub origin: Origin,
+    /// The [`Replayed::outputs_hash`] of the run that the person saw.
+    pub outputs: Option<String>,
+}
+
+impl Labelled {
+    /// Whether the subject now answers otherwise than when this was labelled.
+    pub fn is_stale(&self, now: &Replayed) -> bool {
+        self.label.is_some()
+            && self.outputs.as_ref().zip(now.outputs_hash()).is_some_and(|(then, now)| *then != now)
+    }
+}
+
+impl Store {
+    /// By the id of the input.
+    pub fn labels(&self) -> Result<BTreeMap<String, Labelled>> {
+        Ok(self.rows_if_any("labels", COLUMNS, read)?.into_iter().collect())
+    }
+
+    /// Saves all or none.
+    pub fn put_labels<'a>(&self, labels: impl IntoIterator<Item = &'a Labelled>) -> Result<()> {
+        self.annotate(|store| labels.into_iter().try_for_each(|it| store.put_label(it)))
+    }
+
+    pub(super) fn put_label(&self, labelled: &Labelled) -> Result<()> {
+        let row =
+            params![input_id(&labelled.input), labelled.input, serde_json::to_string(labelled)?];
+        Ok(self
+            .database
+            .prepare_cached("REPLACE INTO labels VALUES (?, ?, ?)")?
+            .execute(row)
+            .map(drop)?)
+    }
+}
+
+pub(super) const COLUMNS: &str = "id, input, record";
+
+pub(super) fn read(row: &rusqlite::Row<'_>) -> Result<(String, Labelled)> {
+    let (id, input, record): (String, Vec<u8>, String) = row.try_into()?;
+    ensure!(id == input_id(&input), "a labelled input is garbled");
+    Ok((id, Labelled { input, ..serde_json::from_str(&record)? }))
+}

@@ -1,0 +1,50 @@
+//! Sees inputs as a dataset's rows and a learned oracle do, through a worker.
+
+use anyhow::Result;
+use oraclefuzz_trace::{Locator, Observation};
+
+use crate::build::Built;
+use crate::ipc::protocol::Replayed;
+use crate::replayer::{Replayer, Traced};
+
+/// How much of a run is kept.
+#[derive(Clone, Copy, Debug)]
+pub struct Detail {
+    pub max_edges: usize,
+    pub operands: bool,
+    pub outputs: bool,
+}
+
+#[derive(Debug)]
+pub struct Tracer {
+    pub replayer: Replayer,
+    pub locator: Locator,
+    detail: Detail,
+}
+
+impl Tracer {
+    pub fn start(built: &Built, detail: Detail) -> Result<Self> {
+        let mut replayer = Replayer::start(built)?;
+        replayer.logs_operands = detail.operands;
+        Ok(Self { locator: replayer.locator()?, replayer, detail })
+    }
+
+    /// The verdicts on `input`, and all else.
+    pub fn observe(&mut self, input: &[u8]) -> Result<(Replayed, Observation)> {
+        let Traced { run: mut replayed, recording } = self.replayer.trace(input)?;
+        let logged = std::mem::take(&mut replayed.comparisons);
+        let mut run = Observation {
+            input: input.to_vec(),
+            trace: self.locator.trace(&recording, self.detail.max_edges),
+            operands: self.detail.operands.then(|| self.locator.operands(logged)),
+            ..Observation::default()
+        };
+        if self.detail.outputs {
+            run.set_outputs(
+                replayed.outputs.iter().map(|it| (it.name.clone(), it.json())).collect(),
+            );
+        }
+        run.set_decoded(self.replayer.describe(input)?);
+        Ok((replayed, run))
+    }
+}

@@ -1,0 +1,201 @@
+//! Measures a recipe on runs that it was not trained on.
+
+use std::time::Instant;
+
+use ahash::AHashSet;
+use oraclefuzz_trace::Label;
+use serde::Serialize;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use crate::Error;
+use crate::example::Example;
+use crate::models::{Model, Recipe};
+
+/// Two sides that have no input in common. All on the test side are labelled.
+#[derive(Clone, Debug)]
+pub struct Split<'a> {
+    train: Vec<&'a Example>,
+    test: Vec<&'a Example>,
+}
+
+impl<'a> Split<'a> {
+    /// An input that is in both is left out of training, so the test side keeps its failing rate.
+    pub fn new(
+        train: impl IntoIterator<Item = &'a Example>,
+        test: impl IntoIterator<Item = &'a Example>,
+    ) -> Self {
+        let test = Vec::from_iter(test.into_iter().filter(|it| it.label != Label::Unknown));
+        let tested = AHashSet::from_iter(test.iter().map(|it| it.input));
+        Self { train: train.into_iter().filter(|it| !tested.contains(&it.input)).collect(), test }
+    }
+
+    /// Splits in which each labelled input is tested once, and each has its share of both labels.
+    pub fn folds(examples: &'a [Example], folds: usize, seed: u64) -> Result<Vec<Self>, Error> {
+        let mut shuffled = Vec::from_iter(examples.iter().filter(|it| it.label != Label::Unknown));
+        shuffled
+            .sort_by_cached_key(|it| (xxh3_64_with_seed(&it.input.to_le_bytes(), seed), it.input));
+        let (failing, passing): (Vec<_>, Vec<_>) = shuffled
+            .chunk_by(|a, b| a.input == b.input)
+            .partition(|rows| rows.iter().any(|it| it.fails()));
+        match (failing.len(), passing.len()) {
+            (0, 0) => return Err(Error::Empty),
+            (0, rows) => return Err(Error::OneLabel { label: Label::Pass, rows }),
+            (rows, 0) => return Err(Error::OneLabel { label: Label::Fail, rows }),
+            (1, _) => return Err(Error::TooFew(Label::Fail)),
+            (_, 1) => return Err(Error::TooFew(Label::Pass)),
+            _ => {}
+        }
+        let folds = folds.min(failing.len()).min(passing.len());
+        let fold = |nth: usize| {
+            let tested = [&failing, &passing].map(|inputs| inputs.iter().skip(nth).step_by(folds));
+            Self::new(examples, tested.into_iter().flatten().flat_map(|rows| rows.iter().copied()))
+        };
+        Ok((0..folds).map(fold).collect())
+    }
+
+    /// What models learn from.
+    pub fn train(&self) -> &[&'a Example] {
+        &self.train
+    }
+
+    /// What they are judged on.
+    pub fn test(&self) -> &[&'a Example] {
+        &self.test
+    }
+}
+
+/// A model's verdicts against the labels. Failing is the positive class.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Scores {
+    /// Failing runs that it suspected.
+    pub true_positives: u64,
+    /// Passing runs that it suspected.
+    pub false_positives: u64,
+    /// Failing runs that it let by.
+    pub false_negatives: u64,
+    /// Passing runs that it let by.
+    pub true_negatives: u64,
+}
+
+fn ratio(part: u64, whole: u64) -> f64 {
+    part as f64 / whole.max(1) as f64
+}
+
+impl Scores {
+    /// Those of `model` on labelled `examples`.
+    pub fn of(model: &Model, examples: &[&Example]) -> Self {
+        let mut scores = Self::default();
+        examples.iter().for_each(|it| scores.add(it.label, model.probability(it)));
+        scores
+    }
+
+    /// Counts one verdict, unless the label is `unknown`.
+    pub fn add(&mut self, label: Label, probability: f64) {
+        match (label, probability >= Model::BOUNDARY) {
+            (Label::Fail, true) => self.true_positives += 1,
+            (Label::Fail, false) => self.false_negatives += 1,
+            (Label::Pass, true) => self.false_positives += 1,
+            (Label::Pass, false) => self.true_negatives += 1,
+            (Label::Unknown, _) => {}
+        }
+    }
+
+    /// The failing runs.
+    pub fn failing(&self) -> u64 {
+        self.true_positives + self.false_negatives
+    }
+
+    /// The share of suspected runs that fail, or 0 if there are none.
+    pub fn precision(&self) -> f64 {
+        ratio(self.true_positives, self.true_positives + self.false_positives)
+    }
+
+    /// The share of failing runs that are suspected.
+    pub fn recall(&self) -> f64 {
+        ratio(self.true_positives, self.failing())
+    }
+
+    /// The share of verdicts that are right.
+    pub fn accuracy(&self) -> f64 {
+        let right = self.true_positives + self.true_negatives;
+        ratio(right, right + self.false_positives + self.false_negatives)
+    }
+
+    /// The harmonic mean of precision and recall.
+    pub fn f1(&self) -> f64 {
+        ratio(2 * self.true_positives, self.true_positives + self.failing() + self.false_positives)
+    }
+}
+
+/// How a recipe did, over the test sides of all splits together.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Evaluation {
+    /// On every run.
+    pub all: Scores,
+    /// On those whose trace no training run had.
+    pub unseen: Scores,
+    /// The mean time of one training, without working out the features.
+    pub train_seconds: f64,
+}
+
+impl Evaluation {
+    /// Trains and tests on each split.
+    pub fn of(recipe: Recipe, splits: &[Split<'_>]) -> Result<Self, Error> {
+        let mut evaluation = Self::default();
+        for Split { train, test } in splits {
+            let start = Instant::now();
+            let model = Model::fit(recipe, train)?;
+            evaluation.train_seconds += start.elapsed().as_secs_f64() / splits.len() as f64;
+            let seen = AHashSet::from_iter(train.iter().map(|it| it.trace));
+            for example in test {
+                let probability = model.probability(example);
+                evaluation.all.add(example.label, probability);
+                if !seen.contains(&example.trace) {
+                    evaluation.unseen.add(example.label, probability);
+                }
+            }
+        }
+        Ok(evaluation)
+    }
+}
+
+/// The share of failing runs whose very trace a passing run has too. No model of edges can tell those apart.
+pub fn twin_share<'a>(examples: impl IntoIterator<Item = &'a Example>) -> f64 {
+    let (mut twins, mut failing) = (oraclefuzz_trace::dataset::TwinCounter::default(), 0);
+    for example in examples {
+        twins.add(example.trace, example.label);
+        failing += u64::from(example.fails());
+    }
+    ratio(twins.count().failing, failing)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::toys::example;
+
+    #[test]
+    fn an_input_is_never_on_both_sides_even_if_it_has_several_rows() {
+        let rows =
+            Vec::from_iter((0..90).map(|nth| example(&[nth % 30], nth % 30 < 4 && nth < 60)));
+        let splits = Split::folds(&rows, 3, 1).unwrap();
+        assert_eq!(splits.iter().map(|it| it.test.len()).sum::<usize>(), 90);
+        for Split { train, test } in &splits {
+            assert!(test.iter().all(|tested| train.iter().all(|it| it.input != tested.input)));
+            assert!([train, test].iter().all(|side| side.iter().any(|it| it.fails())));
+            assert_eq!(train.len() + test.len(), 90);
+        }
+        assert!(Split::new(&rows[..30], &rows[30..]).train.is_empty());
+    }
+
+    #[test]
+    fn scores_are_as_defined() {
+        let it =
+            Scores { true_positives: 3, false_positives: 1, false_negatives: 2, true_negatives: 4 };
+        assert_eq!(
+            [it.precision(), it.recall(), it.accuracy(), it.f1()],
+            [0.75, 0.6, 0.7, 2.0 / 3.0]
+        );
+        assert_eq!(Scores::default().f1(), 0.0);
+    }
+}

@@ -1,0 +1,107 @@
+//! A run as models see it, and reading a dataset into such.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use oraclefuzz_trace::dataset::Reader;
+use oraclefuzz_trace::{Label, Observation};
+use xxhash_rust::xxh3::xxh3_128;
+
+use crate::Error;
+use crate::features::{Family, Features, Vector};
+
+/// The most edges of a trace that a sequence model reads, whatever the length rule says.
+pub const LONGEST_SEQUENCE: usize = 4096;
+
+/// The features of one run, and its label.
+#[derive(Clone, Debug)]
+pub struct Example {
+    /// The verdict. A model gets it only to learn from.
+    pub label: Label,
+    /// The hash of the input.
+    pub(crate) input: u128,
+    /// The hash of the trace.
+    pub(crate) trace: u64,
+    pub(crate) trace_len: usize,
+    pub(crate) vector: Vector,
+    pub(crate) sequence: Vec<u32>,
+}
+
+impl Example {
+    /// It serves any model whose features are among `features`.
+    pub fn new(run: &Observation, label: Label, features: Features) -> Self {
+        let read = if features.has(Family::Seq) { LONGEST_SEQUENCE } else { 0 };
+        Self {
+            label,
+            input: xxh3_128(&run.input),
+            trace: run.trace.fingerprint(),
+            trace_len: run.trace.edges.len(),
+            vector: Vector::of(run, features),
+            sequence: run.trace.edges.iter().take(read).map(|edge| edge.0).collect(),
+        }
+    }
+
+    pub(crate) fn fails(&self) -> bool {
+        self.label == Label::Fail
+    }
+}
+
+/// Which rows of a dataset to take.
+#[derive(Clone, Copy, Debug)]
+pub struct Intake {
+    /// What to work out for each.
+    pub features: Features,
+    /// Whether rows labelled `unknown` are wanted, for a model that needs no labels.
+    pub unlabelled: bool,
+    /// Whether runs that a panic or a fault ended are wanted. Their length gives their label away.
+    pub cut_short: bool,
+    /// Of more rows than this, a uniform sample is taken.
+    pub most: usize,
+}
+
+/// What was read of a dataset.
+#[derive(Debug, Default)]
+pub struct Examples {
+    /// In the order of their inputs' hashes, so the order of rows changes nothing.
+    pub examples: Vec<Example>,
+    /// The names of the outputs in them.
+    pub outputs: BTreeSet<String>,
+    /// The features that some of them lack the makings of.
+    pub lacking: Features,
+    /// The rows that were left out for being labelled `unknown`.
+    pub unknown: u64,
+    /// The rows that were left out for being cut short.
+    pub cut_short: u64,
+    /// The rows that were left out for being too many.
+    pub surplus: u64,
+    /// About a last line that was torn.
+    pub warning: Option<String>,
+}
+
+impl Examples {
+    /// Streams the rows of `dataset`.
+    pub fn read(dataset: &Reader, intake: Intake) -> Result<Self, Error> {
+        let (mut read, mut kept, mut rows) = (Self::default(), BTreeMap::new(), dataset.rows()?);
+        for (nth, row) in rows.by_ref().enumerate() {
+            let row = row?;
+            let rank = (xxh3_128(&row.run.input), nth);
+            if row.label == Label::Unknown && !intake.unlabelled {
+                read.unknown += 1;
+                continue;
+            } else if row.cut_short && !intake.cut_short {
+                read.cut_short += 1;
+                continue;
+            }
+            if kept.len() < intake.most
+                || kept.last_key_value().is_some_and(|(last, _)| rank < *last)
+            {
+                read.outputs.extend(row.run.outputs.iter().flatten().map(|(name, _)| name.clone()));
+                read.lacking = read.lacking.with(Features::lacked_by(&row.run));
+                kept.insert(rank, Example::new(&row.run, row.label, intake.features));
+                read.surplus += u64::from(kept.len() > intake.most && kept.pop_last().is_some());
+            } else {
+                read.surplus += 1;
+            }
+        }
+        Ok(Self { examples: kept.into_values().collect(), warning: rows.warning(), ..read })
+    }
+}

@@ -1,0 +1,49 @@
+//! Features of the order of edges.
+
+use ahash::AHashMap;
+use oraclefuzz_trace::{EdgeId, Trace};
+
+use super::{Family, Key, Sink};
+
+/// Stands before and after the edges of each call.
+const END: u32 = Key::NOWHERE;
+/// The calls whose lengths are features of their own.
+const FIRST_CALLS: usize = 4;
+
+pub(super) fn put(trace: &Trace, sink: &mut Sink) {
+    let key = |anchor| Key::new(Family::Ngrams, anchor, 0);
+    let calls = Vec::from_iter(trace.each_call());
+    let mut triples = AHashMap::<[u32; 3], f32>::new();
+    for call in &calls {
+        let mut window = [END; 3];
+        for edge in call.iter().map(|edge| edge.0).chain([END]) {
+            window = [window[1], window[2], edge];
+            *triples.entry(window).or_default() += 1.0;
+        }
+    }
+    for ([first, second, third], count) in triples {
+        let pair = key(if third == END { second } else { third }).part(second.into());
+        sink.put(pair, count);
+        sink.put(pair.part(first.into()), count);
+    }
+
+    let whole = key(Key::NOWHERE);
+    sink.put(whole.named("edges"), trace.edges.len() as f32);
+    sink.put(whole.named("calls"), calls.len() as f32);
+    for (nth, call) in (0..).zip(calls.iter().take(FIRST_CALLS)) {
+        sink.put(whole.named("call").part(nth), call.len() as f32);
+    }
+    // A harness that calls its subject twice often expects the same of both calls.
+    if let [.., before, last] = calls[..] {
+        let mut changes = AHashMap::<EdgeId, f32>::new();
+        for (call, sign) in [(before, -1.0), (last, 1.0)] {
+            call.iter().for_each(|&edge| *changes.entry(edge).or_default() += sign);
+        }
+        for (edge, change) in changes.into_iter().filter(|(_, change)| *change != 0.0) {
+            sink.put(key(edge.0).named("change"), change);
+            sink.put(key(edge.0).named("distance"), change.abs());
+            sink.put(whole.named("change"), change);
+            sink.put(whole.named("distance"), change.abs());
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! Learned oracles: models that tell failing runs from passing ones by what the subject did.
+//!
+//! An [`Example`] holds the [`Features`] of one run. [`Model::fit`] trains on examples by a [`Recipe`],
+//! an [`Evaluation`] measures one on a [`Split`], a [`Pool`] chooses what a person should label next, and
+//! a [`SavedModel`] is the file. The pipeline is that of Harry Lee, "Evaluating Machine Learning Approach
+//! in the Context of Automatic Test Oracle Generation" (NYU Shanghai, 2022), called "the paper" here.
+
+mod active;
+mod evaluation;
+mod example;
+mod features;
+mod models;
+mod plot;
+mod saved;
+#[cfg(test)]
+mod toys;
+
+use oraclefuzz_trace::Label;
+
+pub use crate::active::{Choice, Point, Pool, Strategy, learning_curve};
+pub use crate::evaluation::{Evaluation, Scores, Split, twin_share};
+pub use crate::example::{Example, Examples, Intake, LONGEST_SEQUENCE};
+pub use crate::features::{Family, Features};
+pub use crate::models::{Kind, Model, Recipe};
+pub use crate::plot::{Curves, plot};
+pub use crate::saved::{FORMAT_VERSION, Pedigree, SavedModel, Source, Weight};
+
+/// What can go wrong in this crate.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A dataset could not be read.
+    #[error(transparent)]
+    Dataset(#[from] oraclefuzz_trace::Error),
+    /// There is no run to learn from.
+    #[error("there is no labelled run to learn from")]
+    Empty,
+    /// All runs have the same label.
+    #[error(
+        "there is only one label: all {rows} labelled runs {label}, and a model needs runs of both kinds"
+    )]
+    OneLabel {
+        /// That label.
+        label: Label,
+        /// Their number.
+        rows: usize,
+    },
+    /// Only one input has this label.
+    #[error("only one input is labelled {0}, and it cannot be both trained on and tested on")]
+    TooFew(Label),
+    /// A model cannot take some features.
+    #[error(
+        "the model {0} cannot take the features {1}: `seq` goes alone with gru and lstm, and `numbers` alone \
+         with the approximator"
+    )]
+    Unsuited(Kind, Features),
+    /// The approximator has nothing to learn, or nothing to learn it from.
+    #[error(
+        "the approximator needs a numeric {0} in at least 10 runs that do not fail, and there is none"
+    )]
+    NoNumbers(&'static str),
+    /// A file is something else.
+    #[error("it is not a model that `train` or `review` wrote")]
+    NotAModel,
+    /// A model's file has changed.
+    #[error("it is cut short or damaged; train it again")]
+    DamagedModel,
+    /// A model is of a later format than this release knows.
+    #[error(
+        "it has format {0}, and this tool reads up to {FORMAT_VERSION}; update cargo-oraclefuzz"
+    )]
+    ModelTooNew(u32),
+}

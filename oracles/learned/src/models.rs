@@ -1,0 +1,237 @@
+//! The models, behind one interface.
+
+mod adam;
+mod approximator;
+mod clusters;
+mod ensemble;
+mod grid;
+mod logistic;
+mod matrix;
+mod recurrent;
+mod svc;
+mod tree;
+
+use std::fmt;
+use std::str::FromStr;
+
+use fastrand::Rng;
+use oraclefuzz_trace::Label;
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::adam::dot;
+use self::approximator::Approximator;
+use self::clusters::Clusters;
+use self::ensemble::Ensemble;
+pub(crate) use self::ensemble::knob;
+use self::logistic::Logistic;
+use self::recurrent::{Cell, Recurrent};
+use self::svc::Svc;
+use crate::Error;
+use crate::example::Example;
+use crate::features::{Family, Features, Key};
+
+/// How much each feature counts towards a verdict of failing, in any unit.
+pub(crate) type Weights = Vec<(Key, f64)>;
+
+/// A kind of model.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Kind {
+    /// Logistic regression.
+    Logistic,
+    /// A support vector classifier.
+    Svc,
+    /// A random forest.
+    Forest,
+    /// Gated recurrent units.
+    Gru,
+    /// Long short-term memory.
+    Lstm,
+    /// Gradient-boosted trees.
+    #[default]
+    Boost,
+    /// Clusters, of which the small ones are suspected. It needs no labels.
+    Cluster,
+    /// A network that learns numeric outputs from inputs. It needs no failing run.
+    Approximator,
+}
+
+impl Kind {
+    /// Each, with its name first and then the others that it answers to.
+    const NAMES: [(Self, &[&str]); 8] = [
+        (Self::Logistic, &["lr", "logistic", "logistic-regression"]),
+        (Self::Svc, &["svc", "svm"]),
+        (Self::Forest, &["rf", "forest", "random-forest"]),
+        (Self::Gru, &["gru"]),
+        (Self::Lstm, &["lstm"]),
+        (Self::Boost, &["boost"]),
+        (Self::Cluster, &["cluster"]),
+        (Self::Approximator, &["approximator"]),
+    ];
+
+    /// As it is typed.
+    pub fn name(self) -> &'static str {
+        Self::NAMES[self as usize].1[0]
+    }
+
+    /// Whether it needs both passing and failing runs to learn from.
+    pub fn needs_labels(self) -> bool {
+        !matches!(self, Self::Cluster | Self::Approximator)
+    }
+
+    /// The only features that it takes, unless it takes any vector.
+    fn own_features(self) -> Option<Features> {
+        match self {
+            Self::Gru | Self::Lstm => Some(Features::of(&[Family::Seq])),
+            Self::Approximator => Some(Features::of(&[Family::Numbers])),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl FromStr for Kind {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let name = text.to_lowercase().replace('_', "-");
+        let found = Self::NAMES.iter().find(|(_, names)| names.contains(&name.as_str()));
+        let all = || Self::NAMES.map(|(kind, _)| kind.name()).join(", ");
+        found.map(|(kind, _)| *kind).ok_or_else(|| format!("the models are: {}", all()))
+    }
+}
+
+/// All that decides how a model is trained.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Recipe {
+    /// The model.
+    pub kind: Kind,
+    /// What it sees of a run.
+    pub features: Features,
+    /// For every random choice.
+    pub seed: u64,
+    /// For the approximator: how far an output may be off, in its own units.
+    pub threshold: Option<f64>,
+}
+
+impl Default for Recipe {
+    fn default() -> Self {
+        Self { kind: Kind::default(), features: Features::ALL, seed: 0, threshold: None }
+    }
+}
+
+impl Recipe {
+    /// Fills in whichever is not given with what suits the other.
+    pub fn new(kind: Option<Kind>, features: Option<Features>) -> Result<Self, Error> {
+        let takes = |kind: Kind, features: Features| match kind.own_features() {
+            Some(own) => own == features,
+            None => !features.has(Family::Seq) && !features.has(Family::Numbers),
+        };
+        let fitting =
+            [Kind::Gru, Kind::Approximator].into_iter().find(|it| it.own_features() == features);
+        let kind = kind.or(fitting).unwrap_or_default();
+        let usual =
+            if kind == Kind::Cluster { Features::of(&[Family::Bc2]) } else { Features::ALL };
+        let features = features.or(kind.own_features()).unwrap_or(usual);
+        if takes(kind, features) {
+            Ok(Self { kind, features, ..Self::default() })
+        } else {
+            Err(Error::Unsuited(kind, features))
+        }
+    }
+
+    /// The rows of the paper's Table 3.
+    pub fn table_3() -> Vec<Self> {
+        let vectors = [Kind::Logistic, Kind::Svc, Kind::Forest]
+            .map(|it| [(it, Family::Bc1), (it, Family::Bc2)]);
+        let rows = vectors
+            .into_iter()
+            .flatten()
+            .chain([Kind::Gru, Kind::Lstm].map(|it| (it, Family::Seq)));
+        rows.map(|(kind, family)| Self {
+            kind,
+            features: Features::of(&[family]),
+            ..Self::default()
+        })
+        .collect()
+    }
+}
+
+/// A new variant goes last, since a saved model holds its position.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+enum Fitted {
+    Logistic(Logistic),
+    Svc(Svc),
+    Ensemble(Ensemble),
+    Recurrent(Recurrent),
+    Clusters(Clusters),
+    Approximator(Approximator),
+}
+
+/// A trained model.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Model {
+    recipe: Recipe,
+    fitted: Fitted,
+    /// Only for as long as it takes to find their lines.
+    #[serde(skip)]
+    pub(crate) weights: Weights,
+}
+
+impl Model {
+    /// A run is taken to fail from this probability up.
+    pub const BOUNDARY: f64 = 0.5;
+
+    /// Trains on `examples`. A model that needs labels leaves out those that have none.
+    pub fn fit(recipe: Recipe, examples: &[&Example]) -> Result<Self, Error> {
+        let Recipe { kind, features, seed, threshold } = recipe;
+        let wanted = |example: &&Example| match kind {
+            Kind::Cluster => true,
+            Kind::Approximator => !example.fails(),
+            _ => example.label != Label::Unknown,
+        };
+        let (examples, rng) =
+            (&Vec::from_iter(examples.iter().copied().filter(wanted)), &mut Rng::with_seed(seed));
+        let first = examples.first().ok_or(Error::Empty)?;
+        if kind.needs_labels() && examples.iter().all(|it| it.label == first.label) {
+            return Err(Error::OneLabel { label: first.label, rows: examples.len() });
+        }
+        fn wrap<T>((model, weights): (T, Weights), variant: fn(T) -> Fitted) -> (Fitted, Weights) {
+            (variant(model), weights)
+        }
+        let (fitted, weights) = match kind {
+            Kind::Logistic => wrap(Logistic::fit(examples, features), Fitted::Logistic),
+            Kind::Svc => wrap(Svc::fit(examples, features), Fitted::Svc),
+            Kind::Forest => wrap(Ensemble::forest(examples, features, rng), Fitted::Ensemble),
+            Kind::Boost => wrap(Ensemble::boosted(examples, features, rng), Fitted::Ensemble),
+            Kind::Gru => wrap(Recurrent::fit(Cell::Gru, examples, rng), Fitted::Recurrent),
+            Kind::Lstm => wrap(Recurrent::fit(Cell::Lstm, examples, rng), Fitted::Recurrent),
+            Kind::Cluster => wrap(Clusters::fit(examples, features, rng), Fitted::Clusters),
+            Kind::Approximator => {
+                wrap(Approximator::fit(examples, threshold, rng)?, Fitted::Approximator)
+            }
+        };
+        Ok(Self { recipe, fitted, weights })
+    }
+
+    /// How it was trained.
+    pub fn recipe(&self) -> Recipe {
+        self.recipe
+    }
+
+    /// That the run fails, were failing as common as passing.
+    pub fn probability(&self, example: &Example) -> f64 {
+        match &self.fitted {
+            Fitted::Logistic(model) => model.probability(example),
+            Fitted::Svc(model) => model.probability(example, self.recipe.features),
+            Fitted::Ensemble(model) => model.probability(example),
+            Fitted::Recurrent(model) => model.probability(example),
+            Fitted::Clusters(model) => model.probability(example),
+            Fitted::Approximator(model) => model.probability(example),
+        }
+    }
+}

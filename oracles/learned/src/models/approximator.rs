@@ -1,0 +1,192 @@
+//! A function approximator: a small network learns each numeric output from the input's numbers, and a
+//! run is suspected when an output lies further than a threshold from what the network expects.
+
+use std::collections::BTreeMap;
+
+use fastrand::Rng;
+use serde::{Deserialize, Serialize};
+
+use super::Weights;
+use super::adam::{Adam, add, dot, tanh, uniform};
+use crate::Error;
+use crate::example::Example;
+use crate::features::{Family, Features, Key};
+
+const UNITS: usize = 32;
+const BATCH: usize = 32;
+const BATCHES: usize = 6000;
+const RATE: f32 = 0.01;
+/// The most numbers that it learns to predict.
+const MOST_TARGETS: usize = 16;
+/// One in this many runs is kept out of training, to see how far off the network usually is.
+const HELD_OUT: usize = 5;
+/// Without a threshold, one is set at this many times the error that this share of those runs stay under.
+const MARGIN: f32 = 3.0;
+const USUAL: f64 = 0.95;
+
+/// Brings a number near to -1..=1.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+struct Scale {
+    key: Key,
+    /// For a number that spans many powers of ten.
+    is_logarithmic: bool,
+    centre: f32,
+    spread: f32,
+}
+
+impl Scale {
+    fn of(key: Key, examples: &[&Example]) -> Self {
+        let mut values = Vec::from_iter(examples.iter().filter_map(|it| it.vector.get(key)));
+        values.sort_unstable_by(f32::total_cmp);
+        let [low, lower, upper, high] =
+            [0.01, 0.25, 0.75, 0.99].map(|share| f64::from(quantile(&values, share)));
+        let is_logarithmic = high - low > 1000.0 * (upper - lower).max(1.0);
+        let plain = Self { key, is_logarithmic, centre: 0.0, spread: 1.0 };
+        let [low, high] = [low, high].map(|it| plain.apply(it as f32) / 2.0);
+        Self { centre: low + high, spread: if high > low { high - low } else { 1.0 }, ..plain }
+    }
+
+    fn apply(self, value: f32) -> f32 {
+        let value = if self.is_logarithmic { value.abs().ln_1p().copysign(value) } else { value };
+        ((value - self.centre) / self.spread).clamp(-1e30, 1e30)
+    }
+
+    fn undo(self, scaled: f32) -> f32 {
+        let value = scaled * self.spread + self.centre;
+        if self.is_logarithmic { value.abs().exp_m1().copysign(value) } else { value }
+    }
+}
+
+fn quantile(sorted: &[f32], share: f64) -> f32 {
+    sorted.get((share * sorted.len() as f64) as usize).copied().unwrap_or_default()
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Approximator {
+    inputs: Vec<Scale>,
+    targets: Vec<Scale>,
+    /// Two hidden layers and a linear one. Each unit has its weights, and then its bias.
+    parameters: Vec<f32>,
+    /// In the outputs' own units.
+    threshold: Option<f32>,
+    /// Otherwise, for each target, after scaling.
+    tolerances: Vec<f32>,
+}
+
+impl Approximator {
+    /// `examples` are taken to be right.
+    pub fn fit(
+        examples: &[&Example],
+        threshold: Option<f64>,
+        rng: &mut Rng,
+    ) -> Result<(Self, Weights), Error> {
+        let mut seen = BTreeMap::<Key, usize>::new();
+        for (key, _) in
+            examples.iter().flat_map(|it| it.vector.select(Features::of(&[Family::Numbers])))
+        {
+            *seen.entry(key).or_default() += 1;
+        }
+        let common = seen.into_iter().filter(|(_, rows)| *rows >= 2 * HELD_OUT);
+        let (inputs, mut targets): (Vec<_>, Vec<_>) = common
+            .map(|(key, _)| Scale::of(key, examples))
+            .partition(|it| it.key.anchor() == Key::NOWHERE);
+        if inputs.is_empty() || targets.is_empty() {
+            return Err(Error::NoNumbers(if targets.is_empty() { "`output!`" } else { "input" }));
+        }
+        targets.truncate(MOST_TARGETS);
+        let threshold = threshold.map(|it| it as f32);
+        let mut model =
+            Self { inputs, targets, parameters: Vec::new(), threshold, tolerances: Vec::new() };
+        for [from, to] in model.layers() {
+            model.parameters.extend(uniform(rng, (from + 1) * to, (3.0 / from as f32).sqrt()));
+        }
+
+        let mut examples = examples.to_vec();
+        rng.shuffle(&mut examples);
+        let (held_out, taught) = examples.split_at(examples.len() / HELD_OUT);
+        let mut adam = Adam::new(model.parameters.len());
+        for batch in 0..BATCHES {
+            (0..BATCH)
+                .for_each(|_| model.learn(taught[rng.usize(..taught.len())], &mut adam.gradient));
+            adam.step(&mut model.parameters, RATE * (1.0 - batch as f32 / BATCHES as f32).powi(2));
+        }
+        let misses = Vec::from_iter(held_out.iter().flat_map(|it| model.guesses(it)));
+        let tolerance = |(nth, scale): (usize, &Scale)| {
+            let own = misses.iter().filter(|it| it.0 == nth);
+            let mut errors =
+                Vec::from_iter(own.map(|&(_, guess, value)| (guess - scale.apply(value)).abs()));
+            errors.sort_unstable_by(f32::total_cmp);
+            (MARGIN * quantile(&errors, USUAL)).max(1e-3)
+        };
+        model.tolerances = model.targets.iter().enumerate().map(tolerance).collect();
+        let weights = model.targets.iter().map(|it| (it.key, 1.0)).collect();
+        Ok((model, weights))
+    }
+
+    fn layers(&self) -> [[usize; 2]; 3] {
+        [[self.inputs.len(), UNITS], [UNITS, UNITS], [UNITS, self.targets.len()]]
+    }
+
+    /// The input to each layer, and then the network's output.
+    fn forward(&self, example: &Example) -> Vec<Vec<f32>> {
+        let read = |it: &Scale| {
+            example.vector.get(it.key).map_or(0.0, |value| it.apply(value).clamp(-4.0, 4.0))
+        };
+        let (mut values, mut rest) =
+            (vec![Vec::from_iter(self.inputs.iter().map(read))], &self.parameters[..]);
+        for (nth, [from, to]) in self.layers().into_iter().enumerate() {
+            let layer = rest.split_off(..(from + 1) * to).unwrap_or_default();
+            let sums =
+                layer.chunks(from + 1).map(|unit| dot(&unit[..from], &values[nth]) + unit[from]);
+            let next = sums.map(|sum| if nth < 2 { tanh(sum) } else { sum }).collect();
+            values.push(next);
+        }
+        values
+    }
+
+    /// Large errors pull no harder than middling ones, so wrong outputs among the examples teach little.
+    fn learn(&self, example: &Example, gradient: &mut [f32]) {
+        let values = self.forward(example);
+        let error = |(scale, guess): (&Scale, &f32)| {
+            example
+                .vector
+                .get(scale.key)
+                .map_or(0.0, |value| (guess - scale.apply(value)).clamp(-0.02, 0.02))
+        };
+        let (mut errors, mut end) =
+            (Vec::from_iter(self.targets.iter().zip(&values[3]).map(error)), gradient.len());
+        for (input, [from, to]) in values.iter().zip(self.layers()).rev() {
+            end -= (from + 1) * to;
+            let mut before = vec![0.0; from];
+            for (at, error) in (end..).step_by(from + 1).zip(errors) {
+                add(&mut gradient[at..at + from], input, error);
+                gradient[at + from] += error;
+                add(&mut before, &self.parameters[at..at + from], error);
+            }
+            errors = before
+                .iter()
+                .zip(input)
+                .map(|(error, value)| error * (1.0 - value * value))
+                .collect();
+        }
+    }
+
+    /// For each target that the run has: its number, the scaled guess, and the true value.
+    fn guesses(&self, example: &Example) -> Vec<(usize, f32, f32)> {
+        let guesses = self.forward(example).pop().unwrap_or_default();
+        let with_value = |(nth, guess): (usize, f32)| {
+            Some((nth, guess, example.vector.get(self.targets[nth].key)?))
+        };
+        guesses.into_iter().enumerate().filter_map(with_value).collect()
+    }
+
+    /// A half when the worst output is just at its threshold.
+    pub fn probability(&self, example: &Example) -> f64 {
+        let miss = |(nth, guess, value): (usize, f32, f32)| match self.threshold {
+            Some(threshold) => (self.targets[nth].undo(guess) - value).abs() / threshold,
+            None => (guess - self.targets[nth].apply(value)).abs() / self.tolerances[nth],
+        };
+        let worst = self.guesses(example).into_iter().map(miss).fold(0.0, f32::max);
+        1.0 - 1.0 / (1.0 + f64::from(worst).powi(2))
+    }
+}

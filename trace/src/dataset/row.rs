@@ -1,0 +1,239 @@
+//! One labelled trace, and its form as a line of JSON.
+
+use std::borrow::Cow;
+use std::str::FromStr;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::{Deserialize, Serialize, Serializer};
+use serde_json::{Map, Value};
+
+use super::input_id;
+use crate::{Comparison, EdgeId, Label, Observation, SiteId, Trace};
+
+/// Why an input was kept.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Origin {
+    /// It is in the fair sample of ordinary runs.
+    #[default]
+    Sample,
+    /// It reached new coverage, or a user put it in the corpus.
+    Corpus,
+    /// It is a sample of a finding.
+    Finding,
+    /// Triage made it, by a small change to a failing input.
+    Neighbour,
+}
+
+/// Who gave a row its label. A model never does.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum LabelSource {
+    /// The harness's oracles, and the rule that a panic or a fault is a failure.
+    Oracle,
+    /// The outputs of another version of the subject.
+    Version,
+    /// A person.
+    Person,
+    /// Whatever a user wrote in a dataset.
+    #[default]
+    #[serde(other)]
+    Other,
+}
+
+impl FromStr for Origin {
+    type Err = serde::de::value::Error;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        Self::deserialize(serde::de::value::StrDeserializer::new(text))
+    }
+}
+
+impl FromStr for LabelSource {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let source = Self::deserialize(
+            serde::de::value::StrDeserializer::<serde::de::value::Error>::new(text),
+        );
+        source
+            .ok()
+            .filter(|it| *it != Self::Other)
+            .ok_or("a label's source is oracle, version or person")
+    }
+}
+
+/// One labelled trace.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(try_from = "Line<'static>")]
+pub struct Row {
+    /// The input's [id](input_id), unless a user has changed it.
+    pub id: String,
+    /// The verdict on the run.
+    pub label: Label,
+    /// Who gave it.
+    pub label_source: LabelSource,
+    /// The oracles that failed.
+    pub failed: Vec<String>,
+    /// Why the input was kept.
+    pub origin: Origin,
+    /// Whether a panic or a fault ended the run early. Its length then gives its label away.
+    pub cut_short: bool,
+    /// The campaign's runs that it stands for, or 0 if it is not in the fair sample.
+    pub weight: f64,
+    /// What the subject did.
+    pub run: Observation,
+}
+
+/// Only what a model needs is required, since a user may have made the file.
+#[derive(Serialize, Deserialize)]
+struct Line<'a> {
+    id: Option<Cow<'a, str>>,
+    label: Label,
+    #[serde(default)]
+    label_source: LabelSource,
+    #[serde(default)]
+    failed: Cow<'a, [String]>,
+    #[serde(default)]
+    origin: Origin,
+    #[serde(default)]
+    cut_short: bool,
+    #[serde(default)]
+    weight: f64,
+    input: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    decoded: Option<Cow<'a, str>>,
+    edges: Cow<'a, [EdgeId]>,
+    #[serde(default)]
+    calls: Cow<'a, [usize]>,
+    #[serde(default)]
+    truncated: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    operands: Option<Operands>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    outputs: Option<Map<String, Value>>,
+}
+
+/// Lists of one length. Values are hexadecimal, since most readers of JSON round numbers of 64 bits.
+#[derive(Serialize, Deserialize)]
+struct Operands {
+    site: Vec<SiteId>,
+    bits: Vec<u8>,
+    constant: Vec<bool>,
+    left: Vec<Word>,
+    right: Vec<Word>,
+}
+
+struct Word(u64);
+
+impl Serialize for Word {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&format_args!("{:x}", self.0))
+    }
+}
+
+impl<'de> Deserialize<'de> for Word {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Visitor;
+        impl serde::de::Visitor<'_> for Visitor {
+            type Value = Word;
+
+            fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str("an operand in hexadecimal")
+            }
+
+            fn visit_u64<E>(self, value: u64) -> Result<Word, E> {
+                Ok(Word(value))
+            }
+
+            fn visit_str<E: serde::de::Error>(self, text: &str) -> Result<Word, E> {
+                let unexpected = |_| E::invalid_value(serde::de::Unexpected::Str(text), &self);
+                u64::from_str_radix(text, 16).map(Word).map_err(unexpected)
+            }
+        }
+        deserializer.deserialize_any(Visitor)
+    }
+}
+
+impl Serialize for Row {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Observation { input, decoded, trace, operands, outputs } = &self.run;
+        let operands = operands.as_ref().map(|all| Operands {
+            site: all.iter().map(|it| it.site).collect(),
+            bits: all.iter().map(|it| it.bits).collect(),
+            constant: all.iter().map(|it| it.left_is_constant).collect(),
+            left: all.iter().map(|it| Word(it.left)).collect(),
+            right: all.iter().map(|it| Word(it.right)).collect(),
+        });
+        let line = Line {
+            id: Some(Cow::from(&self.id)),
+            label: self.label,
+            label_source: self.label_source,
+            failed: Cow::from(&self.failed),
+            origin: self.origin,
+            cut_short: self.cut_short,
+            weight: self.weight,
+            input: BASE64_STANDARD.encode(input),
+            decoded: decoded.as_deref().map(Cow::from),
+            edges: Cow::from(&trace.edges),
+            calls: Cow::from(&trace.calls),
+            truncated: trace.truncated,
+            operands,
+            outputs: outputs.as_ref().map(|all| all.iter().cloned().collect()),
+        };
+        line.serialize(serializer)
+    }
+}
+
+impl Operands {
+    fn zip(self) -> Result<Vec<Comparison>, String> {
+        let Self { site, bits, constant, left, right } = self;
+        if [bits.len(), constant.len(), left.len(), right.len()] != [site.len(); 4] {
+            return Err("the lists in `operands` differ in length".to_owned());
+        }
+        let comparison = |at: usize| Comparison {
+            site: site[at],
+            bits: bits[at],
+            left: left[at].0,
+            right: right[at].0,
+            left_is_constant: constant[at],
+        };
+        Ok((0..site.len()).map(comparison).collect())
+    }
+}
+
+impl TryFrom<Line<'_>> for Row {
+    type Error = String;
+
+    fn try_from(line: Line<'_>) -> Result<Self, String> {
+        let Line { label, label_source, origin, cut_short, weight, truncated, .. } = line;
+        let input = BASE64_STANDARD
+            .decode(line.input)
+            .map_err(|cause| format!("`input` is not base64: {cause}"))?;
+        let trace = Trace { edges: line.edges.into(), calls: line.calls.into(), truncated };
+        let id = line.id.map_or_else(|| input_id(&input), Into::into);
+        let mut run = Observation {
+            input,
+            decoded: line.decoded.map(Into::into),
+            trace,
+            operands: line.operands.map(Operands::zip).transpose()?,
+            outputs: None,
+        };
+        if let Some(outputs) = line.outputs {
+            // A table gives each row the names that only others have.
+            run.set_outputs(outputs.into_iter().filter(|(_, value)| !value.is_null()).collect());
+        }
+        Ok(Self {
+            id,
+            label,
+            label_source,
+            failed: line.failed.into(),
+            origin,
+            cut_short,
+            weight,
+            run,
+        })
+    }
+}

@@ -1,0 +1,255 @@
+//! Streams rows to a folder.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use ahash::AHashSet;
+use serde::Serialize;
+use serde_json::json;
+
+use super::matrices::{LABELS, Shape};
+use super::{
+    EDGES, Encoding, FORMAT, FORMAT_VERSION, LabelSource, MANIFEST, Manifest, Matrix, PlaceTable,
+    Provenance, Row, Rows, SITES, SequenceLength, TRACES, TwinCounter, reader,
+};
+use crate::{EdgeId, Error, Label, Location, Locator, PerLabel, Scope, SiteId};
+
+#[derive(Debug)]
+enum Traces {
+    Lines(BufWriter<File>),
+    #[cfg(feature = "parquet")]
+    Parquet(Box<super::parquet::Table>),
+}
+
+/// A dataset that is there already stays whole until [`Writer::finish`]. Memory grows only with the number
+/// of distinct traces.
+#[derive(Debug)]
+pub struct Writer {
+    folder: PathBuf,
+    encoding: Encoding,
+    traces: Traces,
+    edges: AHashSet<EdgeId>,
+    sites: AHashSet<SiteId>,
+    counts: PerLabel<u64>,
+    label_sources: BTreeMap<LabelSource, u64>,
+    twins: TwinCounter,
+    truncated: u64,
+    has_operands: bool,
+    has_outputs: bool,
+    length: SequenceLength,
+    entries: u64,
+}
+
+/// Every file that a dataset may have.
+fn files() -> impl Iterator<Item = String> {
+    let tables = [TRACES, EDGES[0], SITES[0]].map(|table| Encoding::ALL.map(|it| it.file(table)));
+    let others = Matrix::ALL.map(Matrix::file).into_iter().chain([LABELS, MANIFEST]);
+    tables.into_iter().flatten().chain(others.map(str::to_owned))
+}
+
+impl Writer {
+    /// Starts a dataset in `folder`, where it overwrites nothing but another dataset.
+    pub fn create(folder: &Path, encoding: Encoding) -> Result<Self, Error> {
+        fs::create_dir_all(folder).map_err(Error::io("create the folder", folder))?;
+        if files().any(|name| folder.join(name).exists()) {
+            reader::read_header(folder)?;
+        }
+        remove_partials(folder);
+        let path = partial(folder, &encoding.file(TRACES));
+        let traces = match encoding {
+            Encoding::Jsonl => File::create(&path).map(|file| Traces::Lines(BufWriter::new(file))),
+            #[cfg(feature = "parquet")]
+            Encoding::Parquet => {
+                super::parquet::Table::of_traces(&path).map(|it| Traces::Parquet(Box::new(it)))
+            }
+            #[cfg(not(feature = "parquet"))]
+            Encoding::Parquet => Err(super::no_parquet()),
+        };
+        Ok(Self {
+            folder: folder.to_owned(),
+            encoding,
+            traces: traces.map_err(Error::io("create", path))?,
+            edges: AHashSet::new(),
+            sites: AHashSet::new(),
+            counts: PerLabel::default(),
+            label_sources: BTreeMap::new(),
+            twins: TwinCounter::default(),
+            truncated: 0,
+            has_operands: false,
+            has_outputs: false,
+            length: SequenceLength::default(),
+            entries: 0,
+        })
+    }
+
+    /// Adds a row.
+    pub fn write(&mut self, row: &Row) -> Result<(), Error> {
+        let (trace, counts) = (&row.run.trace, row.run.trace.counts());
+        self.entries += counts.len() as u64;
+        self.edges.extend(counts.into_iter().map(|(edge, _)| edge));
+        self.sites.extend(row.run.operands.iter().flatten().map(|it| it.site));
+        self.length.add(trace.edges.len());
+        self.counts[row.label] += 1;
+        if row.label != Label::Unknown {
+            *self.label_sources.entry(row.label_source).or_default() += 1;
+        }
+        self.twins.add(trace.fingerprint(), row.label);
+        self.truncated += u64::from(trace.truncated);
+        self.has_operands |= row.run.operands.is_some();
+        self.has_outputs |= row.run.outputs.is_some();
+        let written = match &mut self.traces {
+            Traces::Lines(file) => write_line(file, row),
+            #[cfg(feature = "parquet")]
+            Traces::Parquet(table) => table.add_trace(row),
+        };
+        written.map_err(Error::io("write to", &self.folder))
+    }
+
+    /// Writes the tables of places, the `matrices` and the manifest, and puts the dataset in place.
+    pub fn finish(
+        mut self,
+        locator: &Locator,
+        provenance: Provenance,
+        matrices: &[Matrix],
+    ) -> Result<Manifest, Error> {
+        let manifest = Manifest {
+            format: FORMAT.to_owned(),
+            format_version: FORMAT_VERSION,
+            provenance,
+            scoped: *locator.scope() == Scope::Window,
+            rows: self.counts.total(),
+            counts: self.counts,
+            truncated: self.truncated,
+            label_sources: std::mem::take(&mut self.label_sources),
+            twins: self.twins.count(),
+            encoding: self.encoding,
+            operands: self.has_operands,
+            outputs: self.has_outputs,
+            matrices: Matrix::ALL.into_iter().filter(|it| matrices.contains(it)).collect(),
+        };
+        self.commit(locator, &manifest).map_err(Error::io("write to", &self.folder))?;
+        Ok(manifest)
+    }
+
+    fn commit(&mut self, locator: &Locator, manifest: &Manifest) -> io::Result<()> {
+        match &mut self.traces {
+            Traces::Lines(file) => file.flush()?,
+            #[cfg(feature = "parquet")]
+            Traces::Parquet(table) => table.finish()?,
+        }
+        let edges = self.edges.iter().filter_map(|&it| Some((it.0, locator.location(it)?)));
+        self.write_places(EDGES, edges.collect())?;
+        if self.has_operands {
+            let sites = self.sites.iter().filter_map(|&it| Some((it.0, locator.site(it)?)));
+            self.write_places(SITES, sites.collect())?;
+        }
+        if !manifest.matrices.is_empty() {
+            self.write_matrices(&manifest.matrices)?;
+        }
+        fs::write(partial(&self.folder, MANIFEST), serde_json::to_string_pretty(manifest)? + "\n")?;
+        // The manifest goes first, so that a folder with any of the files can be replaced.
+        fs::rename(partial(&self.folder, MANIFEST), self.folder.join(MANIFEST))?;
+        for name in files().filter(|name| name != MANIFEST) {
+            let (new, path) = (partial(&self.folder, &name), self.folder.join(&name));
+            if new.exists() {
+                fs::rename(new, path)?;
+            } else if path.exists() {
+                fs::remove_file(path)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn write_places(
+        &self,
+        [table, id]: PlaceTable,
+        places: BTreeMap<u32, &Location>,
+    ) -> io::Result<()> {
+        let path = partial(&self.folder, &self.encoding.file(table));
+        #[cfg(feature = "parquet")]
+        if self.encoding == Encoding::Parquet {
+            return super::parquet::write_places(&path, id, &places);
+        }
+        let mut lines = Vec::new();
+        for (number, Location { file, line, function }) in places {
+            let (file, function) = (json!(file), json!(function));
+            writeln!(
+                lines,
+                r#"{{"{id}":{number},"file":{file},"line":{line},"function":{function}}}"#
+            )?;
+        }
+        fs::write(path, lines)
+    }
+
+    /// Their headers need what only the last row settles, so this reads the rows back.
+    fn write_matrices(&self, matrices: &[Matrix]) -> io::Result<()> {
+        let mut columns = Vec::from_iter(self.edges.iter().copied());
+        columns.sort_unstable();
+        let shape = Shape {
+            rows: self.counts.total(),
+            columns,
+            entries: self.entries,
+            length: self.length.get(),
+        };
+        let mut outs = Vec::new();
+        for matrix in matrices.iter().copied().map(Some).chain([None]) {
+            let path = partial(&self.folder, matrix.map_or(LABELS, Matrix::file));
+            let mut out = BufWriter::new(File::create(path)?);
+            shape.write_header(matrix, &mut out)?;
+            outs.push((matrix, out));
+        }
+        let rows =
+            Rows::<Row>::open(partial(&self.folder, &self.encoding.file(TRACES)), self.encoding);
+        for (nth, row) in (0..).zip(rows.map_err(io::Error::other)?) {
+            let row = row.map_err(io::Error::other)?;
+            outs.iter_mut()
+                .try_for_each(|(matrix, out)| shape.write_row(*matrix, nth, &row, out))?;
+        }
+        outs.iter_mut().try_for_each(|(_, out)| out.flush())
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        remove_partials(&self.folder);
+    }
+}
+
+fn remove_partials(folder: &Path) {
+    files().for_each(|name| _ = fs::remove_file(partial(folder, &name)));
+}
+
+fn partial(folder: &Path, name: &str) -> PathBuf {
+    folder.join(format!(".{name}.partial"))
+}
+
+fn write_line(out: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
+    serde_json::to_writer(&mut *out, value)?;
+    out.write_all(b"\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn another_tools_files_are_not_overwritten() {
+        for name in [MANIFEST, LABELS] {
+            let folder = tempfile::tempdir().unwrap();
+            fs::write(folder.path().join(name), "{}").unwrap();
+            assert!(matches!(
+                Writer::create(folder.path(), Encoding::Jsonl),
+                Err(Error::NotADataset(_))
+            ));
+        }
+    }
+
+    #[test]
+    fn an_unfinished_dataset_leaves_nothing_behind() {
+        let folder = tempfile::tempdir().unwrap();
+        drop(Writer::create(folder.path(), Encoding::Jsonl).unwrap());
+        assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+    }
+}
