@@ -21,7 +21,7 @@ use crate::terminal::{self, count, counted, note, say, seconds, show_path, table
 const TRIALS: u64 = 5;
 /// It has learned enough at this share of the F1 with all labels, but goes on to this many for the plot.
 const GOAL: f64 = 0.95;
-const PLOTTED: usize = 400;
+const PLOTTED: usize = 300;
 /// With fewer failing runs on the test side, a figure is little more than chance.
 const FEW: usize = 30;
 
@@ -94,22 +94,20 @@ pub fn evaluate(options: &cli::Evaluate) -> Result<Answer> {
 }
 
 fn across<'a>(dataset: &'a Dataset, other: &'a Dataset) -> Result<Split<'a>> {
-    let (all, split) =
-        (dataset.read.examples.len(), Split::new(&dataset.read.examples, &other.read.examples));
-    ensure!(
-        !split.train().is_empty(),
-        "every input is in the test side too, which leaves none to train on"
-    );
-    let has = |label| split.test().iter().any(|it| it.label == label);
-    ensure!(
-        has(Label::Fail) && has(Label::Pass),
-        "the test side has only one label, and needs runs that pass and runs that fail"
-    );
-    if let shared @ 1.. = all - split.train().len() {
+    let split = Split::across(&dataset.read.examples, &other.read.examples);
+    let labelled = other.read.examples.iter().filter(|it| it.label != Label::Unknown).count();
+    if let dropped @ 1.. = labelled - split.test().len() {
         note(format_args!(
-            "Left out of training {} that the test side has too.",
-            counted(shared as u64, "input")
+            "Left out {} of the test side: its inputs that training has too, and others to keep its failing rate.",
+            counted(dropped as u64, "run")
         ));
+    }
+    for label in [Label::Pass, Label::Fail] {
+        let has_any = split.test().iter().any(|it| it.label == label);
+        ensure!(
+            has_any,
+            "the test side has no input labelled {label} that is not trained on, and needs both labels"
+        );
     }
     Ok(split)
 }

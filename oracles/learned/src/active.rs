@@ -3,12 +3,12 @@
 use std::fmt;
 use std::str::FromStr;
 
-use ahash::AHashMap;
 use fastrand::Rng;
 use oraclefuzz_trace::Label;
 use serde::Serialize;
 
 use crate::Error;
+use crate::arithmetic::{add, dot};
 use crate::evaluation::{Scores, Split};
 use crate::example::Example;
 use crate::features::{Family, Features, Key};
@@ -18,8 +18,10 @@ use crate::models::{Model, Recipe};
 const SAMPLED: usize = 16;
 /// Features are hashed into this many, which keeps cosines and makes each cost the same little.
 const SKETCH: usize = 512;
-/// A learning curve's batches are this many labels, or a fifth of those so far if that is more.
-const LEAST_BATCH: usize = 4;
+/// A learning curve's batch is one label, or this share of those so far if that is more.
+const GROWTH: usize = 10;
+
+type Sketch = [f32; SKETCH];
 
 /// How the next runs are chosen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,45 +65,13 @@ impl FromStr for Strategy {
 #[derive(Debug)]
 pub struct Pool {
     /// Each of length one.
-    sketches: Vec<[f32; SKETCH]>,
+    sketches: Vec<Sketch>,
 }
 
 impl Pool {
     /// Distances are measured on `features`, or for a sequence on how often each edge is in it.
-    pub fn new<'a>(examples: &[&'a Example], features: Features) -> Self {
-        let values = |example: &'a Example| {
-            let edges = example.sequence.iter().filter(move |_| features.has(Family::Seq));
-            example
-                .vector
-                .select(features)
-                .chain(edges.map(|&edge| (Key::new(Family::Seq, edge, 0), 1.0)))
-        };
-        // Mixed features have no common unit. By its root mean square, a rare one counts for more.
-        let mut squares = AHashMap::<Key, (f32, u32)>::new();
-        if !features.are_coverage() && !features.has(Family::Seq) {
-            examples.iter().flat_map(|it| values(it)).for_each(|(key, it)| {
-                let s = squares.entry(key).or_default();
-                s.0 += it * it;
-                s.1 += 1;
-            });
-        }
-        let least = crate::models::knob("LEAST", 1.0) as u32;
-        let sketch = |example: &&'a Example| {
-            let mut sketch = [0.0_f32; SKETCH];
-            for (key, value) in values(example) {
-                let (hash, scale) = (
-                    key.hash(),
-                    squares
-                        .get(&key)
-                        .map_or(1.0, |it| if it.1 < least { 1e9 } else { it.0.sqrt().max(1e-9) }),
-                );
-                sketch[(hash >> 1) as usize % SKETCH] +=
-                    if hash & 1 == 0 { value } else { -value } / scale;
-            }
-            let length = cosine(&sketch, &sketch).sqrt().max(1e-9);
-            sketch.map(|it| it / length)
-        };
-        Self { sketches: examples.iter().map(sketch).collect() }
+    pub fn new(examples: &[&Example], features: Features) -> Self {
+        Self { sketches: examples.iter().map(|example| sketch(example, features)).collect() }
     }
 
     /// The next `batch` of the runs that are `open`, best first. Runs are named by their position.
@@ -126,7 +96,7 @@ impl Pool {
 
     /// Each is the furthest from `chosen` and from those before it.
     fn furthest(&self, sample: &[usize], chosen: &[usize], batch: usize) -> Vec<usize> {
-        let likeness = |a: usize, b: usize| cosine(&self.sketches[a], &self.sketches[b]);
+        let likeness = |a: usize, b: usize| dot(&self.sketches[a], &self.sketches[b]);
         let nearest =
             |at: usize| chosen.iter().map(|&other| likeness(at, other)).fold(-1.0, f32::max);
         let mut sample = Vec::from_iter(sample.iter().map(|&at| (at, nearest(at))));
@@ -142,8 +112,36 @@ impl Pool {
     }
 }
 
-fn cosine(a: &[f32], b: &[f32]) -> f32 {
-    crate::models::dot(a, b)
+/// Edge counts are taken as they are. Mixed features have no common unit, so of those it counts only which a run
+/// has, and each family weighs the same. The input's are left out, by which every run is far from every other.
+fn sketch(example: &Example, features: Features) -> Sketch {
+    if features.has(Family::Seq) {
+        return hashed(example.sequence.iter().map(|&edge| (Key::new(Family::Seq, edge, 0), 1.0)));
+    } else if features.are_coverage() {
+        return hashed(example.vector.select(features));
+    }
+    let behaviour = Some(features.without(Features::of(&[Family::Inputs])))
+        .filter(|it| *it != Features::default());
+    let mut sum = [0.0; SKETCH];
+    for family in behaviour.unwrap_or(features).families() {
+        let present =
+            example.vector.select(Features::of(&[family])).filter(|(_, value)| *value != 0.0);
+        add(&mut sum, &hashed(present.map(|(key, value)| (key, value.signum()))), 1.0);
+    }
+    unit(sum)
+}
+
+fn hashed(values: impl Iterator<Item = (Key, f32)>) -> Sketch {
+    let mut sketch = [0.0; SKETCH];
+    for (hash, value) in values.map(|(key, value)| (key.hash(), value)) {
+        sketch[(hash >> 1) as usize % SKETCH] += if hash & 1 == 0 { value } else { -value };
+    }
+    unit(sketch)
+}
+
+fn unit(sketch: Sketch) -> Sketch {
+    let length = dot(&sketch, &sketch).sqrt().max(1e-9);
+    sketch.map(|it| it / length)
 }
 
 /// Where active learning stands.
@@ -194,7 +192,7 @@ pub fn learning_curve(
             open: &open,
             seed: rng.u64(..),
         };
-        let batch = pool.choose(choice, LEAST_BATCH.max(chosen.len() / 5));
+        let batch = pool.choose(choice, (chosen.len() / GROWTH).max(1));
         open.retain(|at| !batch.contains(at));
         chosen.extend(batch);
         model = match Model::fit(recipe, &Vec::from_iter(chosen.iter().map(|&at| examples[at]))) {

@@ -11,7 +11,8 @@ use crate::Error;
 use crate::example::Example;
 use crate::models::{Model, Recipe};
 
-/// Two sides that have no input in common. All on the test side are labelled.
+/// Two sides that have no input in common, as bytes or as the harness decodes them. All on the test side are
+/// labelled.
 #[derive(Clone, Debug)]
 pub struct Split<'a> {
     train: Vec<&'a Example>,
@@ -19,23 +20,34 @@ pub struct Split<'a> {
 }
 
 impl<'a> Split<'a> {
-    /// An input that is in both is left out of training, so the test side keeps its failing rate.
-    pub fn new(
-        train: impl IntoIterator<Item = &'a Example>,
-        test: impl IntoIterator<Item = &'a Example>,
-    ) -> Self {
-        let test = Vec::from_iter(test.into_iter().filter(|it| it.label != Label::Unknown));
-        let tested = AHashSet::from_iter(test.iter().map(|it| it.input));
-        Self { train: train.into_iter().filter(|it| !tested.contains(&it.input)).collect(), test }
+    /// Trains on all of `train`, and tests on the inputs of `test` that are not in it. The label that loses
+    /// fewer rows by that is thinned to match, so the test side keeps its failing rate.
+    pub fn across(train: &'a [Example], test: &'a [Example]) -> Self {
+        let by_label =
+            [Label::Pass, Label::Fail].map(|label| test.iter().filter(move |it| it.label == label));
+        let is_new = is_none_of(train);
+        let sides =
+            by_label.map(|rows| (rows.clone().count(), Vec::from_iter(rows.filter(&is_new))));
+        let left = sides
+            .iter()
+            .filter(|(_, new)| !new.is_empty())
+            .map(|(all, new)| ratio(new.len() as u64, *all as u64));
+        let left = left.fold(1.0, f64::min);
+        // Examples are in the order of their hashes, so the first are a uniform sample.
+        let test = sides
+            .into_iter()
+            .flat_map(|(all, new)| new.into_iter().take((left * all as f64).round() as usize));
+        Self { train: train.iter().collect(), test: test.collect() }
     }
 
     /// Splits in which each labelled input is tested once, and each has its share of both labels.
     pub fn folds(examples: &'a [Example], folds: usize, seed: u64) -> Result<Vec<Self>, Error> {
         let mut shuffled = Vec::from_iter(examples.iter().filter(|it| it.label != Label::Unknown));
-        shuffled
-            .sort_by_cached_key(|it| (xxh3_64_with_seed(&it.input.to_le_bytes(), seed), it.input));
+        shuffled.sort_by_cached_key(|it| {
+            (xxh3_64_with_seed(&it.meaning.to_le_bytes(), seed), it.meaning)
+        });
         let (failing, passing): (Vec<_>, Vec<_>) = shuffled
-            .chunk_by(|a, b| a.input == b.input)
+            .chunk_by(|a, b| a.meaning == b.meaning)
             .partition(|rows| rows.iter().any(|it| it.fails()));
         match (failing.len(), passing.len()) {
             (0, 0) => return Err(Error::Empty),
@@ -48,7 +60,9 @@ impl<'a> Split<'a> {
         let folds = folds.min(failing.len()).min(passing.len());
         let fold = |nth: usize| {
             let tested = [&failing, &passing].map(|inputs| inputs.iter().skip(nth).step_by(folds));
-            Self::new(examples, tested.into_iter().flatten().flat_map(|rows| rows.iter().copied()))
+            let test =
+                Vec::from_iter(tested.into_iter().flatten().flat_map(|rows| rows.iter().copied()));
+            Self { train: examples.iter().filter(is_none_of(test.iter().copied())).collect(), test }
         };
         Ok((0..folds).map(fold).collect())
     }
@@ -62,6 +76,13 @@ impl<'a> Split<'a> {
     pub fn test(&self) -> &[&'a Example] {
         &self.test
     }
+}
+
+fn is_none_of<'a, I: IntoIterator<Item = &'a Example>>(
+    others: I,
+) -> impl Fn(&&Example) -> bool + use<I> {
+    let known = AHashSet::from_iter(others.into_iter().flat_map(|it| [it.input, it.meaning]));
+    move |example| !known.contains(&example.input) && !known.contains(&example.meaning)
 }
 
 /// A model's verdicts against the labels. Failing is the positive class.
@@ -185,7 +206,27 @@ mod tests {
             assert!([train, test].iter().all(|side| side.iter().any(|it| it.fails())));
             assert_eq!(train.len() + test.len(), 90);
         }
-        assert!(Split::new(&rows[..30], &rows[30..]).train.is_empty());
+    }
+
+    #[test]
+    fn another_campaigns_new_inputs_are_tested_at_its_failing_rate() {
+        let decoded_as = |value: u32, junk: u8| {
+            let mut run = crate::toys::run(&[1]);
+            (run.input, run.decoded) = (vec![value as u8, junk], Some(value.to_string()));
+            Example::new(
+                &run,
+                if value < 20 { Label::Fail } else { Label::Pass },
+                Default::default(),
+            )
+        };
+        let train = Vec::from_iter((0..10).map(|value| decoded_as(value, 0)));
+        let test = Vec::from_iter((0..200).map(|value| decoded_as(value, 1)));
+        let split = Split::across(&train, &test);
+        assert_eq!(
+            (split.test.iter().filter(|it| it.fails()).count(), split.test.len()),
+            (10, 100)
+        );
+        assert!(Split::across(&train, &train).test.is_empty());
     }
 
     #[test]

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use oraclefuzz_trace::dataset::Reader;
-use oraclefuzz_trace::{Label, Observation};
-use xxhash_rust::xxh3::xxh3_128;
+use oraclefuzz_trace::{Label, MAX_DECODED, Observation};
+use serde_json::json;
+use xxhash_rust::xxh3::{xxh3_128, xxh3_128_with_seed};
 
 use crate::Error;
 use crate::features::{Family, Features, Vector};
@@ -19,6 +20,9 @@ pub struct Example {
     pub label: Label,
     /// The hash of the input.
     pub(crate) input: u128,
+    /// Also equal for inputs that differ only in bytes that the harness does not use: the hash of the
+    /// decoded input, with the trace and the outputs in case that leaves something out.
+    pub(crate) meaning: u128,
     /// The hash of the trace.
     pub(crate) trace: u64,
     pub(crate) trace_len: usize,
@@ -30,10 +34,15 @@ impl Example {
     /// It serves any model whose features are among `features`.
     pub fn new(run: &Observation, label: Label, features: Features) -> Self {
         let read = if features.has(Family::Seq) { LONGEST_SEQUENCE } else { 0 };
+        let (input, trace) = (xxh3_128(&run.input), run.trace.fingerprint());
+        let decoded = run.decoded.as_ref().filter(|it| it.len() < MAX_DECODED);
+        let meaning =
+            |it| xxh3_128_with_seed(json!([it, run.outputs]).to_string().as_bytes(), trace);
         Self {
             label,
-            input: xxh3_128(&run.input),
-            trace: run.trace.fingerprint(),
+            input,
+            meaning: decoded.map_or(input, meaning),
+            trace,
             trace_len: run.trace.edges.len(),
             vector: Vector::of(run, features),
             sequence: run.trace.edges.iter().take(read).map(|edge| edge.0).collect(),

@@ -6,6 +6,7 @@
 //! in the Context of Automatic Test Oracle Generation" (NYU Shanghai, 2022), called "the paper" here.
 
 mod active;
+mod arithmetic;
 mod evaluation;
 mod example;
 mod features;

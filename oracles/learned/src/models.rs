@@ -18,11 +18,9 @@ use fastrand::Rng;
 use oraclefuzz_trace::Label;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::adam::dot;
 use self::approximator::Approximator;
 use self::clusters::Clusters;
 use self::ensemble::Ensemble;
-pub(crate) use self::ensemble::knob;
 use self::logistic::Logistic;
 use self::recurrent::{Cell, Recurrent};
 use self::svc::Svc;

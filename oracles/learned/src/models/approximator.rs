@@ -7,8 +7,9 @@ use fastrand::Rng;
 use serde::{Deserialize, Serialize};
 
 use super::Weights;
-use super::adam::{Adam, add, dot, tanh, uniform};
+use super::adam::{Adam, uniform};
 use crate::Error;
+use crate::arithmetic::{add, dot, tanh};
 use crate::example::Example;
 use crate::features::{Family, Features, Key};
 

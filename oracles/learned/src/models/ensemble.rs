@@ -10,11 +10,17 @@ use super::tree::{Grower, Growth, Node, Sample, Tree};
 use crate::example::Example;
 use crate::features::{Features, Key};
 
-pub fn knob(name: &str, default: f64) -> f64 {
-    std::env::var(name).ok().and_then(|it| it.parse().ok()).unwrap_or(default)
-}
-
 const FOREST_TREES: usize = 100;
+
+// Boosting's settings. Halving or doubling any one of them moves the benchmark's F1 by little.
+const BOOSTED_TREES: usize = 150;
+const RATE: f64 = 0.15;
+const DEPTH: usize = 3;
+const DAMPING: f64 = 10.0;
+/// The share of the columns that is tried for a split, and the least number.
+const TRIED: (f64, usize) = (0.15, 16);
+/// A tree learns from about this many rows, and from no row more surely than this.
+const DRAWN: (f64, f64) = (400.0, 0.8);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Ensemble {
@@ -31,12 +37,8 @@ impl Ensemble {
     /// Unpruned trees, trying the root of the number of columns for a split. Each tree's bootstrap sample
     /// draws either label equally often, which is how scikit-learn 1.9 applies balanced weights.
     pub fn forest(examples: &[&Example], features: Features, rng: &mut Rng) -> (Self, Weights) {
-        let columns = columns(examples, features, knob("COLS", 2000.0) as usize);
-        let growth = Growth {
-            depth: usize::MAX,
-            tries: (columns.len().isqrt() as f64 * knob("FT", 1.0)) as usize,
-            damping: 0.0,
-        };
+        let columns = columns(examples, features);
+        let growth = Growth { depth: usize::MAX, tries: columns.len().isqrt(), damping: 0.0 };
         let mut grower = Grower::new(&columns, growth);
         let by_label: (Vec<usize>, Vec<usize>) =
             (0..examples.len()).partition(|&row| examples[row].fails());
@@ -60,12 +62,9 @@ impl Ensemble {
 
     /// Shallow trees, each of which takes a Newton step on the logistic loss.
     pub fn boosted(examples: &[&Example], features: Features, rng: &mut Rng) -> (Self, Weights) {
-        let (columns, weights) =
-            (columns(examples, features, knob("COLS", 2000.0) as usize), balanced(examples));
-        let tries = (columns.len() as f64 * knob("TRY", 0.1)).ceil().max(16.0) as usize;
-        let growth =
-            Growth { depth: knob("DEPTH", 4.0) as usize, tries, damping: knob("DAMP", 1.0) };
-        let (rate, keep, rows) = (knob("RATE", 0.15), knob("KEEP", 0.8), knob("ROWS", 400.0));
+        let (columns, weights) = (columns(examples, features), balanced(examples));
+        let tries = TRIED.1.max((columns.len() as f64 * TRIED.0) as usize);
+        let growth = Growth { depth: DEPTH, tries, damping: DAMPING };
         let (mut grower, mut scores) = (Grower::new(&columns, growth), vec![0.0; examples.len()]);
         let tree = |_| {
             let step = |(example, score): (&&Example, &f64)| {
@@ -79,19 +78,19 @@ impl Ensemble {
             // Most runs plainly pass. Each is drawn by how much it has to teach, and weighs more if drawn.
             let total: f64 = steps.iter().map(|[pull, _]| pull.abs()).sum();
             let draw = |(row, [pull, curvature]): (u32, [f64; 2])| {
-                let chance = (rows * pull.abs() / total).min(keep);
+                let chance = (DRAWN.0 * pull.abs() / total).min(DRAWN.1);
                 let [target, weight] = [pull, curvature].map(|it| (it / chance) as f32);
                 (rng.f64() < chance).then_some(Sample { row, target, weight })
             };
             let tree = grower.grow(&mut Vec::from_iter((0..).zip(steps).filter_map(draw)), rng);
             for (row, score) in scores.iter_mut().enumerate() {
                 let value = |at: usize| columns[at].ranges[usize::from(columns[at].bins[row])].0;
-                *score += rate * f64::from(tree.value(value));
+                *score += RATE * f64::from(tree.value(value));
             }
             tree
         };
-        let trees = (0..knob("TREES", 150.0) as usize).map(tree).collect();
-        Self::new(&columns, trees, &grower.gains, rate, true)
+        let trees = (0..BOOSTED_TREES).map(tree).collect();
+        Self::new(&columns, trees, &grower.gains, RATE, true)
     }
 
     /// Keeps only the columns that the trees use.

@@ -7,6 +7,8 @@ use crate::example::Example;
 use crate::features::{Features, Key};
 
 const BINS: usize = 256;
+/// The columns of mixed features: as many as there are rows, within these bounds.
+const COLUMNS: [usize; 2] = [32, 1000];
 
 /// One feature. Its values fall in bins, which are in order.
 #[derive(Debug)]
@@ -21,9 +23,10 @@ pub struct Column {
 /// The values of one feature that are not zero, each with its row.
 type Values = Vec<(f32, u32)>;
 
-/// Edge counts are all kept. Of mixed features, which run to hundreds of thousands, the `most` that
+/// Edge counts are all kept. Of mixed features, which run to hundreds of thousands, those that
 /// best tell the labels apart alone are, each only once.
-pub fn columns(examples: &[&Example], features: Features, most: usize) -> Vec<Column> {
+pub fn columns(examples: &[&Example], features: Features) -> Vec<Column> {
+    let most = examples.len().clamp(COLUMNS[0], COLUMNS[1]);
     let mut by_key = AHashMap::<Key, Values>::new();
     for (row, example) in (0..).zip(examples) {
         for (key, value) in example.vector.select(features).filter(|(_, value)| *value != 0.0) {

@@ -10,8 +10,9 @@ use oraclefuzz_trace::dataset::SequenceLength;
 use serde::{Deserialize, Serialize};
 
 use super::Weights;
-use super::adam::{Adam, add, dot, flush, logistic, tanh, uniform};
+use super::adam::{Adam, uniform};
 use super::matrix::sigmoid;
+use crate::arithmetic::{add, dot, flush, logistic, tanh};
 use crate::example::{Example, LONGEST_SEQUENCE};
 use crate::features::{Family, Key};
 
