@@ -17,7 +17,7 @@ use serde_json::Value;
 
 use self::support::case::{Case, Fault};
 use self::support::engines::Engine;
-use self::support::{answer, median, on_cores, scratch, tool};
+use self::support::{answer, list, median, on_cores, scratch, tool};
 
 /// A campaign goes on in steps of this many seconds until an oracle has failed, or for this many steps.
 const STEP: u32 = 5;
@@ -199,10 +199,6 @@ impl Bench<'_> {
             1.0 - miss
         })
     }
-}
-
-fn list(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
 }
 
 fn main() -> Result<()> {

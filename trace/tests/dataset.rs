@@ -3,14 +3,14 @@
 use std::fs;
 use std::path::Path;
 
-use oraclefuzz_trace::dataset::{MAX_ROW, Reader, Row, StoredRow, Writer};
-use oraclefuzz_trace::{EdgeId, Error, Label, Trace};
+use oraclefuzz_trace::dataset::{Encoding, MAX_ROW, Reader, Row, Writer};
+use oraclefuzz_trace::{EdgeId, Error, Label, SiteId};
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
 use tempfile::TempDir;
 
-const FILES: [&str; 3] = ["traces.jsonl", "edges.jsonl", "manifest.json"];
+const FILES: [&str; 4] = ["traces.jsonl", "edges.jsonl", "manifest.json", "sites.jsonl"];
 
 fn golden(name: &str) -> String {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/golden/dataset-v1");
@@ -25,14 +25,14 @@ fn with(name: &str, bytes: impl AsRef<[u8]>) -> TempDir {
     folder
 }
 
-fn read(folder: &TempDir) -> Result<(Vec<StoredRow>, Option<String>), Error> {
+fn read(folder: &TempDir) -> Result<(Vec<Row>, Option<String>), Error> {
     let reader = Reader::open(folder.path())?;
-    reader.edges()?;
+    reader.places()?;
     let mut rows = reader.rows()?;
     Ok((rows.by_ref().collect::<Result<_, _>>()?, rows.warning()))
 }
 
-fn whole() -> Vec<StoredRow> {
+fn whole() -> Vec<Row> {
     read(&with(FILES[0], golden(FILES[0]))).unwrap().0
 }
 
@@ -41,14 +41,20 @@ fn the_first_format_opens_whole_and_is_what_is_written() {
     let folder = with(FILES[0], golden(FILES[0]));
     let reader = Reader::open(folder.path()).unwrap();
     assert_eq!(serde_json::to_string_pretty(&reader.manifest).unwrap() + "\n", golden(FILES[2]));
-    assert_eq!(reader.edges().unwrap()[&EdgeId(5)].line, 9);
-    let StoredRow { label, label_source, failed, origin, cut_short, input, edges, calls, .. } =
-        whole().remove(0);
-    assert_eq!((label, &input[..]), (Label::Fail, &b"shallow"[..]));
-    let trace = &Trace { edges, calls, truncated: false };
-    let row = Row { label, label_source, failed: &failed, origin, cut_short, input: &input, trace };
-    let written = serde_json::to_string(&row).unwrap();
-    assert!(golden(FILES[0]).lines().next().unwrap().ends_with(&written[1..]));
+    let places = reader.places().unwrap();
+    assert_eq!((places.edges[&EdgeId(5)].line, places.sites[&SiteId(700)].line), (9, 8));
+    let Row { label, run, .. } = whole().remove(0);
+    assert_eq!((label, &run.input[..]), (Label::Fail, &b"shallow"[..]));
+    assert_eq!(run.operands.unwrap()[0].right, u64::MAX - 1);
+    let written = whole().into_iter().map(|row| serde_json::to_string(&row).unwrap() + "\n");
+    assert_eq!(String::from_iter(written), golden(FILES[0]));
+}
+
+#[test]
+fn a_row_of_a_users_needs_only_a_label_an_input_and_edges() {
+    let folder =
+        with(FILES[0], r#"{"label":"fail","label_source":"me","input":"","edges":[3],"note":1}"#);
+    assert_eq!(read(&folder).unwrap().0[0].id, whole()[1].id);
 }
 
 #[test]
@@ -65,7 +71,9 @@ fn a_file_reads_alike_however_it_is_saved() {
 #[test]
 fn a_newer_dataset_is_neither_read_nor_replaced() {
     let newer = with(FILES[2], golden(FILES[2]).replace("version\": 1", "version\": 2"));
-    for error in [read(&newer).unwrap_err(), Writer::create(newer.path()).unwrap_err()] {
+    for error in
+        [read(&newer).unwrap_err(), Writer::create(newer.path(), Encoding::Jsonl).unwrap_err()]
+    {
         assert!(error.to_string().contains("manifest.json has format 2"), "{error}");
     }
 }
@@ -84,11 +92,12 @@ fn a_bad_or_endless_line_is_named() {
 #[test]
 fn a_cut_at_any_byte_costs_only_the_torn_line_and_says_so() {
     let (text, whole) = (golden(FILES[0]), whole());
+    let ends = Vec::from_iter(text.match_indices('\n').map(|(at, _)| at));
     for len in 0..text.len() {
         let kept = &text[..len];
         let (rows, warning) = read(&with(FILES[0], kept)).unwrap();
-        assert_eq!(rows, whole[..kept.matches('}').count()]);
-        assert_eq!(warning.is_some(), len > 0 && !kept.trim_end().ends_with('}'), "{len}");
+        assert_eq!(rows, whole[..ends.iter().filter(|&&end| end <= len).count()]);
+        assert_eq!(warning.is_some(), len > 0 && !ends.contains(&kept.trim_end().len()), "{len}");
     }
 }
 

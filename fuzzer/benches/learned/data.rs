@@ -39,8 +39,19 @@ pub fn sides(case: &Case, seed: u32, reuse: bool) -> Result<[Side; 2]> {
         }
         let folder = work.join("data");
         let out = folder.to_string_lossy();
-        let manifest =
-            call("export", &["--out", &out, "--origin", "sample", "--failing-rate", FAILING_RATE]);
+        let manifest = call(
+            "export",
+            &[
+                "--out",
+                &out,
+                "--origin",
+                "sample",
+                "--failing-rate",
+                FAILING_RATE,
+                "--matrix",
+                "bc1,bc2",
+            ],
+        );
         let failing = manifest.and_then(|it| number(&it["counts"]["fail"])).unwrap_or(0.0) as u64;
         anyhow::Ok(Side { folder, failing })
     };

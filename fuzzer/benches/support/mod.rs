@@ -41,6 +41,10 @@ pub fn number(value: &Value) -> Result<f64> {
     value.as_f64().context("the tool's JSON lacks a number")
 }
 
+pub fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
 pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
     let mut values = Vec::from_iter(values);
     values.sort_by(f64::total_cmp);

@@ -68,8 +68,8 @@ pub fn evaluate(options: &cli::Evaluate) -> Result<Answer> {
     }
     say(format_args!("\n{}\n", overview(&results)));
     say(format_args!(
-        "\"New traces\" are those that no training run had. {:.0}% of failing runs have a passing twin: the very same \
-         trace, so edges alone cannot tell the two apart.",
+        "\"New traces\" are those that no training run had. {:.0}% of failing runs have a passing twin with the very \
+         same trace, which caps what edges alone can do.",
         100.0 * twins
     ));
     if failing < FEW {

@@ -14,7 +14,7 @@ use crate::exit::Exit;
 use crate::learning::{
     Dataset, check_build, check_model_path, lacks, load_model, pedigree, save_model,
 };
-use crate::source::{Sources, brief_place};
+use crate::source::{Sources, place};
 use crate::terminal::{count, counted, say, seconds, shorten, show_path, table, wants_json, warn};
 
 /// The lines of a table that are shown. `--json` has the rest.
@@ -56,10 +56,7 @@ pub fn say_weights(saved: &SavedModel) {
         let (what, text) = match source {
             Source::Line(line) => {
                 let text = Some(sources.text(line)).filter(|it| !it.is_empty());
-                (
-                    brief_place(line),
-                    shorten(&text.unwrap_or_else(|| line.function.clone()), 70, "…"),
-                )
+                (place(line), shorten(&text.unwrap_or_else(|| line.function.clone()), 70, "…"))
             }
             Source::Length => ("the lengths of the calls".to_owned(), String::new()),
             Source::Input => ("the input".to_owned(), String::new()),

@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 use proptest::prelude::*;
 
 use super::settings::SettingsFile;
-use super::{dictionary, snapshot, suppressions, written};
+use super::{dictionary, labels, snapshot, suppressions, written};
 use crate::damage::{config, damaged};
 
 const DICTIONARY: &[u8] = b"# words\n\"if\"\nkw@2=\"\\x00\\\"\" # why\n\"else\"\n";
+const LABELS: &[u8] = include_bytes!("../../tests/golden/labels-v1.csv");
 const SETTINGS: &[u8] = include_bytes!("../../tests/golden/settings-v1.toml");
 const SNAPSHOT: &[u8] = include_bytes!("../../tests/golden/snapshot-v1.toml");
 const SUPPRESSIONS: &[u8] = include_bytes!("../../tests/golden/suppressions-v1.toml");
@@ -22,6 +23,13 @@ proptest! {
         let (tokens, errors) = dictionary::parse(&[b"\n", &file[..], b"\n\"last\""].concat());
         prop_assert_eq!(tokens.last().map(Vec::as_slice), Some(&b"last"[..]));
         prop_assert!(errors.iter().all(|(line, _)| *line > 1));
+    }
+
+    #[test]
+    fn damage_to_a_sheet_turns_no_label_into_its_opposite(file in damaged(LABELS.to_vec())) {
+        for said in labels::parse(&file).unwrap_or_default().into_values() {
+            prop_assert_eq!(said.label, oraclefuzz_trace::Label::Fail);
+        }
     }
 
     #[test]

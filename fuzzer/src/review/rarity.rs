@@ -6,7 +6,7 @@ use ahash::{AHashMap, AHashSet};
 use oraclefuzz_trace::{EdgeId, Location, Locator, Trace};
 
 /// Something is unusual if at most this share of runs do it.
-const RARE: f64 = 0.1;
+const RARE: f64 = 0.25;
 const MOST_ODDITIES: usize = 5;
 
 /// A line that few runs take as often as this one, or as seldom.

@@ -4,6 +4,8 @@ use std::collections::HashSet;
 use std::fs;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use oraclefuzz_trace::Label;
+use oraclefuzz_trace::dataset::Reader;
 use serde_json::{Value, json};
 
 use crate::tool::*;
@@ -103,4 +105,80 @@ fn export_overwrites_nothing_but_a_dataset() {
     campaign.write("data/manifest.json", "{\"name\": \"my app\"}");
     campaign.call("export --out data").exits(2).says("not a dataset");
     assert!(fs::read_to_string(campaign.path("data/manifest.json")).unwrap().contains("my app"));
+}
+
+#[test]
+fn a_size_and_a_failing_rate_are_met_and_weights_give_back_the_true_counts() {
+    let campaign = Campaign::puzzle("learnable");
+    let run = campaign.json("run --seed 1 --runs 60000 --sample 5000", 1);
+    for (flags, counts) in
+        [("--size 1000 --failing-rate 2%", Some([980, 20])), ("--label pass,fail", None)]
+    {
+        let manifest = campaign.json(&format!("export --out data --origin sample {flags}"), 0);
+        let rows = json_lines(&campaign.path("data/traces.jsonl"));
+        for (nth, label) in ["pass", "fail"].into_iter().enumerate() {
+            let weights = rows
+                .iter()
+                .filter(|row| row["label"] == label)
+                .map(|row| row["weight"].as_f64().unwrap());
+            assert_eq!(weights.sum::<f64>().round() as u64, number(&run["labels"][label]));
+            assert!(counts.is_none_or(|counts| manifest["counts"][label] == counts[nth]));
+        }
+        assert_eq!(manifest["counts"]["pass"] == 5000, counts.is_none());
+    }
+    campaign.call("export --out data --size 99,999").exits(0).says("`run --sample N` keeps more");
+    campaign.call("export --out data --failing-rate 2").exits(2).says("such as 2%");
+    campaign
+        .call("export --out data --failing-rate 2% --label pass")
+        .exits(2)
+        .says("needs rows of both labels");
+}
+
+#[test]
+fn operands_and_outputs_are_the_subjects_and_can_be_left_out() {
+    let campaign = Campaign::puzzle("learnable");
+    campaign.write("corpus/learnable/one", [60, 0, 4, 0]);
+    campaign.json("export --out data --matrix bc1", 0);
+    let [row] = &json_lines(&campaign.path("data/traces.jsonl"))[..] else { panic!() };
+    assert_eq!(json!([row["decoded"], row["outputs"]]), json!(["(60, 4)", { "mean": 32 }]));
+    // 60 % 37 against 20, and nothing of the check.
+    assert_eq!(json!([row["operands"]["left"], row["operands"]["right"]]), json!([["14"], ["17"]]));
+    let [site] = &json_lines(&campaign.path("data/sites.jsonl"))[..] else { panic!() };
+    assert_eq!(
+        json!([[site["site"]], site["function"]]),
+        json!([row["operands"]["site"], "subjects::mean"])
+    );
+
+    campaign.json("export --out data --no-operands --no-outputs", 0);
+    let rows = json_lines(&campaign.path("data/traces.jsonl"));
+    assert!(rows[0].get("operands").is_none() && rows[0].get("outputs").is_none());
+    campaign.json("export --out data --no-operands --format parquet", 0);
+    let mut files =
+        Vec::from_iter(campaign.path("data").read_dir().unwrap().map(|it| it.unwrap().file_name()));
+    files.sort();
+    assert_eq!(files, ["edges.parquet", "manifest.json", "traces.parquet"]);
+}
+
+#[test]
+fn parquet_holds_what_json_lines_do_and_twins_are_counted() {
+    let campaign = Campaign::puzzle("coin");
+    campaign.json("run --seed 1 --runs 1000", 1);
+    let [lines, parquet] = ["jsonl", "parquet"].map(|format| {
+        campaign.json(&format!("export --out {format} --format {format}"), 0);
+        let reader = Reader::open(&campaign.path(format)).unwrap();
+        let rows = Vec::from_iter(reader.rows().unwrap().map(Result::unwrap));
+        (rows, reader.places().unwrap(), reader.manifest.twins)
+    });
+    assert!(lines == parquet);
+    let (rows, _, twins) = lines;
+    let passing = HashSet::<_>::from_iter(
+        rows.iter().filter(|it| it.label == Label::Pass).map(|it| &it.run.trace.edges),
+    );
+    let with_twin =
+        rows.iter().filter(|it| it.label == Label::Fail && passing.contains(&it.run.trace.edges));
+    assert!(twins.failing > 10 && twins.failing == with_twin.count() as u64);
+
+    let file = fs::read(campaign.path("parquet/traces.parquet")).unwrap();
+    campaign.write("parquet/traces.parquet", &file[..file.len() / 2]);
+    crate::learning::learn(&campaign, "train parquet --out model").exits(2).says("traces.parquet");
 }

@@ -32,6 +32,7 @@ fn the_tool_finds_nothing_in_its_own_readers() {
         ("dictionary", "fuzzer/tests/golden", 100_000),
         ("settings", "fuzzer/tests/golden", 100_000),
         ("snapshot", "fuzzer/tests/golden", 100_000),
+        ("labels", "fuzzer/tests/golden", 50_000),
         ("written", "fuzzer/tests/golden", 100_000),
         ("dataset", "trace/tests/golden", 20_000),
     ] {

@@ -26,6 +26,13 @@ fn humantime_2_1_and_2_3_differ_on_zero() {
     let labels: Vec<Value> =
         campaign.replay(&["0", "1s"]).iter().map(|run| run["label"].clone()).collect();
     assert_eq!((labels, files()), (vec![json!("fail"), json!("pass")], before));
+    let manifest = campaign.json("export --out data", 0);
+    assert_eq!(json!([manifest["against"], manifest["unstable"]]), json!(["humantime@2.3.0", 0]));
+    let judged = number(&manifest["counts"]["pass"]) + number(&manifest["counts"]["fail"]);
+    assert!(
+        manifest["counts"]["fail"] != 0
+            && manifest["label_sources"] == json!({ "version": judged })
+    );
 
     Campaign::new(package.clone(), "duration")
         .call("run --seed 1 --runs 100000 --against humantime@2.1.0")
@@ -92,5 +99,7 @@ fn a_git_revision_is_compared_and_nothing_of_the_users_is_touched() {
         list(&run["findings"]).iter().all(|it| it["kind"] == "difference" && it["flaky"] == false)
     );
     assert_eq!((&run["unstable_outputs"], state()), (&json!(["set"]), before));
+    let manifest = made.call("export revised --out data --json").exits(0).says("dropped").json();
+    assert!(number(&manifest["unstable"]) > 2 * number(&manifest["rows"]), "{manifest}");
     made.call("run revised --against no-such-branch").exits(2).says("neither a git revision");
 }

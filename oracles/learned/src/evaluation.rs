@@ -49,10 +49,11 @@ impl<'a> Split<'a> {
         let (failing, passing): (Vec<_>, Vec<_>) = shuffled
             .chunk_by(|a, b| a.meaning == b.meaning)
             .partition(|rows| rows.iter().any(|it| it.fails()));
+        let rows = shuffled.len();
         match (failing.len(), passing.len()) {
             (0, 0) => return Err(Error::Empty),
-            (0, rows) => return Err(Error::OneLabel { label: Label::Pass, rows }),
-            (rows, 0) => return Err(Error::OneLabel { label: Label::Fail, rows }),
+            (0, _) => return Err(Error::OneLabel { label: Label::Pass, rows }),
+            (_, 0) => return Err(Error::OneLabel { label: Label::Fail, rows }),
             (1, _) => return Err(Error::TooFew(Label::Fail)),
             (_, 1) => return Err(Error::TooFew(Label::Pass)),
             _ => {}

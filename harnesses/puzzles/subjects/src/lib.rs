@@ -67,3 +67,9 @@ pub fn sum(mut bytes: &[u8]) -> u64 {
 fn add_up(bytes: &[u8]) -> u64 {
     bytes.iter().map(|&byte| u64::from(byte)).sum()
 }
+
+/// Is far off for one `a` in 37.
+pub fn mean(a: u16, b: u16) -> u32 {
+    let mean = u32::from(a).midpoint(b.into());
+    if a % 37 == 20 { black_box(mean + 9000) } else { mean } // the wrong case
+}

@@ -1,0 +1,336 @@
+//! `train`, `predict`, `evaluate` and `run --model`.
+
+use std::fs;
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::packages::Crate;
+use crate::tool::*;
+
+/// A campaign whose fair sample is the dataset `data`.
+pub fn with_dataset(puzzle: &'static str, seed: u32, flags: &str) -> Campaign {
+    let campaign = Campaign::puzzle(puzzle);
+    campaign.json(&format!("run --seed {seed} --runs 40000 --max-len 16"), 1);
+    campaign.json(&format!("export --out data --origin sample {flags}"), 0);
+    campaign
+}
+
+/// A command that takes no target, in the work folder.
+pub fn learn(campaign: &Campaign, words: &str) -> Done {
+    Done::of(tool().current_dir(&campaign.work).args(words.split_whitespace()))
+}
+
+fn f1s(campaign: &Campaign, flags: &str) -> Vec<f64> {
+    let answer = learn(campaign, &format!("evaluate data --json {flags}")).exits(0).json();
+    list(&answer["results"]).iter().map(|it| it["f1"].as_f64().unwrap()).collect()
+}
+
+fn rewrite(campaign: &Campaign, change: impl FnOnce(&mut Vec<Value>)) {
+    let mut rows = json_lines(&campaign.path("data/traces.jsonl"));
+    change(&mut rows);
+    campaign
+        .write("data/traces.jsonl", String::from_iter(rows.iter().map(|row| format!("{row}\n"))));
+}
+
+#[test]
+fn a_model_names_the_faulty_line_and_judges_another_campaign() {
+    let [first, second] = [(1, "jsonl"), (2, "parquet")].map(|(seed, format)| {
+        with_dataset("learnable", seed, &format!("--failing-rate 2% --format {format}"))
+    });
+    let trained = learn(&first, "train data --out model --json").exits(0).json();
+    let line = &trained["lines"][0];
+    assert_eq!(
+        format!("{}:{}", text(&line["file"]), line["line"]),
+        place_of("subjects/src/lib.rs", "the wrong case")
+    );
+    let file = fs::read(first.path("model")).unwrap();
+    learn(&first, "train data --out model").exits(0).says("a % 37 == 20");
+    assert!(fs::read(first.path("model")).unwrap() == file, "a seed repeats");
+
+    second.write("model", file);
+    let predicted = learn(&second, "predict model data --json").exits(0).json();
+    second.json("export --out data --origin sample --failing-rate 2%", 0);
+    let rows = json_lines(&second.path("data/traces.jsonl"));
+    assert_eq!(rows.len(), list(&predicted["predictions"]).len());
+    for (row, guess) in rows.iter().zip(list(&predicted["predictions"])) {
+        assert_eq!((&row["id"], &row["label"]), (&guess["id"], &guess["label"]));
+    }
+    assert_eq!(
+        learn(&second, "predict model data --json").json(),
+        predicted,
+        "either format gives the same"
+    );
+}
+
+#[test]
+fn the_table_has_the_papers_rows_and_shuffled_labels_teach_nothing() {
+    let campaign = with_dataset("learnable", 1, "--failing-rate 10% --size 1500");
+    let answer = learn(&campaign, "evaluate data --json --curves curves.svg").exits(0).json();
+    let rows = Vec::from_iter(
+        list(&answer["results"])
+            .iter()
+            .map(|it| format!("{} {}", text(&it["model"]), text(&it["features"]))),
+    );
+    let expected =
+        "lr bc1,lr bc2,svc bc1,svc bc2,rf bc1,rf bc2,gru seq,lstm seq,cluster bc2,boost all";
+    assert_eq!(rows.join(","), expected);
+    for result in list(&answer["results"]).iter().filter(|it| it["model"] != "cluster") {
+        assert_eq!(
+            ["precision", "recall", "accuracy", "f1"].map(|key| &result[key]),
+            [&json!(1.0); 4],
+            "{result}"
+        );
+    }
+    let labels = |name| number(&find(&answer["curves"]["strategies"], "strategy", name)["labels"]);
+    assert!(labels("confidence+") < labels("random"), "{}", answer["curves"]["strategies"]);
+    let plot = fs::read_to_string(campaign.path("curves.svg")).unwrap();
+    assert_eq!(
+        roxmltree::Document::parse(&plot)
+            .unwrap()
+            .descendants()
+            .filter(|it| it.has_tag_name("polyline"))
+            .count(),
+        3
+    );
+
+    // Ids are hashes, so this deals the labels out at random.
+    rewrite(&campaign, |rows| {
+        let labels = Vec::from_iter(rows.iter().map(|row| row["label"].clone()));
+        rows.sort_by_key(|row| text(&row["id"]).chars().rev().collect::<String>());
+        rows.iter_mut().zip(labels).for_each(|(row, label)| row["label"] = label);
+    });
+    assert_at_chance(&f1s(&campaign, ""));
+}
+
+/// At 10% failing, the best that guessing does is to suspect every run, for an F1 of 0.18.
+#[track_caller]
+fn assert_at_chance(f1s: &[f64]) {
+    assert!(f1s.len() > 1 && f1s.iter().all(|&f1| f1 < 0.23), "{f1s:?}");
+}
+
+#[test]
+fn an_oracle_that_is_a_hash_of_the_input_cannot_be_learned() {
+    assert_at_chance(&f1s(&with_dataset("coin", 1, "--failing-rate 10% --size 2000"), ""));
+}
+
+#[test]
+fn sequence_models_and_ngrams_see_an_order_that_counts_do_not() {
+    let campaign = with_dataset("order", 1, "--failing-rate 10% --size 2000");
+    let in_order = f1s(&campaign, "--model gru,lstm");
+    assert!(in_order.len() == 2 && in_order.iter().all(|&f1| f1 > 0.95), "{in_order:?}");
+    assert_at_chance(&f1s(&campaign, "--model lr,svc,rf,boost --features bc2"));
+    let ngrams = f1s(&campaign, "--model boost --features ngrams");
+    assert!(ngrams[0] > 0.4, "{ngrams:?}");
+}
+
+#[test]
+fn clusters_and_the_approximator_need_no_label() {
+    let campaign = with_dataset("learnable", 1, "--failing-rate 2%");
+    let failing = Vec::from_iter(
+        json_lines(&campaign.path("data/traces.jsonl")).iter().map(|row| row["label"] == "fail"),
+    );
+    rewrite(&campaign, |rows| rows.iter_mut().for_each(|row| row["label"] = json!("unknown")));
+    let suspected = |flags: &str| {
+        learn(&campaign, &format!("train data --out model --model {flags}")).exits(0);
+        let answer = learn(&campaign, "predict model data --json").exits(0).json();
+        Vec::from_iter(list(&answer["predictions"]).iter().map(|it| it["label"] == "fail"))
+    };
+    assert!(suspected("cluster") == failing);
+    assert!(suspected("approximator --threshold 3000") == failing);
+    assert!(!suspected("approximator --threshold 20000").contains(&true));
+    let own = suspected("approximator");
+    assert!(own.iter().zip(&failing).all(|(own, fails)| own >= fails));
+    assert!(own.iter().filter(|it| **it).count() < 2 * failing.iter().filter(|it| **it).count());
+}
+
+#[test]
+fn a_dataset_that_cannot_be_learned_from_has_its_cause_named() {
+    let campaign = with_dataset("learnable", 1, "--failing-rate 10% --size 100");
+    let whole = fs::read_to_string(campaign.path("data/traces.jsonl")).unwrap();
+    learn(&campaign, "train data --out model").exits(0);
+    let model = fs::read(campaign.path("model")).unwrap();
+    let cut_short = whole.replace(
+        r#""failed":["is the mean"],"origin":"sample","cut_short":false"#,
+        r#""cut_short":true"#,
+    );
+    for (rows, cause) in [
+        (String::new(), "is empty"),
+        (whole.replace("\"fail\"", "\"pass\""), "only one label: all 100 labelled runs pass"),
+        (
+            whole.replacen("\"edges\":[", "\"edges\":[\"x\",", 1),
+            "traces.jsonl, line 1: invalid type",
+        ),
+        (whole.replace("\"fail\"", "\"unknown\""), "10 rows are labelled unknown"),
+        (cut_short, "--keep-cut-short"),
+    ] {
+        campaign.write("data/traces.jsonl", rows);
+        learn(&campaign, "train data --out model").exits(2).says(cause);
+        learn(&campaign, "evaluate data").exits(2).says(cause);
+    }
+    assert!(fs::read(campaign.path("model")).unwrap() == model);
+
+    campaign.json("export --out data --no-operands", 0);
+    campaign.write("torn", &model[..model.len() - 1]);
+    for (words, cause) in [
+        ("predict model data", "without --no-operands"),
+        ("train data --out new --features operands", "without --no-operands"),
+        ("train data --out new --model gru --features bc2", "gru cannot take the features bc2"),
+        ("train data --out data/manifest.json", "is not a model"),
+        ("predict torn data", "cut short or damaged"),
+        ("evaluate data --test data", "that is not trained on"),
+    ] {
+        learn(&campaign, words).exits(2).says(cause);
+    }
+}
+
+#[test]
+fn a_model_of_another_build_is_refused_and_the_advice_works() {
+    let made = Crate::new("edited");
+    let subject =
+        "pub fn half(n: u16) -> u16 { if n % 9 == 4 { std::hint::black_box(0) } else { n / 2 } }";
+    made.write("src/lib.rs", subject);
+    made.write(
+        "fuzz/fuzz_targets/edited.rs",
+        r#"oraclefuzz::target!(|n: u16| oraclefuzz::check_eq!("halves", oraclefuzz::subject(|| my_lib::half(n)), n / 2));"#,
+    );
+    made.call("run edited --seed 1 --runs 3000").exits(1);
+    made.call("export edited --out old").exits(0);
+    made.write(
+        "old/traces.jsonl",
+        &made.read("old/traces.jsonl").replacen(
+            r#""pass","label_source":"oracle""#,
+            r#""fail","label_source":"person""#,
+            1,
+        ),
+    );
+    made.call("train old --out model").exits(0);
+
+    made.write(
+        "src/lib.rs",
+        &format!(
+            "\n\n{}",
+            subject.replace("{ if", "{ if n == 1 { return std::hint::black_box(0) } if")
+        ),
+    );
+    made.call("run edited --runs 100 --model model")
+        .exits(2)
+        .says("another build")
+        .says("--from OLD_DATASET");
+    made.call("export edited --from old --out new").exits(0);
+    made.call("predict model new").exits(2).says("tracing the inputs again");
+    let [old, new] = ["old", "new"].map(|name| json_lines(&made.path(name).join("traces.jsonl")));
+    let labels = |rows: &[Value]| {
+        Vec::from_iter(rows.iter().map(|row| json!([row["id"], row["label"], row["label_source"]])))
+    };
+    assert!(labels(&old) == labels(&new) && old != new);
+    assert_eq!(made.call("train new --out model --json").exits(0).json()["lines"][0]["line"], 3);
+    made.call("run edited --runs 100 --model model").exits(1).says("The model saw");
+}
+
+fn with_model(oracle: &'static str) -> Campaign {
+    let (teacher, mut campaign) =
+        (with_dataset("learnable", 1, "--failing-rate 2%"), Campaign::puzzle("learnable"));
+    learn(&teacher, "train data --out model").exits(0);
+    campaign.write("model", fs::read(teacher.path("model")).unwrap());
+    campaign.environment.push(("ORACLE", oracle));
+    campaign
+}
+
+#[test]
+fn a_models_hits_are_suspects_that_fail_no_run_and_become_no_label() {
+    let mut campaign = with_model("none");
+    let run = campaign.json("run --seed 2 --runs 50000 --model model", 0);
+    let [suspect] = list(&run["findings"]) else { panic!("{run:#}") };
+    assert_eq!(
+        json!([suspect["kind"], suspect["rank"], suspect["hits"]]),
+        json!(["suspect", 1, run["model"]["suspected"]])
+    );
+    assert_eq!(text(&suspect["location"]), place_of("subjects/src/lib.rs", "the wrong case"));
+    assert_eq!(
+        (&run["executions"], &run["labels"]["unknown"]),
+        (&json!(50000), &json!(50000)),
+        "tracing is no run"
+    );
+    assert_eq!(campaign.json("findings", 0)["findings"], run["findings"]);
+    campaign.call(&format!("show {}", text(&suspect["id"]))).exits(0).says("subjects::mean");
+    let manifest = campaign.json("export --out data", 0);
+    assert_eq!(manifest["counts"]["unknown"], manifest["rows"]);
+
+    campaign.environment.clear();
+    assert_eq!(campaign.replay(&[fs::read(text(&suspect["input"])).unwrap()])[0]["label"], "fail");
+    crate::review::press(&campaign, "review --pool 50", "p");
+    assert_eq!(campaign.json("findings", 0)["findings"], json!([]), "a person has the last word");
+}
+
+#[test]
+fn a_model_picks_the_runs_for_a_slow_oracle() {
+    let campaign = with_model("slow");
+    let run =
+        campaign.json("run --seed 2 --runs 50000 --model model --model-picks --model-every 8", 1);
+    assert_eq!(each(&run["findings"], "kind"), ["oracle"]);
+    let [passed, failed] = ["passed", "failed"].map(|key| number(&run["oracles"][0][key]));
+    assert!(passed < 5 && failed > 20, "{}", run["oracles"]);
+    assert_eq!(campaign.json("export --out data", 0)["sampling"]["runs"]["unknown"], 0);
+    let plain = campaign.json("run --seed 2 --runs 1000", 1);
+    assert!(number(&plain["oracles"][0]["passed"]) > 100, "{plain}");
+}
+
+fn python(campaign: &Campaign, script: &str, arguments: &[&str]) -> String {
+    let script = harnesses().with_file_name(script);
+    Done::of(Command::new("python3").current_dir(&campaign.work).arg(script).args(arguments))
+        .exits(0)
+        .stdout
+}
+
+#[test]
+#[ignore = "needs Python with pyarrow and scikit-learn"]
+fn the_manuals_example_trains_on_parquet() {
+    let campaign =
+        with_dataset("learnable", 1, "--failing-rate 2% --format parquet --matrix seq,bc2");
+    let printed = python(&campaign, "docs/examples/forest.py", &["data"]);
+    assert!(
+        printed.starts_with("F1: 1.00\nHeaviest line: ")
+            && printed.contains("subjects/src/lib.rs:"),
+        "{printed}"
+    );
+
+    let before = learn(&campaign, "train data --out model --json").exits(0).json();
+    let script = "import numpy, scipy.io, pyarrow.parquet as pq\n\
+        rows, seq, bc2 = pq.read_table('data/traces.parquet'), numpy.load('data/seq.npy'), scipy.io.mmread('data/bc2.mtx')\n\
+        columns = pq.read_table('data/edges.parquet')['edge'].to_numpy()\n\
+        assert [list(columns[row[row >= 0]]) for row in seq] == rows['edges'].to_pylist()\n\
+        assert (numpy.eye(len(columns) + 1, len(columns))[seq].sum(1) == bc2.toarray()).all()\n\
+        assert [['pass', 'fail'][it] for it in numpy.load('data/labels.npy')] == rows['label'].to_pylist()\n\
+        pq.write_table(rows.sort_by('id'), 'data/traces.parquet')";
+    Done::of(Command::new("python3").current_dir(&campaign.work).args(["-c", script])).exits(0);
+    assert_eq!(
+        learn(&campaign, "train data --out model --json").exits(0).json()["lines"],
+        before["lines"]
+    );
+}
+
+#[test]
+#[ignore = "needs Python with scikit-learn"]
+fn the_classical_models_agree_with_scikit_learns() {
+    let [train, test] = [1, 2].map(|seed| {
+        let campaign = Campaign::new(harnesses().join("demo"), "jaro");
+        campaign.json(&format!("run --seed {seed} --runs 300000 --max-len 24"), 1);
+        campaign.json("export --out data --origin sample --failing-rate 10% --size 3000 --matrix bc1,bc2 --no-operands", 0);
+        campaign
+    });
+    let arguments = [
+        env!("CARGO_BIN_EXE_cargo-oraclefuzz"),
+        "data",
+        &test.path("data").to_string_lossy().into_owned(),
+    ]
+    .map(String::from);
+    let printed =
+        python(&train, "fuzzer/benches/learned/peer.py", &arguments.each_ref().map(String::as_str));
+    let results: Value = serde_json::from_str(&printed).unwrap();
+    assert_eq!(list(&results).len(), 6);
+    for result in list(&results) {
+        let [ours, theirs] = ["f1", "peer_f1"].map(|key| result[key].as_f64().unwrap());
+        assert!(theirs > 0.2 && (ours - theirs).abs() < 0.03, "{result}");
+    }
+}
