@@ -9,7 +9,7 @@ use libafl::inputs::HasTargetBytes;
 use libafl::state::{HasCorpus, HasSolutions};
 use libafl::{Error, HasMetadata};
 use oraclefuzz_trace::dataset::{
-    Encoding, LabelSource, Manifest, Origin, Provenance, Row, Writer, input_id,
+    Encoding, LabelSource, Manifest, Origin, Provenance, Row, Writer, input_id, tracing_rank,
 };
 use oraclefuzz_trace::{BuildId, DEFAULT_MAX_EDGES, Label, PerLabel};
 
@@ -44,6 +44,7 @@ where
             inputs.extend(drawn.map(|(_, input)| (Origin::Sample, Some(label), input.clone())));
         }
     }
+    inputs.sort_by_key(|(.., input)| tracing_rank(input));
     harness.set_counting(false);
     let written = write(harness, &inputs, folder);
     harness.set_counting(true);

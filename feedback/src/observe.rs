@@ -6,6 +6,8 @@ use serde_json::{Number, json};
 
 use crate::harness::Harness;
 
+const ALIGNMENT: usize = 64;
+
 /// Makes [`Observation`]s of a harness in this process.
 #[derive(Debug)]
 pub(crate) struct Watcher {
@@ -22,7 +24,12 @@ impl Watcher {
 
     /// Runs `input` once more, which counts as no run and leaves no coverage.
     pub fn observe(&mut self, input: &[u8]) -> Observation {
-        let (logged, outputs) = self.harness.run_watched(input, self.tape);
+        // Vector code takes other edges at another alignment. The command's workers use this one too.
+        let mut buffer = vec![0; input.len() + ALIGNMENT];
+        let start = buffer.as_ptr().addr().wrapping_neg() % ALIGNMENT;
+        let copy = &mut buffer[start..][..input.len()];
+        copy.copy_from_slice(input);
+        let (logged, outputs) = self.harness.run_watched(copy, self.tape);
         let mut run = Observation {
             input: input.to_vec(),
             trace: self.locator.trace(&self.tape.read(), self.max_edges),

@@ -18,7 +18,7 @@ use crate::harness::Harness;
 use crate::objective::Footprint;
 use crate::observe::Watcher;
 
-/// The most inputs that wait for the slow oracles, and the most that are remembered as picked.
+/// The most inputs that wait for the slow oracles, and the most that are remembered as suspected.
 const WAITING: usize = 1 << 12;
 const REMEMBERED: usize = 1 << 16;
 
@@ -84,7 +84,7 @@ struct Active<J> {
     watcher: Watcher,
     seen: <CountersObserver as Footprint>::Seen,
     runs: u64,
-    picked: AHashSet<u64>,
+    suspected: AHashSet<u64>,
     last: Option<SuspectMetadata>,
 }
 
@@ -98,14 +98,14 @@ impl<J: Judge> ModelObjective<J> {
         let activate = |(judge, watch): (J, Watch)| {
             let watcher = Watcher::new(harness, watch.max_edges)
                 .map_err(|it| Error::illegal_state(it.to_string()))?;
-            let (seen, picked) = Default::default();
+            let (seen, suspected) = Default::default();
             Ok::<_, Error>(Box::new(Active {
                 judge,
                 watch,
                 watcher,
                 seen,
                 runs: 0,
-                picked,
+                suspected,
                 last: None,
             }))
         };
@@ -132,16 +132,17 @@ impl<J: Judge> Active<J> {
         let run = self.watcher.observe(input);
         bump(&harness.counts().modelled, 1);
         let Some(suspicion) = self.judge.suspect(&run) else { return };
+        if self.suspected.len() >= REMEMBERED {
+            self.suspected.clear();
+        }
+        // A solution is run again, and must not be one again.
+        if !self.suspected.insert(xxh3_64(input)) {
+            return;
+        }
         bump(&harness.counts().suspected, 1);
         if watch.picks {
-            if self.picked.len() >= REMEMBERED {
-                self.picked.clear();
-            }
             let Picks(waiting) = state.metadata_or_insert_with(Picks::default);
-            waiting.extend(
-                (waiting.len() < WAITING && self.picked.insert(xxh3_64(input)))
-                    .then_some(run.input),
-            );
+            waiting.extend((waiting.len() < WAITING).then_some(run.input));
         } else {
             watch.cap -= 1;
             let edges = Vec::from_iter(

@@ -3,21 +3,20 @@
 mod labeller;
 mod quota;
 
-use ahash::{AHashMap, AHashSet};
+use ahash::AHashMap;
 use anyhow::{Result, ensure};
-use oraclefuzz_feedback::sampling;
+use oraclefuzz_feedback::{Reservoir, sampling};
 use oraclefuzz_trace::dataset::{
-    LabelSource, Manifest, Origin, Provenance, Reader, Row, Sampling, Writer, input_id,
+    LabelSource, Manifest, Provenance, Reader, Row, Sampling, Writer, input_id,
 };
 use oraclefuzz_trace::{Label, PerLabel};
-use xxhash_rust::xxh3::xxh3_128;
 
 use self::labeller::{Labeller, allows};
 use crate::build::Built;
 use crate::candidates::{self, Candidate};
 use crate::cli;
 use crate::project::Target;
-use crate::store::{Store, Summary};
+use crate::store::Store;
 use crate::terminal::{count, counted, warn};
 use crate::tracer::{Detail, Tracer};
 
@@ -109,32 +108,38 @@ impl Job {
     ) -> Result<Sampling> {
         let summary = store.map(Store::summary).transpose()?.unwrap_or_default();
         let mut labeller = Labeller::new(built, store, &summary, selection, &self.tracer.replayer)?;
-        let mut candidates = candidates::of(target, store)?;
+        let all = candidates::of(target, store)?;
         ensure!(
-            !candidates.is_empty(),
+            !all.is_empty(),
             "there is nothing to export yet; first do `{}`",
             target.command("run", &[])
         );
-        let weights = weights(&candidates, &summary);
-        candidates
-            .retain(|candidate| allows(&selection.origin, |origin| *origin == candidate.origin));
+        let drawn = AHashMap::from_iter(
+            all.iter().filter_map(Candidate::drawn_as).map(|(label, key)| (key, label)),
+        );
+        let sizes =
+            PerLabel::from_fn(|label| drawn.values().filter(|it| **it == label).count() as f64);
+        let mut candidates = candidates::shuffled(
+            all.iter().filter(|it| allows(&selection.origin, |origin| *origin == it.origin)),
+        );
         let mut scales = PerLabel::from_fn(|_| 1.0);
         if selection.size.is_some() || selection.failing_rate.is_some() {
             scales = self.narrow(&mut candidates, &labeller, selection, &progress)?;
         }
-        let (total, mut seen) = (candidates.len(), AHashSet::new());
+        let total = candidates.len();
         for (done, candidate) in candidates.into_iter().enumerate() {
             progress(done, total);
-            let Some(input) = candidate.read().filter(|input| seen.insert(xxh3_128(input))) else {
+            let Some(input) = candidate.read() else {
                 continue;
             };
             let (replayed, run) = self.tracer.observe(&input)?;
             if labeller.is_unstable(&input, &replayed) {
                 self.unstable += 1;
-            } else if let Some(row) = labeller.label(&candidate, &input, &replayed) {
+            } else if let Some(row) = labeller.label(candidate, &input, &replayed) {
                 labeller.note_if_stale(&input, &replayed);
-                let weight =
-                    weights.get(&xxh3_128(&input)).map_or(0.0, |weight| weight * scales[row.label]);
+                let stands_for =
+                    |&label: &Label| summary.runs[label] as f64 / sizes[label] * scales[row.label];
+                let weight = drawn.get(&Reservoir::<()>::key(&input)).map_or(0.0, stands_for);
                 self.writer.write(&Row { id: input_id(&input), weight, run, ..row })?;
             }
         }
@@ -142,18 +147,19 @@ impl Job {
         Ok(Sampling { capacity: summary.sample_capacity(), ..sampling(summary.runs) })
     }
 
-    /// Keeps a uniform sample of each label. Returns how many rows each that is kept stands for.
+    /// Keeps the first of each label, which are a uniform sample. Returns how many rows each that is kept stands for.
     fn narrow(
         &mut self,
-        candidates: &mut Vec<Candidate>,
+        candidates: &mut Vec<&Candidate<'_>>,
         labeller: &Labeller<'_>,
         selection: &cli::Selection,
         progress: impl Fn(usize, usize),
     ) -> Result<PerLabel<f64>> {
-        let (mut by_label, mut seen) = (PerLabel::<Vec<(u128, usize)>>::default(), AHashSet::new());
+        let (mut labels, mut available) =
+            (vec![None; candidates.len()], PerLabel::<u64>::default());
         for (at, candidate) in candidates.iter().enumerate() {
             progress(at, candidates.len());
-            let Some(input) = candidate.read().filter(|input| seen.insert(xxh3_128(input))) else {
+            let Some(input) = candidate.read() else {
                 continue;
             };
             let replayer = &mut self.tracer.replayer;
@@ -166,10 +172,10 @@ impl Job {
             if labeller.is_unstable(&input, &replayed) {
                 self.unstable += 1;
             } else if let Some(row) = labeller.label(candidate, &input, &replayed) {
-                by_label[row.label].push((xxh3_128(&input), at));
+                labels[at] = Some(row.label);
+                available[row.label] += 1;
             }
         }
-        let available = PerLabel::from_fn(|label| by_label[label].len() as u64);
         let quota = quota::of(available, selection.size, selection.failing_rate)?;
         if let Some(size) = selection.size.filter(|&size| size > quota.total()) {
             let (size, rows) = (count(size), counted(quota.total(), "row"));
@@ -177,31 +183,13 @@ impl Job {
                 "the campaign has inputs for only {rows} of {size}; `run --sample N` keeps more"
             ));
         }
-        let mut is_kept = vec![false; candidates.len()];
-        for label in Label::ALL {
-            by_label[label].sort_unstable();
-            by_label[label]
-                .iter()
-                .take(quota[label] as usize)
-                .for_each(|&(_, at)| is_kept[at] = true);
-        }
-        let mut is_kept = is_kept.into_iter();
-        candidates.retain(|_| is_kept.next() == Some(true));
+        let (mut labels, mut taken) = (labels.into_iter(), PerLabel::<u64>::default());
+        candidates.retain(|_| {
+            labels.next().flatten().is_some_and(|label| {
+                taken[label] += 1;
+                taken[label] <= quota[label]
+            })
+        });
         Ok(PerLabel::from_fn(|label| available[label] as f64 / quota[label].max(1) as f64))
     }
-}
-
-/// The runs that each input of the fair sample stands for, by its hash.
-fn weights(candidates: &[Candidate], summary: &Summary) -> AHashMap<u128, f64> {
-    let drawn = || {
-        candidates
-            .iter()
-            .filter(|it| it.origin == Origin::Sample)
-            .filter_map(|it| Some((it, it.label?)))
-    };
-    let sizes = PerLabel::from_fn(|label| drawn().filter(|it| it.1 == label).count() as f64);
-    let weigh = |(candidate, label): (&Candidate, Label)| {
-        Some((xxh3_128(&candidate.read()?), summary.runs[label] as f64 / sizes[label]))
-    };
-    drawn().filter_map(weigh).collect()
 }

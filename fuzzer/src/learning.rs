@@ -80,7 +80,7 @@ impl Dataset {
     }
 
     /// `recipe` without the features that the rows lack. It is an error if the user named one of those.
-    pub fn fit(&self, recipe: Recipe) -> Result<Recipe> {
+    pub fn narrow(&self, recipe: Recipe) -> Result<Recipe> {
         let features = recipe.features.without(self.read.lacking);
         if features != recipe.features && recipe.features != Features::ALL {
             bail!(lacks(&self.name, recipe.features.without(features)));

@@ -31,7 +31,7 @@ pub struct Entry {
     /// Whether its outputs have changed since it was labelled.
     pub is_stale: bool,
     /// The hash of its outputs now.
-    outputs: Option<String>,
+    pub outputs: Option<String>,
     is_suspect: bool,
 }
 
@@ -102,12 +102,7 @@ impl<'a> Review<'a> {
         for ((is_open, rank, id), candidate) in inputs {
             let Some(input) = candidate.read().filter(|_| room > 0) else { continue };
             show(review.entries.len(), total);
-            let fresh = || Labelled {
-                input: input.to_vec(),
-                label: None,
-                origin: candidate.origin,
-                outputs: None,
-            };
+            let fresh = || Labelled::blank(&input, candidate.origin);
             let is_added =
                 review.add(stored.remove(&id).unwrap_or_else(fresh), rank < usize::MAX)?;
             room -= usize::from(is_open && is_added);
@@ -199,7 +194,7 @@ impl<'a> Review<'a> {
     pub fn labelled(&self, at: usize, label: Option<Label>) -> Entry {
         let entry = self.entries[at].clone();
         Entry {
-            record: Labelled { label, outputs: entry.outputs.clone(), ..entry.record },
+            record: Labelled { label, outputs: entry.outputs.clone(), sent: None, ..entry.record },
             is_stale: false,
             ..entry
         }

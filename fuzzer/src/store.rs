@@ -365,6 +365,17 @@ impl Store {
         })
     }
 
+    pub fn drawn_keys(&self, label: Label) -> Result<Vec<u64>> {
+        self.rows("SELECT key FROM sample WHERE label = ?", [label.name()], |row| {
+            Ok(row.get::<_, i64>(0)? as u64)
+        })
+    }
+
+    pub fn drawn_input(&self, label: Label, key: u64) -> Result<Option<Vec<u8>>> {
+        let query = "SELECT input FROM sample WHERE label = ? AND key = ?";
+        Ok(self.rows(query, params![label.name(), key as i64], |row| Ok(row.get(0)?))?.pop())
+    }
+
     pub fn put_drawn(&self, label: Label, key: u64, input: &[u8]) -> Result<()> {
         let mut insert = self.database.prepare_cached("REPLACE INTO sample VALUES (?, ?, ?)")?;
         insert.execute(params![label.name(), key as i64, input])?;

@@ -36,6 +36,12 @@ pub fn input_id(input: &[u8]) -> String {
     format!("{:032x}", xxhash_rust::xxh3::xxh3_128(input))
 }
 
+/// Inputs are traced in the order of this. It owes nothing to their labels, or a counter or a cache in the
+/// subject would give those away, and nothing to their ids, so that the first few have ordinary ones.
+pub fn tracing_rank(input: &[u8]) -> u64 {
+    xxhash_rust::xxh3::xxh3_64_with_seed(input, 0x7261_6e6b)
+}
+
 /// How a dataset's tables are stored.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

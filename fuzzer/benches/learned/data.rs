@@ -52,7 +52,10 @@ pub fn sides(case: &Case, seed: u32, reuse: bool) -> Result<[Side; 2]> {
                 "bc1,bc2",
             ],
         );
-        let failing = manifest.and_then(|it| number(&it["counts"]["fail"])).unwrap_or(0.0) as u64;
+        let failing = count_unless(
+            manifest.and_then(|it| number(&it["counts"]["fail"])),
+            "needs rows of both labels",
+        )?;
         anyhow::Ok(Side { folder, failing })
     };
     Ok([side(2 * seed)?, side(2 * seed + 1)?])
@@ -74,4 +77,11 @@ fn fuzz(
         }
     }
     Ok(())
+}
+
+/// A count, or 0 if the tool refused for this one `reason`.
+pub fn count_unless(count: Result<f64>, reason: &str) -> Result<u64> {
+    count
+        .map(|it| it as u64)
+        .or_else(|error| if error.to_string().contains(reason) { Ok(0) } else { Err(error) })
 }

@@ -80,10 +80,11 @@ fn measure(case: &Case, is_tuned_on: bool, options: &Options) -> Result<Result<M
     let too_few =
         |[train, test]: [u64; 2], what| format!("`{}` ({train} and {test} {what})", case.id);
     if train.failing.min(test.failing) < LEAST_FAILING {
-        return Ok(Err(too_few([train.failing, test.failing], "failing runs")));
+        return Ok(Err(too_few([train.failing, test.failing], "failing runs at 2%")));
     }
     let first = evaluate(&train.folder, &test.folder, &["--model", "cluster"]);
-    let new = first.and_then(|it| number(&it["failing"])).unwrap_or(0.0) as u64;
+    let new =
+        data::count_unless(first.and_then(|it| number(&it["failing"])), "that is not trained on")?;
     if new < LEAST_FAILING {
         return Ok(Err(too_few(
             [train.failing, new],

@@ -111,7 +111,7 @@ fn print_models(cases: &[Measured]) {
 
 fn print_cases(cases: &[Measured]) {
     println!(
-        "\n| Case | Half | Failing runs tested | With a twin | `rf` on `bc2` | On new traces | Default | On new traces | Labels: `random` | `cos-dist` | `confidence+` |"
+        "\n| Case | Half | Failing runs tested (distinct) | With a twin | `rf` on `bc2` | On new traces | Default | On new traces | Labels: `random` | `cos-dist` | `confidence+` |"
     );
     println!("|---|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|");
     for case in cases {
@@ -121,10 +121,11 @@ fn print_cases(cases: &[Measured]) {
             both.flat_map(|it| ["f1", "f1_new_traces"].map(|key| cell(mean([&it[key]])))),
         );
         println!(
-            "| `{}` | {} | {} | {:.0}% | {} | {} |",
+            "| `{}` | {} | {} ({}) | {:.0}% | {} | {} |",
             case.id,
             if case.is_tuned_on { "tuning" } else { "held out" },
             case.evaluation["failing"],
+            case.evaluation["distinct_failing"],
             100.0 * mean([&case.evaluation["twin_share"]]),
             scores.join(" | "),
             Strategy::ALL.map(|it| case.labels(it).to_string()).join(" | ")

@@ -1,9 +1,10 @@
 //! The likeliest of the runs that a model has suspected, over all workers and all calls of `run` with it.
 
+use ahash::AHashSet;
 use anyhow::Result;
 use oraclefuzz_feedback::SuspectMetadata;
-use oraclefuzz_trace::BuildId;
 use oraclefuzz_trace::dataset::input_id;
+use oraclefuzz_trace::{BuildId, Label};
 
 use crate::files::{Durability, write_whole};
 use crate::store::{Store, SuspectRun};
@@ -17,18 +18,26 @@ pub struct Suspects {
     /// Likeliest first, each with its input until that is saved.
     ranked: Vec<(SuspectRun, Option<Vec<u8>>)>,
     is_saved: bool,
+    /// The inputs that a person has labelled as passing.
+    cleared: AHashSet<String>,
 }
 
 impl Suspects {
     /// Another model's are dropped, since its probabilities mean something else.
     pub fn load(store: &Store, model: &[u8], build: &BuildId) -> Result<Self> {
         let model = input_id(model);
-        let own = store.suspects()?.into_iter().filter(|it| it.model == model);
+        let passing = store.labels()?.into_iter().filter(|(_, it)| it.label == Some(Label::Pass));
+        let cleared = AHashSet::from_iter(passing.map(|(id, _)| id));
+        let own = store
+            .suspects()?
+            .into_iter()
+            .filter(|it| it.model == model && !cleared.contains(&it.input_id));
         Ok(Self {
             ranked: own.map(|it| (it, None)).collect(),
             model,
             build: build.clone(),
             is_saved: false,
+            cleared,
         })
     }
 
@@ -45,6 +54,9 @@ impl Suspects {
             build: self.build.clone(),
             id,
         };
+        if self.cleared.contains(&new.input_id) {
+            return;
+        }
         match self.ranked.iter_mut().find(|(known, _)| known.id == new.id) {
             Some((known, _)) if known.probability >= probability => known.hits += 1,
             Some(entry) => {

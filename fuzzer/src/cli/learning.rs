@@ -61,7 +61,7 @@ impl From<Format> for Encoding {
 #[derive(Debug, Args, Serialize)]
 #[command(next_help_heading = "Selection (a filter may be repeated)", about = None, long_about = None)]
 pub struct Selection {
-    /// Only rows of this origin: sample, corpus, finding or neighbour
+    /// Only rows of this origin: sample, corpus, finding, neighbour or suspect
     #[arg(long, value_delimiter = ',')]
     pub origin: Vec<Origin>,
     /// Only rows with this label: pass, fail or unknown

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use oraclefuzz_learned::{
-    Curves, Error, Evaluation, Kind, Point, Pool, Recipe, Split, Strategy, learning_curve, plot,
-    twin_share,
+    Curves, Error, Evaluation, Kind, Point, Pool, Recipe, Split, Strategy, distinct_failing,
+    learning_curve, plot, twin_share,
 };
 use oraclefuzz_trace::Label;
 use serde_json::{Value, json};
@@ -38,6 +38,11 @@ pub fn evaluate(options: &cli::Evaluate) -> Result<Answer> {
                 "the two datasets are of different builds, whose edges have other ids; trace the older one's inputs \
                  again with `export --from`"
             );
+            let [own, theirs] = [&dataset, other].map(|it| it.reader.manifest.provenance.max_edges);
+            ensure!(
+                own == theirs,
+                "the two datasets cut traces at {own} and at {theirs} edges; export them alike"
+            );
             dataset.read.lacking = dataset.read.lacking.with(other.read.lacking);
             vec![across(&dataset, other)?]
         }
@@ -60,7 +65,7 @@ pub fn evaluate(options: &cli::Evaluate) -> Result<Answer> {
         if terminal::is_live() {
             terminal::show_status(&format!("Training {} on {}", recipe.kind, recipe.features));
         }
-        let recipe = dataset.fit(recipe)?;
+        let recipe = dataset.narrow(recipe)?;
         results.push((
             recipe,
             Evaluation::of(recipe, &splits).map_err(|error| dataset.explain(error))?,
@@ -72,10 +77,11 @@ pub fn evaluate(options: &cli::Evaluate) -> Result<Answer> {
          same trace, which caps what edges alone can do.",
         100.0 * twins
     ));
-    if failing < FEW {
+    let distinct = distinct_failing(tested());
+    if distinct < FEW {
         warn(format_args!(
             "with only {}, these figures say little",
-            counted(failing as u64, "failing run")
+            counted(distinct as u64, "distinct failing input")
         ));
     }
     let mut answer = json!({
@@ -84,6 +90,7 @@ pub fn evaluate(options: &cli::Evaluate) -> Result<Answer> {
         "tested": tested().count(),
         "failing": failing,
         "failing_in_training": splits[0].train().iter().filter(|it| it.label == Label::Fail).count(),
+        "distinct_failing": distinct,
         "twin_share": twins,
     });
     if let Some((path, (recipe, _))) = options.curves.as_deref().zip(results.last()) {

@@ -47,7 +47,9 @@ fn read(path: &Path) -> Result<BTreeMap<String, Said>> {
 }
 
 fn is_news(said: Said, stored: Option<&Labelled>) -> bool {
-    stored.and_then(|it| it.label).unwrap_or(Label::Unknown) != said.label
+    // A stale label goes out blank, so one that comes back is news even if it is the same.
+    let is_asked = stored.is_some_and(|it| it.sent.is_some()) && said.label != Label::Unknown;
+    is_asked || stored.and_then(|it| it.label).unwrap_or(Label::Unknown) != said.label
 }
 
 /// Takes all of a file's labels or none. Returns how many were new or different.
@@ -60,12 +62,7 @@ fn take(target: &Target, store: &Store, path: &Path) -> Result<usize> {
             else {
                 continue;
             };
-            let fresh = || Labelled {
-                input: input.to_vec(),
-                label: None,
-                origin: candidate.origin,
-                outputs: None,
-            };
+            let fresh = || Labelled::blank(&input, candidate.origin);
             known.entry(input_id(&input)).or_insert_with(fresh);
         }
     }
@@ -81,6 +78,8 @@ fn take(target: &Target, store: &Store, path: &Path) -> Result<usize> {
     let news = said.iter().filter(|(id, said)| is_news(**said, known.get(*id)));
     let relabel = |(id, said): (&String, &Said)| Labelled {
         label: Some(said.label).filter(|it| *it != Label::Unknown),
+        outputs: known[id].sent.clone(),
+        sent: None,
         ..known[id].clone()
     };
     let changed = Vec::from_iter(news.map(relabel));
@@ -113,8 +112,10 @@ fn send(target: &Target, store: &Store, options: &cli::Labels, path: &Path) -> R
         Review::open(target, &built, store, &options.choosing, options.tracing.max_edges)?;
     let wanted = review.next(&review.pool(), &AHashSet::new(), options.size);
     // The campaign may drop an input before its label comes back.
-    let asked =
-        wanted.iter().map(|&at| review.labelled(at, review.entries[at].record.label).record);
+    let asked = wanted
+        .iter()
+        .map(|&at| &review.entries[at])
+        .map(|it| Labelled { sent: it.outputs.clone(), ..it.record.clone() });
     store.put_labels(&Vec::from_iter(asked))?;
     let labelled = (0..review.entries.len())
         .filter(|at| review.entries[*at].record.label.is_some() && !wanted.contains(at));
@@ -124,8 +125,11 @@ fn send(target: &Target, store: &Store, options: &cli::Labels, path: &Path) -> R
         let outputs = Vec::from_iter(
             card.replayed.outputs.iter().map(|it| format!("{} = {}", it.name, it.text)),
         );
-        let stale =
-            entry.is_stale.then(|| "its outputs have changed since it was labelled".to_owned());
+        let stale = entry
+            .record
+            .label
+            .filter(|_| entry.is_stale)
+            .map(|label| format!("labelled {label}, when its outputs were different"));
         let unusual = Vec::from_iter(stale.into_iter().chain(card.oddities.iter().map(describe)));
         let cells = vec![
             card.run.decoded.clone().unwrap_or_default(),
@@ -134,7 +138,11 @@ fn send(target: &Target, store: &Store, options: &cli::Labels, path: &Path) -> R
             card.probability.map(|it| format!("{:.0}%", 100.0 * it)).unwrap_or_default(),
             unusual.join(" | "),
         ];
-        rows.push((input_id(&entry.record.input), entry.record.label, cells));
+        rows.push((
+            input_id(&entry.record.input),
+            entry.record.label.filter(|_| !entry.is_stale),
+            cells,
+        ));
     }
     let file = labels::print(&["input", "outputs", "oracles", "model", "unusual"], &rows)?;
     write_whole(path, &file, Durability::PowerCut)?;

@@ -110,6 +110,12 @@ pub fn run(target: &Target, options: &cli::Run) -> Result<Answer> {
     if built.other.as_ref().is_some_and(|other| other.dependencies == built.library.dependencies) {
         doubts.push("--against names the version that the harness has already".to_owned());
     }
+    if picks && tally.suspected == 0 {
+        let seen = counted(tally.modelled, "run");
+        doubts.push(format!(
+            "the model picked none of the {seen} that it saw, so slow oracles met only the corpus"
+        ));
+    }
     doubts.extend(ending.warnings.iter().cloned());
     let suspects = suspect_view::open(&store)?;
     if model.is_some() {

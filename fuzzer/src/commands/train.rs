@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use oraclefuzz_learned::{Example, Features, Model, SavedModel, Scores, Source, Weight};
+use oraclefuzz_learned::{Example, Family, Features, Model, SavedModel, Scores, Source, Weight};
 use oraclefuzz_trace::dataset::Reader;
 use oraclefuzz_trace::{Label, PerLabel};
 use serde_json::{Value, json};
@@ -24,7 +24,7 @@ pub fn train(options: &cli::Train) -> Result<Answer> {
     let recipe = options.training.recipe(options.model)?;
     check_model_path(&options.out)?;
     let dataset = Dataset::open(&options.dataset, options.rows.intake(&[recipe]))?;
-    let (recipe, places) = (dataset.fit(recipe)?, dataset.reader.places()?);
+    let (recipe, places) = (dataset.narrow(recipe)?, dataset.reader.places()?);
     let (examples, start) = (Vec::from_iter(&dataset.read.examples), Instant::now());
     let model = Model::fit(recipe, &examples).map_err(|error| dataset.explain(error))?;
     let time = start.elapsed().as_secs_f64();
@@ -102,8 +102,10 @@ pub fn predict(options: &cli::Predict) -> Result<Answer> {
     check_build(&saved, &options.model, &about.target, &about.build_id)?;
     let (features, mut scores) = (saved.model.recipe().features, Scores::default());
     let (mut rows, mut predictions, mut likeliest) = (dataset.rows()?, Vec::new(), Vec::new());
+    let mut lacks_decoded = false;
     for row in rows.by_ref() {
         let row = row?;
+        lacks_decoded |= row.run.decoded.is_none();
         let lacking = features.without(features.without(Features::lacked_by(&row.run)));
         ensure!(lacking == Features::default(), lacks(&name, lacking));
         let probability =
@@ -125,6 +127,13 @@ pub fn predict(options: &cli::Predict) -> Result<Answer> {
     }
     rows.warning().into_iter().for_each(warn);
     ensure!(!predictions.is_empty(), "{name} is empty: it has no rows");
+    if lacks_decoded
+        && [Family::Inputs, Family::Outputs, Family::Numbers].iter().any(|&it| features.has(it))
+    {
+        warn(format_args!(
+            "{name} has rows without `decoded`; a model that was trained with it does worse on those"
+        ));
+    }
     if about.max_edges != saved.pedigree.max_edges {
         let [theirs, own] = [about.max_edges, saved.pedigree.max_edges].map(|it| count(it as u64));
         warn(format_args!(

@@ -74,7 +74,7 @@ impl<'a> Labeller<'a> {
     }
 
     /// The row but for its id, its weight and its run, if it is selected. A person's label comes first.
-    pub fn label(&self, candidate: &Candidate, input: &[u8], run: &Replayed) -> Option<Row> {
+    pub fn label(&self, candidate: &Candidate<'_>, input: &[u8], run: &Replayed) -> Option<Row> {
         let meets = |failure: &Failure, wanted: &dyn Fn(&Finding) -> bool| {
             self.findings
                 .iter()

@@ -20,9 +20,15 @@ pub struct Labelled {
     pub origin: Origin,
     /// The [`Replayed::outputs_hash`] of the run that the person saw.
     pub outputs: Option<String>,
+    /// That of the run as it last went out in a CSV file.
+    pub sent: Option<String>,
 }
 
 impl Labelled {
+    pub fn blank(input: &[u8], origin: Origin) -> Self {
+        Self { input: input.to_vec(), label: None, origin, outputs: None, sent: None }
+    }
+
     /// Whether the subject now answers otherwise than when this was labelled.
     pub fn is_stale(&self, now: &Replayed) -> bool {
         self.label.is_some()

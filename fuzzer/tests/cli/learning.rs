@@ -38,6 +38,8 @@ fn a_model_names_the_faulty_line_and_judges_another_campaign() {
     let [first, second] = [(1, "jsonl"), (2, "parquet")].map(|(seed, format)| {
         with_dataset("learnable", seed, &format!("--failing-rate 2% --format {format}"))
     });
+    let few = learn(&first, "train data --out model --max-rows 1000 --json").exits(0).json();
+    assert!((8..35).contains(&number(&few["counts"]["fail"])), "the rate holds: {few}");
     let trained = learn(&first, "train data --out model --json").exits(0).json();
     let line = &trained["lines"][0];
     assert_eq!(
@@ -256,6 +258,9 @@ fn a_models_hits_are_suspects_that_fail_no_run_and_become_no_label() {
     campaign.call(&format!("show {}", text(&suspect["id"]))).exits(0).says("subjects::mean");
     let manifest = campaign.json("export --out data", 0);
     assert_eq!(manifest["counts"]["unknown"], manifest["rows"]);
+    let predicted = learn(&campaign, "predict model data --json").exits(0).json();
+    let id = text(&suspect["input"]).rsplit('/').next().unwrap();
+    assert_eq!(find(&predicted["predictions"], "id", id)["probability"], suspect["probability"]);
 
     campaign.environment.clear();
     assert_eq!(campaign.replay(&[fs::read(text(&suspect["input"])).unwrap()])[0]["label"], "fail");

@@ -140,6 +140,7 @@ fn labels_outlast_a_rebuild_and_are_asked_again_if_the_outputs_change() {
     for (body, is_stale) in [("std::hint::black_box(n) / 2", false), ("n / 2 + 1", true)] {
         made.write("src/lib.rs", &format!("pub fn of(n: i8) -> i8 {{ {body} }}"));
         made.call("run relabelled --runs 10").exits(0);
+        made.call(&format!("labels relabelled --out unanswered-{is_stale}.csv")).exits(0);
         let done = made.call("export relabelled --out data --json").exits(0);
         assert_eq!(
             (&done.json()["counts"]["fail"], done.stderr.contains("have changed since")),

@@ -181,6 +181,11 @@ impl Evaluation {
     }
 }
 
+/// The failing inputs that differ as the harness decodes them.
+pub fn distinct_failing<'a>(examples: impl IntoIterator<Item = &'a Example>) -> usize {
+    AHashSet::from_iter(examples.into_iter().filter(|it| it.fails()).map(|it| it.meaning)).len()
+}
+
 /// The share of failing runs whose very trace a passing run has too. No model of edges can tell those apart.
 pub fn twin_share<'a>(examples: impl IntoIterator<Item = &'a Example>) -> f64 {
     let (mut twins, mut failing) = (oraclefuzz_trace::dataset::TwinCounter::default(), 0);

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use ahash::AHashMap;
 use oraclefuzz_trace::dataset::Reader;
 use oraclefuzz_trace::{Label, MAX_DECODED, Observation};
-use serde_json::json;
-use xxhash_rust::xxh3::{xxh3_128, xxh3_128_with_seed};
+use xxhash_rust::xxh3::xxh3_128;
 
 use crate::Error;
 use crate::features::{Family, Features, Vector};
@@ -20,8 +20,7 @@ pub struct Example {
     pub label: Label,
     /// The hash of the input.
     pub(crate) input: u128,
-    /// Also equal for inputs that differ only in bytes that the harness does not use: the hash of the
-    /// decoded input, with the trace and the outputs in case that leaves something out.
+    /// The hash of the decoded input, which is also equal for inputs that differ only in unused bytes.
     pub(crate) meaning: u128,
     /// The hash of the trace.
     pub(crate) trace: u64,
@@ -36,12 +35,10 @@ impl Example {
         let read = if features.has(Family::Seq) { LONGEST_SEQUENCE } else { 0 };
         let (input, trace) = (xxh3_128(&run.input), run.trace.fingerprint());
         let decoded = run.decoded.as_ref().filter(|it| it.len() < MAX_DECODED);
-        let meaning =
-            |it| xxh3_128_with_seed(json!([it, run.outputs]).to_string().as_bytes(), trace);
         Self {
             label,
             input,
-            meaning: decoded.map_or(input, meaning),
+            meaning: decoded.map_or(input, |it| xxh3_128(it.as_bytes())),
             trace,
             trace_len: run.trace.edges.len(),
             vector: Vector::of(run, features),
@@ -111,6 +108,12 @@ impl Examples {
                 read.surplus += 1;
             }
         }
-        Ok(Self { examples: kept.into_values().collect(), warning: rows.warning(), ..read })
+        let (mut examples, mut alike) = (Vec::from_iter(kept.into_values()), AHashMap::new());
+        examples.iter().for_each(|it| *alike.entry(it.meaning).or_insert(0) += 1);
+        // A `Debug` that hides what its value holds cannot tell inputs apart.
+        if alike.values().any(|&rows| rows > examples.len() / 2) {
+            examples.iter_mut().for_each(|it| it.meaning = it.input);
+        }
+        Ok(Self { examples, warning: rows.warning(), ..read })
     }
 }

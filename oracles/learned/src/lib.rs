@@ -19,7 +19,7 @@ mod toys;
 use oraclefuzz_trace::Label;
 
 pub use crate::active::{Choice, Point, Pool, Strategy, learning_curve};
-pub use crate::evaluation::{Evaluation, Scores, Split, twin_share};
+pub use crate::evaluation::{Evaluation, Scores, Split, distinct_failing, twin_share};
 pub use crate::example::{Example, Examples, Intake, LONGEST_SEQUENCE};
 pub use crate::features::{Family, Features};
 pub use crate::models::{Kind, Model, Recipe};

@@ -7,16 +7,17 @@ use oraclefuzz_learned::{Example, SavedModel};
 use oraclefuzz_trace::{Comparison, EdgeId, Label, Observation, SiteId, Trace};
 use serde_json::json;
 
-/// Each was trained on the runs from 0 to 59, of which those from 50 fail, and has its probability for 42.
-const MODELS: [(&str, f64); 8] = [
-    ("lr", 9.85128e-3),
-    ("svc", 1.47589e-1),
-    ("rf", 0.00000e0),
-    ("gru", 8.20568e-6),
-    ("lstm", 1.49783e-5),
-    ("boost", 1.69750e-2),
-    ("cluster", 8.10811e-2),
-    ("approximator", 1.80126e-4),
+/// Each was trained on the runs from 0 to 59, of which those from 50 fail, and has its probabilities
+/// for 42 and 63.
+const MODELS: [(&str, [f64; 2]); 8] = [
+    ("lr", [9.85128e-3, 9.78444e-1]),
+    ("svc", [1.47589e-1, 8.74064e-1]),
+    ("rf", [0.00000e0, 9.10000e-1]),
+    ("gru", [8.20568e-6, 9.99990e-1]),
+    ("lstm", [1.49783e-5, 9.99986e-1]),
+    ("boost", [1.69750e-2, 9.79732e-1]),
+    ("cluster", [8.10811e-2, 2.72727e-1]),
+    ("approximator", [1.80126e-4, 5.02668e-1]),
 ];
 
 /// It has some of every kind of feature.
@@ -50,10 +51,12 @@ fn golden(name: &str) -> Vec<u8> {
 fn a_model_of_the_first_format_gives_the_probability_that_it_gave() {
     for (name, expected) in MODELS {
         let SavedModel { model, .. } = SavedModel::decode(&golden(name)).unwrap();
-        let probability =
-            model.probability(&Example::new(&run(42), Label::Unknown, model.recipe().features));
         assert_eq!(model.recipe().kind.name(), name);
-        assert!((probability - expected).abs() <= 1e-4 * expected, "{name}: {probability}");
+        for (n, expected) in [42, 63].into_iter().zip(expected) {
+            let probability =
+                model.probability(&Example::new(&run(n), Label::Unknown, model.recipe().features));
+            assert!((probability - expected).abs() <= 1e-4 * expected, "{name}: {probability}");
+        }
     }
 }
 

@@ -24,6 +24,8 @@ pub enum Origin {
     Finding,
     /// Triage made it, by a small change to a failing input.
     Neighbour,
+    /// A model suspects it, which has no bearing on its label.
+    Suspect,
 }
 
 /// Who gave a row its label. A model never does.

@@ -120,7 +120,6 @@ fn put_spread(values: impl Iterator<Item = f64> + Clone, key: Key, sink: &mut Si
 fn put_likeness(own: &[u8], other: &[u8], key: Key, sink: &mut Sink) {
     let prefix = own.iter().zip(other).take_while(|(a, b)| a == b).count();
     sink.put(key.named("differs"), f32::from(own != other));
-    sink.put(key.named("differs but for case"), f32::from(!own.eq_ignore_ascii_case(other)));
     sink.put_present(key.named("longer"), own.len() as f32 - other.len() as f32);
     sink.put_present(key.named("prefix"), prefix as f32);
     sink.put_present(key.named("after the prefix"), (own.len().min(other.len()) - prefix) as f32);
