@@ -10,6 +10,7 @@ use oraclefuzz_trace::dataset::{
     LabelSource, Manifest, Provenance, Reader, Row, Sampling, Writer, input_id,
 };
 use oraclefuzz_trace::{Label, PerLabel};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use self::labeller::{Labeller, allows};
 use crate::build::Built;
@@ -19,6 +20,10 @@ use crate::project::Target;
 use crate::store::Store;
 use crate::terminal::{count, counted, warn};
 use crate::tracer::{Detail, Tracer};
+
+/// Seeds a hash that is used for nothing else. Drawn by their ids or their order, the rows of the label that is
+/// thinned more would have lower ones, which would give it away.
+const DRAW: u64 = 0x6472_6177;
 
 /// Writes the dataset. `progress` is told how many of how many inputs are done.
 pub fn export(
@@ -147,7 +152,7 @@ impl Job {
         Ok(Sampling { capacity: summary.sample_capacity(), ..sampling(summary.runs) })
     }
 
-    /// Keeps the first of each label, which are a uniform sample. Returns how many rows each that is kept stands for.
+    /// Keeps a uniform sample of each label. Returns how many rows each that is kept stands for.
     fn narrow(
         &mut self,
         candidates: &mut Vec<&Candidate<'_>>,
@@ -155,8 +160,7 @@ impl Job {
         selection: &cli::Selection,
         progress: impl Fn(usize, usize),
     ) -> Result<PerLabel<f64>> {
-        let (mut labels, mut available) =
-            (vec![None; candidates.len()], PerLabel::<u64>::default());
+        let mut lots = PerLabel::<Vec<(u64, usize)>>::default();
         for (at, candidate) in candidates.iter().enumerate() {
             progress(at, candidates.len());
             let Some(input) = candidate.read() else {
@@ -172,10 +176,10 @@ impl Job {
             if labeller.is_unstable(&input, &replayed) {
                 self.unstable += 1;
             } else if let Some(row) = labeller.label(candidate, &input, &replayed) {
-                labels[at] = Some(row.label);
-                available[row.label] += 1;
+                lots[row.label].push((xxh3_64_with_seed(&input, DRAW), at));
             }
         }
+        let available = PerLabel::from_fn(|label| lots[label].len() as u64);
         let quota = quota::of(available, selection.size, selection.failing_rate)?;
         if let Some(size) = selection.size.filter(|&size| size > quota.total()) {
             let (size, rows) = (count(size), counted(quota.total(), "row"));
@@ -183,13 +187,13 @@ impl Job {
                 "the campaign has inputs for only {rows} of {size}; `run --sample N` keeps more"
             ));
         }
-        let (mut labels, mut taken) = (labels.into_iter(), PerLabel::<u64>::default());
-        candidates.retain(|_| {
-            labels.next().flatten().is_some_and(|label| {
-                taken[label] += 1;
-                taken[label] <= quota[label]
-            })
-        });
+        let mut is_kept = vec![false; candidates.len()];
+        for label in Label::ALL {
+            lots[label].sort_unstable();
+            lots[label].iter().take(quota[label] as usize).for_each(|&(_, at)| is_kept[at] = true);
+        }
+        let mut is_kept = is_kept.into_iter();
+        candidates.retain(|_| is_kept.next() == Some(true));
         Ok(PerLabel::from_fn(|label| available[label] as f64 / quota[label].max(1) as f64))
     }
 }

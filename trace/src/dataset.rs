@@ -37,7 +37,7 @@ pub fn input_id(input: &[u8]) -> String {
 }
 
 /// Inputs are traced in the order of this. It owes nothing to their labels, or a counter or a cache in the
-/// subject would give those away, and nothing to their ids, so that the first few have ordinary ones.
+/// subject would give those away.
 pub fn tracing_rank(input: &[u8]) -> u64 {
     xxhash_rust::xxh3::xxh3_64_with_seed(input, 0x7261_6e6b)
 }
