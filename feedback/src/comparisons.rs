@@ -51,6 +51,7 @@ libafl_bolts::impl_serdeany!(CostMetadata);
 pub struct ComparisonStage<I> {
     harness: Harness,
     max_len: Option<usize>,
+    only_learns: bool,
     learned: usize,
     routes: Routes,
     input: PhantomData<I>,
@@ -59,13 +60,27 @@ pub struct ComparisonStage<I> {
 impl<I> ComparisonStage<I> {
     /// A stage whose inputs keep within the state's `max_size`.
     pub fn new(harness: Harness) -> Self {
-        Self { harness, max_len: None, learned: 0, routes: Routes::default(), input: PhantomData }
+        Self {
+            harness,
+            max_len: None,
+            only_learns: false,
+            learned: 0,
+            routes: Routes::default(),
+            input: PhantomData,
+        }
     }
 
     /// Lets inputs grow to `max_len` instead, for a fuzzer that raises `max_size` by degrees.
     #[must_use]
     pub fn with_max_len(self, max_len: usize) -> Self {
         Self { max_len: Some(max_len), ..self }
+    }
+
+    /// Makes it try no edit, and take every constant for a token. That suits a harness whose
+    /// [own mutator](crate::CustomMutator) must make every input, and whose inputs may be encoded.
+    #[must_use]
+    pub fn only_learning(self) -> Self {
+        Self { only_learns: true, ..self }
     }
 
     /// Calls `run`, and returns the comparisons that it made, their route, and the number of edges that it took.
@@ -120,7 +135,7 @@ where
 
         // An operand of zero stands everywhere in an input of zeros. Give random values to all the
         // bytes that the path does not depend on, and it stands in one place.
-        if took_new_edge && solve::is_ambiguous(&input, &comparisons) {
+        if took_new_edge && !self.only_learns && solve::is_ambiguous(&input, &comparisons) {
             let mut ranges = VecDeque::from_iter(Some(0..input.len()));
             for _ in 0..COLOUR_RUNS {
                 let Some(range) = ranges.pop_front() else { break };
@@ -137,8 +152,11 @@ where
         }
 
         let tokens = state.metadata_or_insert_with(Tokens::new);
-        for token in solve::tokens(&input, &comparisons) {
+        for token in solve::tokens((!self.only_learns).then_some(&input), &comparisons) {
             self.learned += usize::from(self.learned < MAX_TOKENS && tokens.add_token(&token));
+        }
+        if self.only_learns {
+            return Ok(());
         }
         // On a first turn, a little past the present limit is room for a keyword. Any more would
         // have every buffer's size fill the corpus with long inputs before the short ones are tried.

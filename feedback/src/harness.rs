@@ -4,6 +4,7 @@ mod book;
 mod hints;
 mod ledger;
 mod load;
+mod mutator;
 mod panics;
 mod sanitizer;
 mod sanitizer_report;
@@ -26,6 +27,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::hints::Hinted;
 use self::ledger::{COMPARING, Ledger, SANITIZING_ALL};
 pub use self::load::LoadError;
+pub use self::mutator::CustomMutator;
 pub use self::sanitizer::Sanitizer;
 use self::second_opinions::SecondOpinions;
 pub use self::versions::Agreement;
@@ -80,6 +82,8 @@ pub struct Outcome {
     pub failed: Vec<FailureId>,
     /// Whether a panic ended the run.
     pub cut_short: bool,
+    /// Whether the harness wants the input kept out of the corpus.
+    pub is_discarded: bool,
     /// How its outputs stood to the other version's.
     pub agreement: Agreement,
     pub(crate) hints: Vec<Hinted>,
@@ -89,6 +93,7 @@ pub struct Outcome {
 struct Loaded {
     path: PathBuf,
     descriptor: &'static Descriptor,
+    mutator: CustomMutator,
     sites: Vec<SiteInfo>,
     ledger: &'static Ledger,
     mode: AtomicU32,
@@ -164,6 +169,7 @@ impl Harness {
         let (ledger, mut status) = (self.0.ledger, self.0.status.load(Relaxed));
         let (counts, by) = (ledger.counts(), ledger.increment());
         outcome.cut_short = status & status::PANICKED != 0;
+        outcome.is_discarded = status & status::DISCARDED != 0;
         if outcome.cut_short {
             ledger.settle_panic();
         }
@@ -283,6 +289,11 @@ impl Harness {
     /// The length under which no input decodes.
     pub fn min_len(self) -> usize {
         (self.0.descriptor.min_len)()
+    }
+
+    /// Its own mutator and crossover.
+    pub fn custom_mutator(self) -> CustomMutator {
+        self.0.mutator
     }
 
     /// The target's name.

@@ -9,12 +9,14 @@
 //! | [`OracleObjective`] | Keeps a few varied samples of each failure, and lets the rest go by |
 //! | [`CoverageFeedback`], [`SampleFeedback`] | Keep new coverage, and a fair sample of ordinary runs |
 //! | [`JudgedFeedback`] | Keeps new coverage among the runs that an oracle judged |
+//! | [`AdmittedFeedback`], [`CustomMutator`] | Honour a libFuzzer harness's rejections and its own mutator |
 //! | [`SteeringFeedback`] | Keeps inputs that come nearer to breaking an oracle, or have a new outcome |
 //! | [`RevisitStage`], [`ComparisonStage`] | Explore from failing inputs, and solve comparisons |
 //! | [`BoundaryStage`] | Moves an input's numbers and characters to where comparisons turn |
 //! | [`ModelObjective`], [`PickStage`] | Keep the runs that a learned oracle suspects, or send them to slow oracles |
 //! | [`write_dataset`] | Exports a fuzzer's state as labelled traces |
 
+mod admitted;
 mod allocations;
 mod boundaries;
 mod callbacks;
@@ -34,6 +36,7 @@ mod steering;
 mod suspicion;
 mod trace;
 
+pub use crate::admitted::AdmittedFeedback;
 pub use crate::allocations::{bytes as allocated_bytes, limit_allocations};
 pub use crate::boundaries::BoundaryStage;
 pub use crate::comparisons::{ComparisonStage, CostMetadata, LookalikeMetadata, opens_new_code};
@@ -42,7 +45,7 @@ pub use crate::coverage::{CountersObserver, CoverageFeedback, CoverageMetadata, 
 pub use crate::export::write_dataset;
 pub use crate::failure::{Failure, FailureId, Kind, Place};
 pub use crate::harness::{
-    Agreement, Harness, LoadError, Notice, Outcome, Sanitizer, SiteInfo, SiteRole,
+    Agreement, CustomMutator, Harness, LoadError, Notice, Outcome, Sanitizer, SiteInfo, SiteRole,
 };
 pub use crate::judged::{JudgedFeedback, JudgedMetadata};
 pub use crate::objective::{FindingMetadata, Footprint, Hit, OracleObjective};

@@ -6,12 +6,12 @@ mod triage;
 use std::env;
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, Parser, Subcommand, ValueEnum};
 use oraclefuzz_trace::{DEFAULT_MAX_EDGES, Tape};
 
 pub use self::learning::{Choosing, Evaluate, Export, Labels, Predict, Review, Selection, Train};
 pub use self::triage::{Mark, Marking, Regress, Report, Show, Suppress, Triage};
-use crate::formats::settings::{RunSettings, SetupSettings};
+use crate::formats::settings::{CrateFeatures, RunSettings, SetupSettings};
 
 /// A fuzzer for bugs that do not crash.
 #[derive(Debug, Parser)]
@@ -32,18 +32,32 @@ pub struct Cli {
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
-    /// Create a fuzz package, with a first target, for the crate in this folder
+    /// Create a fuzz package with a first target, or let a cargo-fuzz package use named checks
     Init {
         /// The first target's name
         #[arg(long, short, default_value = "fuzz_target_1")]
         target: String,
+        /// Its language
+        #[arg(long, value_enum, default_value_t = Language::Rust)]
+        lang: Language,
     },
     /// Add a target to the fuzz package
-    Add(Target),
+    Add {
+        #[command(flatten)]
+        target: Target,
+        /// Its language [default: rust, or c in a folder with no Cargo.toml]
+        #[arg(long, value_enum)]
+        lang: Option<Language>,
+    },
     /// List the targets
     List,
     /// Build a target without running it
-    Build(Target),
+    Build {
+        #[command(flatten)]
+        target: Target,
+        #[command(flatten)]
+        features: CrateFeatures,
+    },
     /// Fuzz a target, going on from where its last run stopped
     Run(Run),
     /// List what a target's campaign has found
@@ -83,9 +97,17 @@ pub enum Command {
     Snapshot(Snapshot),
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Language {
+    Rust,
+    C,
+    #[value(name = "c++", alias = "cpp")]
+    Cpp,
+}
+
 #[derive(Debug, Args)]
 pub struct Target {
-    /// A [[bin]] of the fuzz package
+    /// A [[bin]] of the fuzz package, or a C or C++ harness in it
     #[arg(value_name = "TARGET")]
     pub name: String,
     /// Where the corpus and the store are kept [default: the fuzz package]

@@ -60,10 +60,10 @@ fn dispatch(cli: &Cli) -> Result<Answer> {
     let project = || Project::open(cli.fuzz_dir.as_deref());
     let target = |target: &cli::Target| project()?.target(&target.name, target.work_dir.as_deref());
     match &cli.command {
-        Command::Init { target } => package::init(cli.fuzz_dir.as_deref(), target),
-        Command::Add(new) => package::add(&project()?, &new.name),
+        Command::Init { target, lang } => package::init(cli.fuzz_dir.as_deref(), target, *lang),
+        Command::Add { target, lang } => package::add(&project()?, &target.name, *lang),
         Command::List => Ok(package::list(&project()?)),
-        Command::Build(built) => package::build(&target(built)?),
+        Command::Build { target: built, features } => package::build(&target(built)?, features),
         Command::Run(options) => run::run(&target(&options.target)?, options),
         Command::Findings(listed) => findings::findings(&target(listed)?),
         Command::Triage(options) => triage::triage(&target(&options.target)?, options),

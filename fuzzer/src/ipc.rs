@@ -7,3 +7,19 @@ pub mod process;
 pub mod protocol;
 pub mod shared;
 mod watch;
+
+use std::os::fd::AsRawFd;
+use std::time::{Duration, Instant};
+
+/// Waits a moment for `pipe` to have something, without going to sleep. Waking an idle core takes longer than
+/// most runs, and a replay would otherwise pay for that twice.
+pub fn linger(pipe: &impl AsRawFd) {
+    let (start, mut watched) =
+        (Instant::now(), libc::pollfd { fd: pipe.as_raw_fd(), events: libc::POLLIN, revents: 0 });
+    // SAFETY: the pointer is to one whole `pollfd`.
+    while unsafe { libc::poll(&mut watched, 1, 0) } == 0
+        && start.elapsed() < Duration::from_micros(200)
+    {
+        std::thread::yield_now();
+    }
+}

@@ -46,6 +46,11 @@ pub fn refresh(fuzz: &Path) -> Result<()> {
     Ok(())
 }
 
+/// Whether the tool wrote `folder`.
+pub fn is_copy(folder: &Path) -> bool {
+    fs::read_to_string(folder.join("Cargo.toml")).is_ok_and(|text| text.starts_with(NOTICE))
+}
+
 /// Writes the copy into the package in `fuzz`.
 pub fn write(fuzz: &Path) -> Result<()> {
     let manifest = manifest()?;
@@ -79,8 +84,9 @@ fn manifest() -> Result<String> {
     let (_, original) =
         FILES.iter().find(|(path, _)| *path == "Cargo.toml").context("no manifest is embedded")?;
     let mut manifest: DocumentMut = original.parse()?;
-    manifest
-        .retain(|key, _| ["package", "lib", "features", "dependencies", "lints"].contains(&key));
+    manifest.retain(|key, _| {
+        ["package", "lib", "features", "dependencies", "target", "lints"].contains(&key)
+    });
     let package =
         manifest["package"].as_table_mut().context("the embedded manifest has no package")?;
     package.decor_mut().set_prefix(NOTICE);

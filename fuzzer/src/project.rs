@@ -1,28 +1,44 @@
 //! The fuzz package, and its targets.
 
+use std::collections::BTreeMap;
 use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use cargo_metadata::{Metadata, Package};
 
-use crate::formats::settings::{RunSettings, SettingsFile};
-use crate::inputs::{files_in, read_up_to};
+use crate::formats::settings::{CrateFeatures, RunSettings, SettingsFile};
+use crate::inputs::{files_in, read_start, read_up_to};
 use crate::library_copy;
 use crate::terminal::{quote, short_path, show_path};
 
-const SETTINGS: &str = "oraclefuzz.toml";
+pub const SETTINGS: &str = "oraclefuzz.toml";
 const MAX_SETTINGS: usize = 1 << 20;
 
-/// A fuzz package.
+/// Where harnesses are kept, in the fuzz folder.
+pub const HARNESSES: &str = "fuzz_targets";
+/// The bytes of a C file in which its entry point is looked for.
+const SEARCHED: usize = 4 << 20;
+
+/// What a target is made from.
+#[derive(Clone, Debug)]
+enum Source {
+    /// A `[[bin]]`, with the features that it requires.
+    Bin(Vec<String>),
+    /// A C or C++ file.
+    Native(PathBuf),
+}
+
+/// A fuzz package, or a folder of C and C++ harnesses, or both.
 #[derive(Clone, Debug)]
 pub struct Project {
     pub folder: PathBuf,
     /// Where cargo would build it.
     pub target_folder: PathBuf,
-    /// The names of its `[[bin]]`s, sorted.
+    /// Their names, sorted.
     pub targets: Vec<String>,
+    sources: BTreeMap<String, Source>,
 }
 
 /// One harness, and where its campaign is kept.
@@ -40,22 +56,42 @@ impl Project {
     pub fn open(folder: Option<&Path>) -> Result<Self> {
         let Some(folder) = folder.map(Path::to_owned).or_else(nearest_fuzz_folder) else {
             bail!(
-                "there is no fuzz/Cargo.toml here or in a folder above; \
+                "there is no fuzz/Cargo.toml, and no fuzz/ with a C harness, here or in a folder above; \
                  run `cargo oraclefuzz init`, or name the package with --fuzz-dir"
             );
         };
-        if !folder.join("Cargo.toml").is_file() {
-            bail!("{} is not a fuzz package: it has no Cargo.toml", folder.display());
+        ensure!(
+            is_fuzz_folder(&folder),
+            "{} is not a fuzz package: it has no Cargo.toml, and no C or C++ file with LLVMFuzzerTestOneInput",
+            folder.display()
+        );
+        let (folder, mut sources) = (folder.canonicalize()?, BTreeMap::new());
+        let mut target_folder = env::var_os("CARGO_TARGET_DIR")
+            .map_or(Ok(folder.join("target")), std::path::absolute)?;
+        if folder.join("Cargo.toml").is_file() {
+            library_copy::refresh(&folder)?;
+            let (metadata, package) = read_package(&folder)?;
+            let package = package.with_context(|| {
+                format!(
+                    "{}/Cargo.toml has no [package]; name one of its members with --fuzz-dir",
+                    folder.display()
+                )
+            })?;
+            let bins = package.targets.into_iter().filter(cargo_metadata::Target::is_bin);
+            sources.extend(bins.map(|bin| (bin.name, Source::Bin(bin.required_features))));
+            target_folder = metadata.target_directory.into();
         }
-        let folder = folder.canonicalize()?;
-        library_copy::refresh(&folder)?;
-        let (metadata, package) = read_package(&folder)?;
-        let package =
-            package.with_context(|| format!("{}/Cargo.toml has no [package]", folder.display()))?;
-        let bins = package.targets.into_iter().filter(cargo_metadata::Target::is_bin);
-        let mut targets: Vec<String> = bins.map(|bin| bin.name).collect();
-        targets.sort();
-        Ok(Self { folder, target_folder: metadata.target_directory.into(), targets })
+        for file in native_harnesses(&folder) {
+            let name = file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+            let is_new =
+                sources.insert(name.clone(), Source::Native(file.canonicalize()?)).is_none();
+            ensure!(is_new, "two targets are named {name:?}; rename {}", show_path(&file));
+        }
+        Ok(Self { folder, target_folder, targets: sources.keys().cloned().collect(), sources })
+    }
+
+    pub fn has_manifest(&self) -> bool {
+        self.folder.join("Cargo.toml").is_file()
     }
 
     pub fn target(self, name: &str, work_folder: Option<&Path>) -> Result<Target> {
@@ -84,6 +120,37 @@ impl Project {
 }
 
 impl Target {
+    /// Its file, if it is written in C or C++.
+    pub fn native_harness(&self) -> Option<&Path> {
+        match self.project.sources.get(&self.name) {
+            Some(Source::Native(file)) => Some(file),
+            _ => None,
+        }
+    }
+
+    /// For cargo: `features`, and those that the target requires.
+    pub fn feature_flags(&self, features: &CrateFeatures) -> Vec<String> {
+        let required = match self.project.sources.get(&self.name) {
+            Some(Source::Bin(required)) => &required[..],
+            _ => &[],
+        };
+        let switches = [
+            ("--no-default-features", features.no_default_features),
+            ("--all-features", features.all_features),
+        ];
+        let named =
+            required.iter().chain(&features.features).map(|name| format!("--features={name}"));
+        named
+            .chain(switches.into_iter().filter(|(_, on)| *on).map(|(flag, _)| flag.to_owned()))
+            .collect()
+    }
+
+    /// The failing inputs that cargo-fuzz has saved.
+    pub fn artifacts(&self) -> Result<Vec<PathBuf>> {
+        let folder = self.project.folder.join("artifacts").join(&self.name);
+        if folder.is_dir() { files_in(&folder) } else { Ok(Vec::new()) }
+    }
+
     pub fn corpus_folder(&self) -> PathBuf {
         self.work_folder.join("corpus").join(&self.name)
     }
@@ -125,9 +192,35 @@ impl Target {
 
 fn nearest_fuzz_folder() -> Option<PathBuf> {
     let here = env::current_dir().ok()?;
-    here.ancestors()
-        .map(|folder| folder.join("fuzz"))
-        .find(|fuzz| fuzz.join("Cargo.toml").is_file())
+    here.ancestors().map(|folder| folder.join("fuzz")).find(|fuzz| is_fuzz_folder(fuzz))
+}
+
+fn is_fuzz_folder(folder: &Path) -> bool {
+    folder.join("Cargo.toml").is_file() || native_harnesses(folder).next().is_some()
+}
+
+fn native_harnesses(folder: &Path) -> impl Iterator<Item = PathBuf> {
+    let entries = [folder.to_owned(), folder.join(HARNESSES)]
+        .into_iter()
+        .flat_map(std::fs::read_dir)
+        .flatten();
+    entries.flatten().map(|entry| entry.path()).filter(|file| is_harness(file))
+}
+
+pub fn is_cpp(file: &Path) -> bool {
+    file.extension().is_some_and(|own| ["cc", "cpp", "cxx", "c++", "C"].iter().any(|it| own == *it))
+}
+
+/// Whether `file` is C or C++ that defines libFuzzer's entry point. A driver only declares and calls it.
+pub fn is_harness(file: &Path) -> bool {
+    let is_native = is_cpp(file) || file.extension().is_some_and(|it| it == "c");
+    is_native
+        && file.is_file()
+        && read_start(file, SEARCHED).is_ok_and(|(text, _)| {
+            let ends =
+                memchr::memmem::find_iter(&text, "LLVMFuzzerTestOneInput").map(|at| &text[at..]);
+            ends.filter_map(|rest| rest.iter().find(|it| b";{".contains(it))).any(|&it| it == b'{')
+        })
 }
 
 /// Cargo, run in `folder` so that the configuration and the toolchain file there apply.
@@ -142,21 +235,22 @@ pub fn cargo(folder: &Path) -> Command {
 
 /// The workspace of the manifest in `folder`, and its package unless it is a virtual one.
 pub fn read_package(folder: &Path) -> Result<(Metadata, Option<Package>)> {
-    let manifest = folder.join("Cargo.toml");
-    let output = cargo(folder)
-        .args(["metadata", "--no-deps", "--format-version=1", "--color=never"])
-        .output()
-        .context("cannot run cargo")?;
-    if !output.status.success() {
-        bail!(
-            "cargo cannot read {}:\n{}",
-            manifest.display(),
-            String::from_utf8_lossy(&output.stderr)
-        );
-    }
-    let metadata: Metadata =
-        serde_json::from_slice(&output.stdout).context("cannot read cargo's metadata")?;
+    let (manifest, metadata) = (folder.join("Cargo.toml"), read_metadata(folder, &["--no-deps"])?);
     let package =
         metadata.packages.iter().find(|package| package.manifest_path == manifest).cloned();
     Ok((metadata, package))
+}
+
+pub fn read_metadata(folder: &Path, flags: &[&str]) -> Result<Metadata> {
+    let mut command = cargo(folder);
+    command.args(["metadata", "--format-version=1", "--color=never"]).args(flags);
+    let output = command.output().context("cannot run cargo")?;
+    if !output.status.success() {
+        bail!(
+            "cargo cannot read {}/Cargo.toml:\n{}",
+            folder.display(),
+            String::from_utf8_lossy(&output.stderr)
+        );
+    }
+    serde_json::from_slice(&output.stdout).context("cannot read cargo's metadata")
 }

@@ -30,6 +30,7 @@ pub struct Test<'a> {
     name: &'a str,
     pub path: PathBuf,
     source: String,
+    features: Vec<String>,
 }
 
 impl<'a> Test<'a> {
@@ -40,6 +41,11 @@ impl<'a> Test<'a> {
         cause: &Cause,
         name: &'a str,
     ) -> Result<Self> {
+        ensure!(
+            target.native_harness().is_none(),
+            "a regression test is for `cargo test`, and this harness is not Rust; commit the input that `show` names, \
+             and have CI `replay` it"
+        );
         let is_word = |it: u8| it.is_ascii_alphanumeric() || it == b'_' || it == b'-';
         ensure!(
             name.starts_with(|it: char| it.is_ascii_alphabetic()) && name.bytes().all(is_word),
@@ -104,16 +110,23 @@ impl<'a> Test<'a> {
             built.setup.limits.timeout.saturating_mul(allowance).as_millis().min(u32::MAX.into()),
         );
         let path = target.project.folder.join("tests").join(format!("{name}.rs"));
-        Ok(Self { target, name, path, source: header + TEMPLATE })
+        Ok(Self {
+            target,
+            name,
+            path,
+            source: header + TEMPLATE,
+            features: target.feature_flags(&built.setup.features),
+        })
     }
 
     /// The command that runs it.
     pub fn command(&self) -> String {
         let manifest = self.target.project.folder.join("Cargo.toml");
         format!(
-            "cargo test --manifest-path {} --test {}",
+            "cargo test --manifest-path {} --test {}{}",
             quote(&short_path(&manifest).to_string_lossy()),
-            self.name
+            self.name,
+            String::from_iter(self.features.iter().map(|flag| format!(" {}", quote(flag))))
         )
     }
 
@@ -129,6 +142,7 @@ impl<'a> Test<'a> {
         let mut test = cargo(&self.target.project.folder);
         let output = test
             .args(["test", "--color=never", "--test", self.name])
+            .args(&self.features)
             .output()
             .context("cannot run cargo")?;
         if !output.status.success() && String::from_utf8_lossy(&output.stdout).contains(RED) {

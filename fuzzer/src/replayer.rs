@@ -193,6 +193,7 @@ impl Replayer {
     fn ask_once(&mut self, order: &Order, limits: Limits) -> Result<Event> {
         self.prepare(limits)?;
         self.child.send(order)?;
+        self.child.linger();
         self.answer()
     }
 

@@ -67,7 +67,8 @@ impl<'a> Review<'a> {
         options: &Choosing,
         max_edges: usize,
     ) -> Result<Self> {
-        let recipe = Recipe { seed: options.seed, ..Recipe::new(options.model, options.features)? };
+        let recipe =
+            Recipe { seed: options.seed, ..Recipe::new(options.model, options.model_features)? };
         ensure!(
             recipe.kind.needs_labels(),
             "the model {} does not learn from labels; name another",

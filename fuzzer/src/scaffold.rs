@@ -1,5 +1,7 @@
 //! Creates a fuzz package, and adds targets to one.
 
+pub mod native;
+
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
@@ -16,6 +18,9 @@ name = "fuzz"
 version = "0.0.0"
 edition = "2024"
 publish = false
+
+[package.metadata]
+cargo-fuzz = true
 
 # A workspace of its own, so that fuzzing changes nothing in the one around it.
 [workspace]
@@ -36,6 +41,47 @@ target!(|text: String| {
 });
 "#;
 
+/// Lets a cargo-fuzz package in `folder`, or in the nearest `fuzz/`, use the library. Returns the package's
+/// folder, unless there is no such package or it has the library already.
+pub fn adopt(folder: Option<&Path>) -> Result<Option<PathBuf>> {
+    let here = env::current_dir()?;
+    let root = here
+        .ancestors()
+        .find(|it| it.join("Cargo.toml").is_file() && !it.ends_with("fuzz"))
+        .unwrap_or(&here);
+    let folder = folder.map_or_else(|| root.join("fuzz"), |folder| here.join(folder));
+    let Ok(text) = fs::read_to_string(folder.join("Cargo.toml")) else { return Ok(None) };
+    let mut manifest: DocumentMut =
+        text.parse().with_context(|| format!("cannot read {}/Cargo.toml", show_path(&folder)))?;
+    if !depends_on(&manifest, "libfuzzer-sys") || depends_on(&manifest, "oraclefuzz") {
+        return Ok(None);
+    }
+    add_library(&mut manifest, &folder)?;
+    write(&folder.join("Cargo.toml"), &manifest.to_string())?;
+    Ok(Some(folder.canonicalize()?))
+}
+
+fn depends_on(manifest: &DocumentMut, name: &str) -> bool {
+    manifest.get("dependencies").and_then(|all| all.get(name)).is_some()
+}
+
+fn add_library(manifest: &mut DocumentMut, folder: &Path) -> Result<()> {
+    let copy = folder.join(library_copy::FOLDER);
+    ensure!(
+        !copy.exists() || library_copy::is_copy(&copy),
+        "{} exists already, and the library would overwrite it",
+        show_path(copy)
+    );
+    let mut dependency = path_dependency(Path::new(library_copy::FOLDER));
+    // So that `cargo fuzz` goes on building every target.
+    if depends_on(manifest, "libfuzzer-sys") {
+        dependency["features"] = value(toml_edit::Array::from_iter(["libfuzzer"]));
+        dependency.as_inline_table_mut().into_iter().for_each(InlineTable::fmt);
+    }
+    manifest.entry("dependencies").or_insert(Item::Table(Table::new()))["oraclefuzz"] = dependency;
+    library_copy::write(folder)
+}
+
 /// Creates a fuzz package in `folder`, or in `fuzz/` of the crate around the current folder.
 /// Returns the package's folder.
 pub fn init(folder: Option<&Path>, target: &str) -> Result<PathBuf> {
@@ -43,7 +89,7 @@ pub fn init(folder: Option<&Path>, target: &str) -> Result<PathBuf> {
     let here = env::current_dir()?;
     let root = here.ancestors().find(|folder| folder.join("Cargo.toml").is_file());
     let root = root.context(
-        "there is no Cargo.toml here or in a folder above; run `init` in the crate to fuzz",
+        "there is no Cargo.toml here or in a folder above; run `init` in the crate to fuzz, or for C or C++ add --lang",
     )?;
     let folder = folder.map_or_else(|| root.join("fuzz"), |folder| here.join(folder));
     if folder.join("Cargo.toml").exists() {
@@ -93,15 +139,24 @@ pub fn init(folder: Option<&Path>, target: &str) -> Result<PathBuf> {
 
 /// Adds a target to the manifest, with a harness to start from.
 pub fn add(project: &Project, target: &str) -> Result<()> {
-    check_name(target)?;
+    check_new(project, target)?;
     ensure!(
-        !project.targets.iter().any(|name| name == target),
-        "there is a target {target:?} already"
+        project.has_manifest(),
+        "{} has no Cargo.toml for a Rust target; add --lang c or c++",
+        show_path(&project.folder)
     );
     let path = project.folder.join("Cargo.toml");
     let manifest =
         fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))?;
     add_to(manifest.parse()?, &project.folder, target)
+}
+
+fn check_new(project: &Project, target: &str) -> Result<()> {
+    ensure!(
+        !project.targets.iter().any(|name| name == target),
+        "there is a target {target:?} already"
+    );
+    check_name(target)
 }
 
 pub fn harness_path(folder: &Path, target: &str) -> PathBuf {
@@ -121,10 +176,8 @@ fn add_to(mut manifest: DocumentMut, folder: &Path, target: &str) -> Result<()> 
             inline.as_array_mut().context("`bin` is not a list")?.push(bin.into_inline_table())
         }
     }
-    let dependencies = manifest.entry("dependencies").or_insert(Item::Table(Table::new()));
-    if dependencies.get("oraclefuzz").is_none() {
-        dependencies["oraclefuzz"] = path_dependency(Path::new(library_copy::FOLDER));
-        library_copy::write(folder)?;
+    if !depends_on(&manifest, "oraclefuzz") {
+        add_library(&mut manifest, folder)?;
     }
     // A harness that the user wrote first is adopted as it is.
     let harness = harness_path(folder, target);

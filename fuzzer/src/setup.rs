@@ -1,10 +1,11 @@
-//! All that decides whether an input fails, besides the harness: the limits and the second opinions.
+//! All that decides whether an input fails, besides the harness: the limits, the second opinions and the
+//! features.
 
 use bytesize::ByteSize;
 use oraclefuzz_feedback::Kind;
 use serde::{Deserialize, Serialize};
 
-use crate::formats::settings::{Sanitizer, SetupSettings};
+use crate::formats::settings::{CrateFeatures, Sanitizer, SetupSettings};
 use crate::limits::Limits;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -14,11 +15,17 @@ pub struct Setup {
     /// The other version, as the user named it.
     pub against: Option<String>,
     pub sanitizer: Sanitizer,
+    pub features: CrateFeatures,
 }
 
 impl Default for Setup {
     fn default() -> Self {
-        Self { limits: Limits::default(), against: None, sanitizer: Sanitizer::None }
+        Self {
+            limits: Limits::default(),
+            against: None,
+            sanitizer: Sanitizer::None,
+            features: CrateFeatures::default(),
+        }
     }
 }
 
@@ -32,6 +39,7 @@ impl Setup {
             },
             against: flags.against.clone().or(self.against).filter(|name| name != "none"),
             sanitizer: flags.sanitizer.unwrap_or(self.sanitizer),
+            features: flags.features.clone().or(self.features),
         }
     }
 

@@ -9,6 +9,7 @@ use oraclefuzz_trace::Location;
 
 use crate::formats::text::unmarked;
 use crate::inputs::read_up_to;
+use crate::project::SETTINGS;
 use crate::terminal::{escape, short_path};
 
 const MAX_FILE: usize = 32 << 20;
@@ -49,10 +50,13 @@ impl Sources {
     }
 }
 
-/// The folder of the package that holds `file`.
+/// The folder of the package that holds `file`. C has no packages, so there it may be the file's own.
 pub fn package_of(file: &str) -> Option<PathBuf> {
     let mut folders = Path::new(file).ancestors().skip(1);
-    folders.find(|folder| folder.join("Cargo.toml").exists()).map(Path::to_owned)
+    let is_package =
+        |folder: &&Path| ["Cargo.toml", SETTINGS].iter().any(|name| folder.join(name).exists());
+    let own = folders.clone().next().filter(|_| !file.ends_with(".rs"));
+    folders.find(is_package).or(own).map(Path::to_owned)
 }
 
 /// The path of a registry crate's file, from the folder that is named for the crate and version.

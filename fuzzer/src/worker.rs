@@ -2,6 +2,7 @@
 //! goes to its supervisor at once, so it may die at any moment.
 
 mod constants;
+mod custom;
 mod executor;
 mod fuzz;
 mod havoc;
@@ -133,6 +134,7 @@ fn serve(link: &'static Link) -> Result<()> {
     link.send(&Report::Ready(HarnessInfo { sites, scope, min_len }))?;
     let (mut coverer, mut rest) = (None, None);
     loop {
+        crate::ipc::linger(&link.orders);
         link.send(&match link.receive()? {
             Order::Fuzz(job) => return Ok(fuzz::run(harness, link, *job)?),
             Order::Load(_)

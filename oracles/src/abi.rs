@@ -1,7 +1,7 @@
 //! The C interface between a harness and the engine that runs it. Harness authors never need it.
 //!
 //! The two sides are compiled apart and each has its own copy of std, so only C types cross, and
-//! nothing unwinds across.
+//! nothing unwinds across. The command's `runtime/runtime.c` is the same interface for C harnesses.
 
 use std::borrow::Cow;
 use std::ffi::c_void;
@@ -16,6 +16,10 @@ pub const ENTRY: &str = "oraclefuzz_harness";
 
 /// Returns the harness's descriptor.
 pub type Entry = extern "C" fn() -> &'static Descriptor;
+
+/// A harness that exports libFuzzer's `LLVMFuzzerCustomMutator` exports this too. It takes the engine's
+/// `LLVMFuzzerMutate`.
+pub const LEND_MUTATOR: &str = "oraclefuzz_lend_mutator";
 
 /// Bits of the `mode` that [`Descriptor::run`] takes.
 pub mod mode {
@@ -43,6 +47,8 @@ pub mod status {
     pub const UNDECODABLE: u32 = 1 << 2;
     /// A panic escaped from the harness.
     pub const PANICKED: u32 = 1 << 3;
+    /// With `REJECTED`: the input must not enter the corpus either.
+    pub const DISCARDED: u32 = 1 << 4;
 }
 
 /// A borrowed byte string.

@@ -18,6 +18,7 @@ static RUNS: AtomicU32 = AtomicU32::new(0);
 // One flag each, so that setting one is a plain store.
 static JUDGED: AtomicBool = AtomicBool::new(false);
 static REJECTED: AtomicBool = AtomicBool::new(false);
+static DISCARDED: AtomicBool = AtomicBool::new(false);
 static VOID: AtomicBool = AtomicBool::new(false);
 
 pub(crate) fn attach(engine: &'static Engine) {
@@ -76,7 +77,13 @@ pub(crate) fn begin_run(mode: u32) {
 #[inline]
 pub(crate) fn end_run() -> u32 {
     MODE.store(0, Relaxed);
-    (u32::from(JUDGED.load(Relaxed)) * status::JUDGED) | (u32::from(rejected()) * status::REJECTED)
+    let judged = u32::from(JUDGED.load(Relaxed)) * status::JUDGED;
+    if !rejected() {
+        return judged;
+    }
+    let is_discarded = DISCARDED.load(Relaxed);
+    DISCARDED.store(false, Relaxed);
+    judged | status::REJECTED | (u32::from(is_discarded) * status::DISCARDED)
 }
 
 #[inline]
@@ -87,6 +94,13 @@ pub(crate) fn mark_judged() {
 #[inline]
 pub(crate) fn mark_rejected() {
     REJECTED.store(true, Relaxed);
+}
+
+/// Rejects the input, and keeps it out of the corpus.
+#[inline(never)]
+pub fn discard() {
+    mark_rejected();
+    DISCARDED.store(true, Relaxed);
 }
 
 #[inline]

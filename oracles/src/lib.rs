@@ -34,6 +34,8 @@ mod changes;
 mod engine;
 mod evidence;
 mod judgement;
+#[cfg(all(feature = "libfuzzer", fuzzing, not(oraclefuzz)))]
+mod libfuzzer;
 mod macros;
 mod server;
 mod site;
@@ -75,9 +77,13 @@ pub use crate::window::subject;
 /// What the macros expand to. It may change in any release.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::engine::{contracts_bind, record_output, void_contracts, wants_outputs};
+    pub use crate::engine::{
+        contracts_bind, discard, record_output, void_contracts, wants_outputs,
+    };
     pub use crate::judgement::Equal;
     pub use crate::kinds::contract::Precondition;
+    #[cfg(all(feature = "libfuzzer", fuzzing, not(oraclefuzz)))]
+    pub use crate::libfuzzer::run as run_for_libfuzzer;
     pub use crate::site::Failure;
     pub use crate::standalone::main;
     pub use crate::target::{Request, Target, descriptor, serve};

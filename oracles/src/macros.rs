@@ -16,6 +16,25 @@ macro_rules! target {
         $crate::target!(|$bytes: &[u8]| $body);
     };
     ($closure:expr $(,)?) => {
+        $crate::__harness!($closure, init: || {}, asserts: false);
+        $crate::__for_libfuzzer!();
+
+        // The engine builds this file as a library, in which nothing calls `main`.
+        #[allow(dead_code)]
+        fn main() -> ::std::process::ExitCode {
+            unsafe extern "C" {
+                safe fn oraclefuzz_harness() -> &'static $crate::abi::Descriptor;
+            }
+            $crate::__private::main(oraclefuzz_harness())
+        }
+    };
+}
+
+/// Exports a harness to the engine.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __harness {
+    ($closure:expr, init: $init:expr, asserts: $asserts:expr) => {
         // Items are not hygienic, so these have names that the closure will not use.
         const _: () = {
             fn oraclefuzz_serve(request: &mut $crate::__private::Request<'_>) {
@@ -32,6 +51,8 @@ macro_rules! target {
                 const PACKAGE: ::core::option::Option<&'static str> =
                     ::core::option_env!("CARGO_MANIFEST_DIR");
                 const SERVE: fn(&mut $crate::__private::Request<'_>) = oraclefuzz_serve;
+                const INIT: fn() = $init;
+                const ASSERTS: bool = $asserts;
             }
 
             #[unsafe(no_mangle)]
@@ -41,16 +62,33 @@ macro_rules! target {
                 &DESCRIPTOR
             }
         };
-
-        // The engine builds this file as a library, in which nothing calls `main`.
-        #[allow(dead_code)]
-        fn main() -> ::std::process::ExitCode {
-            unsafe extern "C" {
-                safe fn oraclefuzz_harness() -> &'static $crate::abi::Descriptor;
-            }
-            $crate::__private::main(oraclefuzz_harness())
-        }
     };
+}
+
+/// Defines what libfuzzer-sys calls with each input.
+#[cfg(all(feature = "libfuzzer", fuzzing, not(oraclefuzz)))]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __for_libfuzzer {
+    () => {
+        const _: () = {
+            #[unsafe(no_mangle)]
+            #[allow(improper_ctypes_definitions)]
+            extern "C" fn rust_fuzzer_test_input(input: &[u8]) -> i32 {
+                unsafe extern "C" {
+                    safe fn oraclefuzz_harness() -> &'static $crate::abi::Descriptor;
+                }
+                $crate::__private::run_for_libfuzzer(oraclefuzz_harness(), input)
+            }
+        };
+    };
+}
+
+#[cfg(not(all(feature = "libfuzzer", fuzzing, not(oraclefuzz))))]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __for_libfuzzer {
+    () => {};
 }
 
 /// A named oracle: records a failure if the condition is false, and lets the run go on.

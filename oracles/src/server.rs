@@ -29,11 +29,16 @@ pub(crate) const SILENT: Engine = {
     Engine { context, failed, evidence, panicking, escaped, window, output, steer, warn, meter }
 };
 
+/// Connects an engine that keeps no tallies.
+pub(crate) fn attach(harness: &Descriptor, engine: &'static Engine) {
+    extern "C" fn skip(_: *mut c_void, _: &'static Site) {}
+    (harness.attach)(engine, skip, ptr::null_mut());
+}
+
 /// Serves as [`abi::SERVE`](crate::abi::SERVE) lays down, until the engine hangs up.
 pub(crate) fn main(harness: &Descriptor, requests: &Path, replies: &Path) -> ExitCode {
     static ENGINE: Engine = SILENT;
-    extern "C" fn skip(_: *mut c_void, _: &'static Site) {}
-    (harness.attach)(&ENGINE, skip, ptr::null_mut());
+    attach(harness, &ENGINE);
     match serve(harness, requests, replies) {
         Err(error) if error.kind() != io::ErrorKind::UnexpectedEof => {
             eprintln!("error: cannot serve inputs: {error}");

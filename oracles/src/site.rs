@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::hint::black_box;
-use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::abi::{Bytes, Place, Site, SiteKind, Tally, bump, window};
@@ -19,6 +19,20 @@ static SITES: Mutex<Vec<&'static Site>> = Mutex::new(Vec::new());
 
 pub(crate) fn all() -> MutexGuard<'static, Vec<&'static Site>> {
     SITES.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+static HAS_CHECKS: AtomicBool = AtomicBool::new(false);
+
+#[inline]
+pub(crate) fn has_checks() -> bool {
+    HAS_CHECKS.load(Relaxed)
+}
+
+/// Prints the line that names a failure to another fuzzer. ClusterFuzz groups crashes by what follows the
+/// colon, so that holds no value and no line number.
+pub(crate) fn announce(site: &Site, key: &str) {
+    let key = if key.is_empty() { String::new() } else { format!(" [{}]", key.escape_debug()) };
+    eprintln!("ASSERTION FAILED: oracle {:?}{key}", site.name.to_str());
 }
 
 /// Where sites count until an engine gives them tallies.
@@ -48,6 +62,7 @@ impl Site {
     #[doc(hidden)]
     #[inline(never)]
     pub fn register(&'static self) {
+        HAS_CHECKS.fetch_or(self.kind == SiteKind::Check, Relaxed);
         all().push(self);
     }
 
@@ -166,6 +181,9 @@ impl Failure {
     #[track_caller]
     pub fn report(self) {
         let Some(engine) = engine::running() else {
+            if cfg!(all(fuzzing, not(oraclefuzz))) {
+                announce(self.site, &self.key);
+            }
             panic!("oracle {:?} failed{}", self.site.name.to_str(), self.evidence);
         };
         let (key, evidence) = (Bytes::text(&self.key), self.evidence.encode());

@@ -24,6 +24,7 @@ pub const FILES: &[(&str, &str)] = files![
     "src/kinds/tolerance.rs",
     "src/kinds/vote.rs",
     "src/lib.rs",
+    "src/libfuzzer.rs",
     "src/macros.rs",
     "src/server.rs",
     "src/site.rs",

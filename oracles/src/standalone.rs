@@ -37,7 +37,13 @@ extern "C" fn warn(_: *const c_void, message: Bytes) {
 static PRINTER: Engine = Engine { failed, evidence, output, warn, ..server::SILENT };
 
 /// Replays the files and folders named on the command line. Exits as `replay` does.
+#[cfg_attr(
+    all(feature = "libfuzzer", fuzzing, not(oraclefuzz)),
+    allow(unreachable_code, unused_variables)
+)]
 pub fn main(harness: &Descriptor) -> ExitCode {
+    #[cfg(all(feature = "libfuzzer", fuzzing, not(oraclefuzz)))]
+    return crate::libfuzzer::main();
     let paths: Vec<PathBuf> = env::args_os().skip(1).map(PathBuf::from).collect();
     if let [flag, requests, replies] = &paths[..] {
         if flag.as_os_str() == SERVE {
@@ -47,6 +53,12 @@ pub fn main(harness: &Descriptor) -> ExitCode {
     if paths.is_empty() {
         let name = harness.name.to_str();
         eprintln!("usage: {name} FILE_OR_FOLDER...\nTo fuzz it: cargo oraclefuzz run {name}");
+        return ExitCode::from(2);
+    }
+    if paths.iter().any(|path| path.to_string_lossy().starts_with("-artifact_prefix=")) {
+        eprintln!(
+            "error: for `cargo fuzz`, give the dependency `oraclefuzz` the feature `libfuzzer`"
+        );
         return ExitCode::from(2);
     }
     // Not through `attach`, whose panic hook would hide std's backtraces.

@@ -22,6 +22,10 @@ pub trait Target {
     const PACKAGE: Option<&'static str>;
     /// Calls [`serve`] with its closure.
     const SERVE: fn(&mut Request<'_>);
+    /// What runs once, before any input.
+    const INIT: fn();
+    /// Whether it was written to fail by panicking. If it has no check, a run that returns then passes.
+    const ASSERTS: bool;
 }
 
 /// A question that only the harness's closure, which knows the input type, can answer.
@@ -80,7 +84,10 @@ fn decode<'a, T: Arbitrary<'a>>(bytes: &'a [u8]) -> arbitrary::Result<T> {
 /// Builds the descriptor that a harness exports.
 pub const fn descriptor<T: Target>() -> Descriptor {
     extern "C" fn run<T: Target>(input: Bytes, mode: u32) -> u32 {
-        run_once(T::SERVE, input, mode)
+        match run_once(T::SERVE, input, mode) {
+            0 if T::ASSERTS && !site::has_checks() => status::JUDGED,
+            status => status,
+        }
     }
 
     extern "C" fn describe<T: Target>(
@@ -106,21 +113,34 @@ pub const fn descriptor<T: Target>() -> Descriptor {
             Some(package) => package,
             None => "",
         }),
-        attach,
+        attach: attach::<T>,
         run: run::<T>,
         describe: describe::<T>,
         min_len: min_len::<T>,
     }
 }
 
-extern "C" fn attach(
+extern "C" fn attach<T: Target>(
     engine: &'static Engine,
     visit: unsafe extern "C" fn(*mut c_void, &'static Site),
     context: *mut c_void,
 ) {
+    connect(engine, T::INIT, visit, context);
+}
+
+#[inline(never)]
+fn connect(
+    engine: &'static Engine,
+    init: fn(),
+    visit: unsafe extern "C" fn(*mut c_void, &'static Site),
+    context: *mut c_void,
+) {
     engine::attach(engine);
-    static HOOK: Once = Once::new();
-    HOOK.call_once(hook_panics);
+    static START: Once = Once::new();
+    START.call_once(|| {
+        hook_panics();
+        init();
+    });
     for site in site::all().iter() {
         // SAFETY: the caller's function gets the caller's context.
         unsafe { visit(context, site) }

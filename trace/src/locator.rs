@@ -67,7 +67,7 @@ pub enum Scope {
     Window,
     /// It has none, so all that lies outside its own package counts, a reference included.
     Dependencies {
-        /// The folder of the harness's package.
+        /// The folder of the harness's package, or a C harness's own file.
         package: PathBuf,
     },
 }
@@ -188,6 +188,8 @@ impl Edge {
 
 /// Whether `file` lies in the package's folder, and not in another package nested there.
 fn in_package(file: &str, package: &Path) -> bool {
-    let mut folders = Path::new(file).ancestors().skip(1);
-    folders.find(|folder| *folder == package || folder.join("Cargo.toml").exists()) == Some(package)
+    let mut folders = Path::new(file).ancestors();
+    folders.find(|folder| {
+        *folder == package && package.is_absolute() || folder.join("Cargo.toml").exists()
+    }) == Some(package)
 }

@@ -28,7 +28,9 @@ impl Location {
     /// Whether a user could have written it: it is neither std's nor the harness library's.
     fn is_users(&self) -> bool {
         let function = self.function.trim_start_matches(['<', '&']);
-        let ours = function.starts_with("oraclefuzz::") || function.contains(" as oraclefuzz::");
+        let ours = function.starts_with("oraclefuzz::")
+            || function.starts_with("libfuzzer_sys::")
+            || function.contains(" as oraclefuzz::");
         // A prologue can have its own function's line, and the name of the first thing inlined there.
         let named_std =
             ["core::", "alloc::", "std::"].iter().any(|it| self.function.starts_with(it));
@@ -42,11 +44,12 @@ impl fmt::Display for Location {
     }
 }
 
-/// Whether `file` is in Rust's standard library or in one of the crates that it is built from.
+/// Whether `file` is in Rust's standard library, in a crate that that is built from, or among the headers of
+/// C's and C++'s.
 pub fn is_std(file: &str) -> bool {
     ["/rustc/", "/rust/deps/", "library/"].iter().any(|prefix| file.starts_with(prefix))
         // With the rust-src component, the compiler names that copy instead.
-        || file.contains("/lib/rustlib/src/rust/")
+        || ["/lib/rustlib/src/rust/", "/include/c++/", "/lib/clang/", "-linux-gnu/bits/"].iter().any(|it| file.contains(it))
 }
 
 /// `target!` wraps the harness's closure in a function that is the library's and not its author's.
@@ -55,7 +58,7 @@ fn as_written(function: &str) -> String {
     if function.ends_with(WRAPPER) {
         "oraclefuzz::target!".to_owned()
     } else {
-        function.replace(WRAPPER, "")
+        function.replace(WRAPPER, "").replace("::_::__fuzz_target", "::fuzz_target!")
     }
 }
 

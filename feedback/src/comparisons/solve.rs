@@ -202,15 +202,16 @@ pub fn is_ambiguous(input: &[u8], comparisons: &[Comparison]) -> bool {
     })
 }
 
-/// The constants that seem to have been compared with the input, as it would hold them.
-pub fn tokens(input: &[u8], comparisons: &[Comparison]) -> Vec<Vec<u8>> {
+/// The constants that seem to have been compared with the input, as it would hold them; with no input, all.
+pub fn tokens(input: Option<&[u8]>, comparisons: &[Comparison]) -> Vec<Vec<u8>> {
     let token = |comparison: &Comparison| match *comparison {
         Comparison::Strings { ref left, left_is_constant: true, .. } => Some(left.clone()),
         Comparison::Integers { width, left, right, left_is_constant: true } => {
             let both_fit =
                 |&narrow: &usize| fits(left, width, narrow) && fits(right, width, narrow);
             let narrow = [1, 2, 4, 8].into_iter().find(both_fit)?;
-            let in_input = places(input, &right.to_le_bytes()[..narrow]).next().is_some();
+            let in_input = input
+                .is_none_or(|input| places(input, &right.to_le_bytes()[..narrow]).next().is_some());
             in_input.then(|| left.to_le_bytes()[..narrow].to_vec())
         }
         _ => None,

@@ -10,7 +10,7 @@ use oraclefuzz_trace::Image;
 
 use super::ledger::Ledger;
 use super::second_opinions::SecondOpinions;
-use super::{Harness, Loaded, SiteInfo, SiteRole};
+use super::{CustomMutator, Harness, Loaded, SiteInfo, SiteRole};
 use crate::counts::{Counts, MAX_SITES};
 
 /// Why a harness library cannot be used.
@@ -20,8 +20,14 @@ pub enum LoadError {
     /// The system's loader refused it.
     #[error("cannot load the harness library: {0}")]
     Open(String),
+    /// It calls a function that nothing in it defines.
+    #[error(
+        "the harness uses `{0}`, which nothing defines; for C and C++, name its file in `sources` or its library in \
+         `ldflags`, in oraclefuzz.toml"
+    )]
+    Undefined(String),
     /// It has no `target!`.
-    #[error("the harness does not use `oraclefuzz::target!`")]
+    #[error("the harness uses neither `oraclefuzz::target!` nor `fuzz_target!`")]
     NoTarget,
     /// Its `oraclefuzz` is older than this engine's.
     #[error(
@@ -63,9 +69,9 @@ impl Harness {
         // The loader would look for a bare file name among the system's libraries.
         let path = Path::new(".").join(path);
         // SAFETY: the caller vouches for the library, and it is never unloaded.
-        let (descriptor, image) = unsafe {
-            let descriptor = open(&path)?;
-            (descriptor, Image::new(&path, ptr::from_ref(descriptor).cast())?)
+        let (descriptor, mutator, image) = unsafe {
+            let (descriptor, mutator) = open(&path)?;
+            (descriptor, mutator, Image::new(&path, ptr::from_ref(descriptor).cast())?)
         };
         let package = PathBuf::from(&*descriptor.package.to_str());
         let ledger = Ledger::leak(image, &path, package, counts)?;
@@ -96,6 +102,7 @@ impl Harness {
         let loaded = Loaded {
             path,
             descriptor,
+            mutator,
             sites: sites.collect(),
             ledger,
             mode,
@@ -109,13 +116,18 @@ impl Harness {
 /// # Safety
 ///
 /// As for [`Harness::load`].
-unsafe fn open(path: &Path) -> Result<&'static Descriptor, LoadError> {
+unsafe fn open(path: &Path) -> Result<(&'static Descriptor, CustomMutator), LoadError> {
     use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 
     // SAFETY: the caller vouches for the library's initialisers.
     let library = unsafe { Library::open(Some(path), RTLD_NOW | RTLD_LOCAL) }.map_err(|error| {
         let cause = std::error::Error::source(&error);
-        LoadError::Open(cause.map_or_else(|| error.to_string(), ToString::to_string))
+        let cause = cause.map_or_else(|| error.to_string(), ToString::to_string);
+        match cause.split_once("undefined symbol: ") {
+            // Those are for the engine to export.
+            Some((_, name)) if !name.starts_with("__") => LoadError::Undefined(name.to_owned()),
+            _ => LoadError::Open(cause),
+        }
     })?;
     let library = Box::leak(Box::new(library));
     // SAFETY: `target!` gives the symbol this type.
@@ -123,7 +135,8 @@ unsafe fn open(path: &Path) -> Result<&'static Descriptor, LoadError> {
         unsafe { library.get::<abi::Entry>(abi::ENTRY) }.map_err(|_| LoadError::NoTarget)?;
     let descriptor = entry();
     match descriptor.version {
-        abi::VERSION => Ok(descriptor),
+        // SAFETY: it is a harness, and was leaked above.
+        abi::VERSION => Ok((descriptor, unsafe { CustomMutator::of(library) })),
         theirs if theirs < abi::VERSION => Err(LoadError::TooOld(theirs)),
         theirs => Err(LoadError::TooNew(theirs)),
     }

@@ -41,7 +41,7 @@ const RENEWAL: Duration = Duration::from_millis(500);
 /// The most bad inputs remembered.
 const REMEMBERED: usize = 1 << 16;
 
-/// A harness built as a program with `-Zsanitizer`.
+/// A harness built as a program with a sanitizer.
 #[derive(Debug)]
 pub struct Sanitizer {
     program: PathBuf,

@@ -7,6 +7,8 @@ use crate::failure::{Failure, Kind, Place};
 /// The stacks shown (the fault's, and where its memory was freed and allocated), and their frames.
 const STACKS: usize = 3;
 const FRAMES: usize = 6;
+/// Stands between the place of undefined behaviour and what it was.
+const UNDEFINED: &str = ": runtime error: ";
 
 /// The failures that `log` reports, each known by its kind and its first frame outside std.
 pub(super) fn parse(log: &str, symbols: &Symbols) -> Vec<Failure> {
@@ -17,9 +19,14 @@ pub(super) fn parse(log: &str, symbols: &Symbols) -> Vec<Failure> {
 }
 
 fn parse_with(log: &str, blame: impl Fn(u32) -> Option<Location>) -> Vec<Failure> {
-    let starts = ["ERROR: AddressSanitizer: ", "ERROR: LeakSanitizer: "]
-        .into_iter()
-        .flat_map(|it| log.match_indices(it));
+    let starts = [
+        "ERROR: AddressSanitizer: ",
+        "ERROR: LeakSanitizer: ",
+        "ERROR: UndefinedBehaviorSanitizer: ",
+        UNDEFINED,
+    ]
+    .into_iter()
+    .flat_map(|it| log.match_indices(it));
     starts.filter_map(|(start, _)| parse_one(&log[start..], &blame)).collect()
 }
 
@@ -28,7 +35,8 @@ fn parse_one(log: &str, blame: impl Fn(u32) -> Option<Location>) -> Option<Failu
     let is_leak = report.starts_with("ERROR: LeakSanitizer: detected memory leaks");
     let key = if is_leak { "leak" } else { summary.split_whitespace().nth(1)? };
 
-    let (mut lines, mut first) = (Vec::new(), None);
+    let behaviour = report.strip_prefix(UNDEFINED).and_then(|rest| rest.lines().next());
+    let (mut lines, mut first) = (Vec::from_iter(behaviour.map(without_addresses)), None);
     let (mut stacks, mut frames) = (0, 0);
     for line in report.lines().skip(1).map(str::trim).filter(|line| !line.is_empty()) {
         if !line.starts_with('#') {

@@ -18,6 +18,9 @@ const LOG_LIMIT: usize = 256 * 1024;
 const OPTIONS: &str = "symbolize=0:halt_on_error=0:print_legend=0:dump_registers=0:allocator_may_return_null=1:detect_odr_violation=0:color=never:\
                        leak_check_at_exit=0:quarantine_size_mb=16:malloc_context_size=16:max_leaks=1";
 
+const UNDEFINED_OPTIONS: &str =
+    "symbolize=0:halt_on_error=0:color=never:print_stacktrace=1:report_error_type=1";
+
 #[derive(Debug)]
 pub(super) struct Server {
     process: Child,
@@ -38,6 +41,10 @@ impl Server {
         for variable in ["ASAN_OPTIONS", "LSAN_OPTIONS"] {
             command.env(variable, format!("{}:{OPTIONS}", env::var(variable).unwrap_or_default()));
         }
+        command.env(
+            "UBSAN_OPTIONS",
+            format!("{}:{UNDEFINED_OPTIONS}", env::var("UBSAN_OPTIONS").unwrap_or_default()),
+        );
         // SAFETY: these are system calls, on open descriptors, and safe between `fork` and `exec`.
         unsafe {
             libc::fcntl(stderr.as_raw_fd(), libc::F_SETFL, libc::O_NONBLOCK);

@@ -4,23 +4,34 @@
 
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 use std::{env, fs};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use toml_edit::DocumentMut;
 
-use super::constants;
+use super::{constants, stand_in};
 use crate::exit::Exit;
 
 /// Holds the instrumentation's flags. While it is set, this executable is a wrapper.
 pub const FLAGS_VARIABLE: &str = "ORACLEFUZZ_WRAPPER_FLAGS";
 /// Holds the wrapper that the user had set, such as sccache.
 const INNER_VARIABLE: &str = "ORACLEFUZZ_WRAPPER_INNER";
+/// Holds the folder of the [`runtime`](super::runtime) sources.
+const RUNTIME_VARIABLE: &str = "ORACLEFUZZ_WRAPPER_RUNTIME";
 
 /// For every crate. Line tables alone would not give an inlined function its full name.
-const EVERY_CRATE: &[&str] =
-    &["-Ccodegen-units=1", "-Cdebuginfo=1", "-Csplit-debuginfo=off", "-Cstrip=none"];
+const EVERY_CRATE: &[&str] = &[
+    "-Ccodegen-units=1",
+    "-Cdebuginfo=1",
+    "-Csplit-debuginfo=off",
+    "-Cstrip=none",
+    "-Cpanic=unwind",
+    "-Clto=off",
+];
+/// Tells the `oraclefuzz` library that this is no build of cargo-fuzz's.
+const OURS: &str = "--cfg=oraclefuzz";
 /// For the harness, so that the engine sees what strings are compared with, and what is allocated.
 const HARNESS: &[&str] = &[
     "-Clink-arg=-Wl,--wrap=memcmp,--wrap=bcmp",
@@ -32,17 +43,46 @@ pub const SANITIZER: &str = "-Zsanitizer=";
 
 /// What the wrapper adds to a build of its own accord.
 pub fn fixed_flags() -> String {
-    [EVERY_CRATE, HARNESS, &[EMIT, constants::EXTENSION]].concat().join(" ")
+    [EVERY_CRATE, HARNESS, &[EMIT, OURS, constants::EXTENSION]].concat().join(" ")
 }
 
 /// Makes `cargo` compile through this executable.
-pub fn install(cargo: &mut Command, flags: &str) -> Result<()> {
-    if let Some(inner) = env::var_os("RUSTC_WRAPPER").filter(|inner| !inner.is_empty()) {
-        cargo.env(INNER_VARIABLE, inner);
-    }
+pub fn install(cargo: &mut Command, flags: &str, runtime: &Path) -> Result<()> {
+    match users_wrapper(cargo.get_current_dir().unwrap_or(".".as_ref()))
+        .filter(|inner| !inner.is_empty())
+    {
+        Some(inner) => cargo.env(INNER_VARIABLE, inner),
+        None => cargo.env_remove(INNER_VARIABLE),
+    };
+    cargo.env(RUNTIME_VARIABLE, runtime);
     cargo.env("RUSTC_WRAPPER", env::current_exe().context("cannot find this executable")?);
     cargo.env(FLAGS_VARIABLE, flags).env_remove("CARGO_CRATE_NAME").env_remove("CARGO_INCREMENTAL");
     Ok(())
+}
+
+/// The wrapper that cargo would use in `folder`.
+fn users_wrapper(folder: &Path) -> Option<OsString> {
+    let configured = |home: PathBuf| {
+        let text = ["config", "config.toml"]
+            .iter()
+            .find_map(|name| fs::read_to_string(home.join(name)).ok())?;
+        let config: DocumentMut = text.parse().ok()?;
+        let wrapper = config.get("build")?.get("rustc-wrapper")?.as_str()?;
+        // A path starts from the folder that holds `.cargo`, and a bare name is looked for in PATH.
+        Some(if wrapper.contains('/') {
+            home.parent()?.join(wrapper).into()
+        } else {
+            wrapper.into()
+        })
+    };
+    let home = env::var_os("CARGO_HOME")
+        .map(PathBuf::from)
+        .or_else(|| Some(env::home_dir()?.join(".cargo")));
+    let mut homes = folder.ancestors().map(|folder| folder.join(".cargo")).chain(home);
+    ["RUSTC_WRAPPER", "CARGO_BUILD_RUSTC_WRAPPER"]
+        .into_iter()
+        .find_map(env::var_os)
+        .or_else(|| homes.find_map(configured))
 }
 
 pub fn main() -> ExitCode {
@@ -62,18 +102,26 @@ fn wrap(mut arguments: Vec<OsString>) -> Result<ExitCode> {
     if for_target {
         arguments.push("--cfg=fuzzing".into());
     }
+    if name.is_some() {
+        arguments.extend(EVERY_CRATE.iter().map(Into::into));
+    }
+    let runtime = PathBuf::from(env::var_os(RUNTIME_VARIABLE).unwrap_or_default());
+    if let Some(library) = stand_in::adapt(&mut arguments, &runtime)? {
+        let status =
+            uninstrumented(&library, &flags)?.arg(OURS).status().context("cannot run rustc")?;
+        ensure!(
+            status.success(),
+            "the oraclefuzz library does not compile with this package's `arbitrary`; update that"
+        );
+    }
     let Some(name) = name else {
         return Err(rustc(&arguments)?.exec()).context("cannot run rustc");
     };
-    arguments.extend(EVERY_CRATE.iter().map(Into::into));
-    if flags.starts_with(SANITIZER) {
-        // Only here, so that no build script takes the compiler for a nightly one.
-        let mut rustc = rustc(&arguments)?;
-        return Err(rustc.args(flags.split(' ')).env("RUSTC_BOOTSTRAP", "1").exec())
-            .context("cannot run rustc");
-    }
     if name == "oraclefuzz" {
-        return Err(rustc(&arguments)?.exec()).context("cannot run rustc");
+        return Err(uninstrumented(&arguments, &flags)?.arg(OURS).exec())
+            .context("cannot run rustc");
+    } else if flags.starts_with(SANITIZER) {
+        return Err(uninstrumented(&arguments, &flags)?.exec()).context("cannot run rustc");
     }
 
     let deps =
@@ -102,6 +150,16 @@ fn wrap(mut arguments: Vec<OsString>) -> Result<ExitCode> {
             .context("cannot rename the library")?;
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// With no coverage, and with the sanitizer if `flags` name one.
+fn uninstrumented(arguments: &[OsString], flags: &str) -> Result<Command> {
+    let mut rustc = rustc(arguments)?;
+    if flags.starts_with(SANITIZER) {
+        // Only here, so that no build script takes the compiler for a nightly one.
+        rustc.args(flags.split(' ')).env("RUSTC_BOOTSTRAP", "1");
+    }
+    Ok(rustc)
 }
 
 fn rustc(arguments: &[OsString]) -> Result<Command> {

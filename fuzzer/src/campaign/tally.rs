@@ -213,7 +213,8 @@ impl Tally {
         let judged = self.runs.pass + self.runs.fail;
         let can_judge =
             oracles.iter().any(|it| matches!(it.role, SiteRole::Oracle | SiteRole::Comparison));
-        if oracles.is_empty() && self.sanitized == 0 {
+        // A libFuzzer harness passes by its own assertions.
+        if oracles.is_empty() && self.sanitized == 0 && self.runs.pass == 0 {
             doubts.push(
                 "the harness has no `check!`, so only panics and faults can be found".to_owned(),
             );

@@ -207,9 +207,9 @@ pub struct Choosing {
     /// What learns from the labels: boost (the default), lr, svc, rf, gru or lstm
     #[arg(long)]
     pub model: Option<Kind>,
-    /// What it sees, as for `train`
-    #[arg(long)]
-    pub features: Option<Features>,
+    /// What it sees, as `train --features` names it
+    #[arg(long, value_name = "FEATURES")]
+    pub model_features: Option<Features>,
     /// Seeds every random choice
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub seed: u64,

@@ -6,27 +6,53 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::Answer;
+use crate::cli::Language;
 use crate::exit::Exit;
-use crate::project::{Project, Target};
+use crate::formats::settings::CrateFeatures;
+use crate::project::{Project, SETTINGS, Target};
 use crate::setup::Setup;
 use crate::terminal::{say, show_path, wants_json};
 use crate::{build, scaffold};
 
-pub fn init(folder: Option<&Path>, name: &str) -> Result<Answer> {
-    created(&scaffold::init(folder, name)?, name)
+pub fn init(folder: Option<&Path>, name: &str, language: Language) -> Result<Answer> {
+    if language != Language::Rust {
+        return add_native(folder.unwrap_or("fuzz".as_ref()), name, language);
+    }
+    if let Some(folder) = scaffold::adopt(folder)? {
+        say(format_args!(
+            "Added the library to {}/Cargo.toml. Its targets run as before, here and under cargo-fuzz, and can now \
+             use `oraclefuzz::check!` and `oraclefuzz::subject`.",
+            show_path(&folder)
+        ));
+        return Ok((
+            Exit::Clean,
+            json!({ "target": null, "fuzz_dir": folder.to_string_lossy(), "harness": null }),
+        ));
+    }
+    let folder = scaffold::init(folder, name)?;
+    created(&folder, name, &scaffold::harness_path(&folder, name))
 }
 
-pub fn add(project: &Project, name: &str) -> Result<Answer> {
-    scaffold::add(project, name)?;
-    created(&project.folder, name)
+pub fn add(project: &Project, name: &str, language: Option<Language>) -> Result<Answer> {
+    match language.unwrap_or(if project.has_manifest() { Language::Rust } else { Language::C }) {
+        Language::Rust => scaffold::add(project, name)?,
+        language => return add_native(&project.folder, name, language),
+    }
+    created(&project.folder, name, &scaffold::harness_path(&project.folder, name))
 }
 
-fn created(folder: &Path, name: &str) -> Result<Answer> {
+fn add_native(folder: &Path, name: &str, language: Language) -> Result<Answer> {
+    let harness = scaffold::native::add(folder, name, language == Language::Cpp)?.canonicalize()?;
+    let folder = folder.canonicalize()?;
+    say(format_args!("Name the code under test in {}.", show_path(folder.join(SETTINGS))));
+    created(&folder, name, &harness)
+}
+
+fn created(folder: &Path, name: &str, harness: &Path) -> Result<Answer> {
     let target = Project::open(Some(folder))?.target(name, None)?;
-    let harness = scaffold::harness_path(folder, name);
     say(format_args!(
         "Added {}. Write your checks there, and then:\n  {}",
-        show_path(&harness),
+        show_path(harness),
         target.command("run", &[])
     ));
     Ok((
@@ -42,8 +68,9 @@ pub fn list(project: &Project) -> Answer {
     (Exit::Clean, json!({ "targets": project.targets }))
 }
 
-pub fn build(target: &Target) -> Result<Answer> {
-    let library = build::build(target, Setup::default())?.library;
+pub fn build(target: &Target, features: &CrateFeatures) -> Result<Answer> {
+    let features = features.clone().or(target.settings.setup.features.clone());
+    let library = build::build(target, Setup { features, ..Setup::default() })?.library;
     say(show_path(&library.path));
     Ok((
         Exit::Clean,

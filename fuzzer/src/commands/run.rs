@@ -64,6 +64,7 @@ pub fn run(target: &Target, options: &cli::Run) -> Result<Answer> {
             .seeds
             .iter()
             .map(|folder| files_in(folder))
+            .chain([target.artifacts()])
             .collect::<Result<Vec<_>>>()?
             .concat(),
         steering: !options.no_steering.unwrap_or(false),

@@ -31,9 +31,9 @@ pub fn snapshot(target: &Target, options: &cli::Snapshot) -> Result<Answer> {
         target.command("run", &[])
     );
 
-    let limits = Setup::default().with(&target.settings.setup).limits;
+    let Setup { limits, features, .. } = Setup::default().with(&target.settings.setup);
     let (today, changes) = snapshot::take(
-        &build::build(target, Setup { limits, ..Setup::default() })?,
+        &build::build(target, Setup { limits, features, ..Setup::default() })?,
         &recorded,
         corpus,
     )?;

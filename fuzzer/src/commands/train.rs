@@ -111,7 +111,7 @@ pub fn predict(options: &cli::Predict) -> Result<Answer> {
         let probability =
             saved.model.probability(&Example::new(&row.run, Label::Unknown, features));
         scores.add(row.label, probability);
-        if probability >= Model::BOUNDARY {
+        if Model::suspects(probability) {
             let input = shorten(row.run.decoded.as_deref().unwrap_or_default(), 50, "…");
             let at = likeliest.partition_point(|(other, _)| *other >= probability);
             likeliest.insert(
@@ -148,7 +148,7 @@ pub fn predict(options: &cli::Predict) -> Result<Answer> {
             table(&["Run", "Probability", "Stored label", "Input"], &[1], &rows)
         ));
     }
-    let suspected = count(predictions.iter().filter(|it| it.1 >= Model::BOUNDARY).count() as u64);
+    let suspected = count(predictions.iter().filter(|it| Model::suspects(it.1)).count() as u64);
     say(format_args!(
         "The model suspects {suspected} of {}; --json lists them all.",
         counted(predictions.len() as u64, "run")
@@ -160,7 +160,7 @@ pub fn predict(options: &cli::Predict) -> Result<Answer> {
              trained on flatter it; `evaluate` keeps them apart."
         ));
     }
-    let object = |(id, probability): (String, f64)| json!({ "id": id, "probability": probability, "label": if probability >= Model::BOUNDARY { Label::Fail } else { Label::Pass } });
+    let object = |(id, probability): (String, f64)| json!({ "id": id, "probability": probability, "label": if Model::suspects(probability) { Label::Fail } else { Label::Pass } });
     let mut answer = model_json(&saved);
     answer["predictions"] = predictions.into_iter().filter(|_| wants_json()).map(object).collect();
     Ok((Exit::Clean, answer))

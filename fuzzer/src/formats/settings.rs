@@ -19,6 +19,9 @@ pub enum Sanitizer {
     None,
     Address,
     Leak,
+    Undefined,
+    #[serde(rename = "address,undefined")]
+    Both,
 }
 
 impl Sanitizer {
@@ -27,17 +30,21 @@ impl Sanitizer {
             Self::None => "none",
             Self::Address => "address",
             Self::Leak => "leak",
+            Self::Undefined => "undefined",
+            Self::Both => "address,undefined",
         }
     }
 
     pub fn parse(text: &str) -> Result<Self, String> {
-        match [Self::None, Self::Address, Self::Leak].into_iter().find(|it| it.name() == text) {
+        let name = text.replace(' ', "").replace("undefined,address", Self::Both.name());
+        let all = [Self::None, Self::Address, Self::Leak, Self::Undefined, Self::Both];
+        match all.into_iter().find(|it| it.name() == name) {
             Some(sanitizer) => Ok(sanitizer),
             None if ["thread", "memory"].contains(&text) => Err(format!(
                 "the {text} sanitizer needs a rebuilt std, which stable Rust cannot make, and without \
                  one it reports faults in correct code; use address or leak"
             )),
-            None => Err("the sanitizers are address, leak and none".to_owned()),
+            None => Err("the sanitizers are address, leak and none, and for C also undefined and address,undefined".to_owned()),
         }
     }
 }
@@ -58,9 +65,44 @@ pub struct SetupSettings {
     /// An `output!` that differs in this other version of the subject, or `none`
     #[arg(long, value_name = "GIT_REV|CRATE@VERSION")]
     pub against: Option<String>,
-    /// A report from a second build with this sanitizer: address, leak or none
+    /// A report from a second build with this sanitizer: address, leak or none; for C and C++ also undefined or
+    /// address,undefined
     #[arg(long, value_name = "NAME", value_parser = Sanitizer::parse)]
     pub sanitizer: Option<Sanitizer>,
+    #[command(flatten)]
+    pub features: CrateFeatures,
+}
+
+/// The features that the fuzz package is built with.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Args, Serialize, Deserialize)]
+#[command(about = None, long_about = None)]
+#[serde(default)]
+pub struct CrateFeatures {
+    /// Features of the fuzz package, parted by commas, as cargo takes them
+    #[arg(long, short = 'F', value_name = "FEATURES")]
+    pub features: Vec<String>,
+    /// Build the fuzz package without its default features
+    #[arg(long)]
+    pub no_default_features: bool,
+    /// Build the fuzz package with all of its features
+    #[arg(long)]
+    pub all_features: bool,
+}
+
+impl CrateFeatures {
+    /// These if any is given, and otherwise `defaults`.
+    pub fn or(self, defaults: Self) -> Self {
+        if self == Self::default() { defaults } else { self }
+    }
+}
+
+/// How a C or C++ harness is built. Paths start at the fuzz folder.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct NativeSettings {
+    /// Patterns. One that starts with `!` takes files out again.
+    pub sources: Vec<String>,
+    pub cflags: Vec<String>,
+    pub ldflags: Vec<String>,
 }
 
 /// How a campaign runs.
@@ -119,6 +161,8 @@ pub struct RunSettings {
     pub model_picks: Option<bool>,
     #[command(flatten)]
     pub setup: SetupSettings,
+    #[arg(skip)]
+    pub native: NativeSettings,
 }
 
 impl RunSettings {
@@ -146,6 +190,12 @@ impl RunSettings {
                 memory: setup.memory.or(usual.memory),
                 against: setup.against.or(usual.against),
                 sanitizer: setup.sanitizer.or(usual.sanitizer),
+                features: setup.features.or(usual.features),
+            },
+            native: NativeSettings {
+                sources: [defaults.native.sources, self.native.sources].concat(),
+                cflags: [defaults.native.cflags, self.native.cflags].concat(),
+                ldflags: [defaults.native.ldflags, self.native.ldflags].concat(),
             },
         }
     }

@@ -182,6 +182,11 @@ impl Child {
         }
     }
 
+    /// Waits a moment for an answer that is likely to come at once.
+    pub fn linger(&self) {
+        super::linger(&self.reports);
+    }
+
     /// Whether `next` has reports that it has read already.
     pub fn has_backlog(&self) -> bool {
         protocol::holds_frame(&self.inbox[self.read..])

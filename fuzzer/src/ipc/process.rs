@@ -51,6 +51,10 @@ impl Process {
         command.arg0("cargo-oraclefuzz").arg(worker::ROLE);
         command.args(named.map(|descriptor| descriptor.to_string()));
         command.stdin(Stdio::null()).stdout(their_output.try_clone()?).stderr(their_output);
+        // An allocator such as jemalloc wants more thread-local room than a loaded library gets by default.
+        let tunables =
+            std::env::var("GLIBC_TUNABLES").map(|own| format!(":{own}")).unwrap_or_default();
+        command.env("GLIBC_TUNABLES", format!("glibc.rtld.optional_static_tls=16384{tunables}"));
         // In a group of its own, Ctrl-C does not reach it, and its children can be killed with it.
         command.process_group(0);
         // SAFETY: the closure makes only system calls, which are safe between `fork` and `exec`.

@@ -62,7 +62,8 @@ fn result(report: &Report<'_>, entry: Entry<'_>, rule: Option<usize>, root: &Pat
     // Viewers show a result only if it lies in the repository.
     let is_ours =
         |at: &Location| Path::new(&at.file).starts_with(root) && in_registry(&at.file).is_none();
-    let file = report.target.project.folder.join("Cargo.toml").to_string_lossy().into_owned();
+    let file = report.target.project.folder.join("Cargo.toml");
+    let file = report.target.native_harness().unwrap_or(&file).to_string_lossy().into_owned();
     let package = Location { file, line: 1, function: String::new() };
     let main = places.iter().map(|(_, at)| at).find(|at| is_ours(at)).unwrap_or(&package);
     let related = (0..).zip(&places).map(|(id, (what, at)): (usize, _)| {

@@ -70,8 +70,13 @@ impl HarnessExecutor {
         let has_fields = !Layout::is_needless(&describe(input));
         let layout = if has_fields { Layout::of(input, describe) } else { Layout::default() };
         self.has_fields = has_fields;
-        self.observers.1.0.clear();
+        self.clear_counters();
         layout
+    }
+
+    /// Forgets what the harness has counted outside a run.
+    pub fn clear_counters(&mut self) {
+        self.observers.1.0.clear();
     }
 
     /// Whether the last run passed or failed.

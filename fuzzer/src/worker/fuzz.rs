@@ -8,19 +8,22 @@ use libafl::mutators::Tokens;
 use libafl::schedulers::Scheduler;
 use libafl::stages::Stage;
 use libafl::state::{HasCorpus, HasExecutions, HasMaxSize, HasRand, StdState};
-use libafl::{Error, Evaluator, Fuzzer, HasMetadata, HasScheduler, StdFuzzer, feedback_or};
+use libafl::{
+    Error, Evaluator, Fuzzer, HasMetadata, HasScheduler, StdFuzzer, feedback_and_fast, feedback_or,
+};
 use libafl_bolts::rands::{Rand, StdRand};
 use libafl_bolts::tuples::tuple_list;
 use oraclefuzz_feedback::{
-    BoundaryStage, ComparisonStage, CountersObserver, CoverageFeedback, Harness, JudgedFeedback,
-    ModelObjective, OracleObjective, OracleObserver, PickStage, RevisitStage, SampleFeedback,
-    SteeringFeedback, TraceObserver,
+    AdmittedFeedback, BoundaryStage, ComparisonStage, CountersObserver, CoverageFeedback, Harness,
+    JudgedFeedback, ModelObjective, OracleObjective, OracleObserver, PickStage, RevisitStage,
+    SampleFeedback, SteeringFeedback, TraceObserver,
 };
 use oraclefuzz_learned::SavedModel;
 use oraclefuzz_trace::Label;
 
 use super::Link;
 use super::constants::ConstantStage;
+use super::custom::CustomStage;
 use super::executor::HarnessExecutor;
 use super::havoc::HavocStage;
 use super::judge::ModelJudge;
@@ -62,12 +65,9 @@ fn fuzz(harness: Harness, link: &'static Link, job: Job) -> Result<(), Error> {
     let sample = SampleFeedback::with_sink(&oracles, limits, job.sample_capacity, sink);
     let steering = SteeringFeedback::new(&oracles);
     harness.set_steering(job.steering);
-    let mut feedback = feedback_or!(
-        CoverageFeedback::new(&counters),
-        JudgedFeedback::new(&counters),
-        steering,
-        sample
-    );
+    let keeping =
+        feedback_or!(CoverageFeedback::new(&counters), JudgedFeedback::new(&counters), steering);
+    let mut feedback = feedback_or!(feedback_and_fast!(AdmittedFeedback, keeping), sample);
     // The supervisor caps the samples of a finding, and chooses among them by their traces.
     let failures = OracleObjective::new(&oracles, &counters).with_cap(usize::MAX);
     let model =
@@ -94,12 +94,19 @@ fn fuzz(harness: Harness, link: &'static Link, job: Job) -> Result<(), Error> {
             executor.set_counting(true);
             uplink.send_traces(state)
         };
+    let custom = harness.custom_mutator();
     let mut stages = tuple_list!(
         TrimStage,
         ComparisonStage::new(harness).with_max_len(job.max_len),
         BoundaryStage::new(harness),
         ConstantStage { constants: unseen, max_len: job.max_len },
         HavocStage::new(mutator(), Numbers::new(&job.constants), job.max_len),
+        CustomStage::new(custom, mutator(), job.max_len),
+        PickStage::new(harness),
+    );
+    let mut custom_stages = tuple_list!(
+        ComparisonStage::new(harness).only_learning(),
+        CustomStage::new(custom, mutator(), job.max_len),
         PickStage::new(harness),
     );
     let fuzzer = &mut StdFuzzer::new(PowerScheduler::default(), feedback, objective);
@@ -137,11 +144,14 @@ fn fuzz(harness: Harness, link: &'static Link, job: Job) -> Result<(), Error> {
     let random: Vec<u8> = (0..state.max_size().min(min_len + FIRST_LEN))
         .map(|_| state.rand_mut().next() as u8)
         .collect();
-    for input in [vec![0; min_len], random.clone()] {
+    // With a mutator of its own, a harness gets the first inputs that libFuzzer would give it.
+    let (plain, random) =
+        if custom.can_mutate() { (Vec::new(), b"\n".to_vec()) } else { (vec![0; min_len], random) };
+    for input in [plain, random.clone()] {
         load(state, Source::Search, input)?;
     }
     if state.corpus().is_empty() {
-        // Every input so far is fatal. Mutants of one may not be.
+        // Every input so far is fatal or discarded. Mutants of one may not be.
         let id = state.corpus_mut().add(Testcase::new(random.into()))?;
         fuzzer.scheduler_mut().on_add(state, id)?;
     }
@@ -150,7 +160,11 @@ fn fuzz(harness: Harness, link: &'static Link, job: Job) -> Result<(), Error> {
     let mut progress = (uplink.covering, *state.executions());
     loop {
         fuzzer.scheduler_mut().is_flat = uplink.is_flat(state);
-        let turn = fuzzer.fuzz_one(&mut stages, executor, state, uplink);
+        let turn = if custom.can_mutate() {
+            fuzzer.fuzz_one(&mut custom_stages, executor, state, uplink)
+        } else {
+            fuzzer.fuzz_one(&mut stages, executor, state, uplink)
+        };
         let id = revisit(fuzzer, executor, state, uplink).and(turn)?;
         if state.corpus().get(id)?.borrow().scheduled_count() == 1 {
             link.send(&Report::Fuzzed(state.corpus().cloned_input_for_id(id)?.into_inner()))?;

@@ -11,7 +11,7 @@ impl Judge for ModelJudge {
         let model = &self.0.model;
         let probability =
             model.probability(&Example::new(run, Label::Unknown, model.recipe().features));
-        (probability >= Model::BOUNDARY)
+        Model::suspects(probability)
             .then(|| Suspicion { probability, line: self.0.line_of(run).cloned() })
     }
 }

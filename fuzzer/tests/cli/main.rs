@@ -1,12 +1,15 @@
 //! Tests of the whole command, on the harnesses in `harnesses/` and on crates made for the purpose.
 
+mod builds;
 mod campaigns;
+mod cargo_fuzz;
 mod datasets;
 mod disk;
 mod errors;
 mod faults;
 mod kinds;
 mod learning;
+mod native;
 mod oracles;
 mod packages;
 mod plugin;

@@ -12,9 +12,14 @@ use crate::tool::*;
 pub struct Crate(TempDir);
 
 impl Crate {
+    /// Only the folder.
+    pub fn empty() -> Self {
+        Self(tempfile::Builder::new().prefix("it's a crate ").tempdir().unwrap())
+    }
+
     /// Tests share a target folder, so each names its target differently.
     pub fn new(target: &str) -> Self {
-        let made = Self(tempfile::Builder::new().prefix("it's a crate ").tempdir().unwrap());
+        let made = Self::empty();
         made.write(
             "Cargo.toml",
             "[package]\nname = \"my-lib\"\nversion = \"1.0.0\"\nedition = \"2021\"\n",

@@ -113,7 +113,7 @@ impl Scores {
 
     /// Counts one verdict, unless the label is `unknown`.
     pub fn add(&mut self, label: Label, probability: f64) {
-        match (label, probability >= Model::BOUNDARY) {
+        match (label, Model::suspects(probability)) {
             (Label::Fail, true) => self.true_positives += 1,
             (Label::Fail, false) => self.false_negatives += 1,
             (Label::Pass, true) => self.false_positives += 1,

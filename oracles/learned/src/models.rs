@@ -181,8 +181,13 @@ pub struct Model {
 }
 
 impl Model {
-    /// A run is taken to fail from this probability up.
+    /// The probability at which a model is least sure.
     pub const BOUNDARY: f64 = 0.5;
+
+    /// Whether a run with this probability is taken to fail. A model that has learned nothing suspects none.
+    pub fn suspects(probability: f64) -> bool {
+        probability > Self::BOUNDARY
+    }
 
     /// Trains on `examples`. A model that needs labels leaves out those that have none.
     pub fn fit(recipe: Recipe, examples: &[&Example]) -> Result<Self, Error> {

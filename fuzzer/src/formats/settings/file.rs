@@ -36,6 +36,14 @@ const KEYS: &[(&str, Setter)] = &[
     ("memory", |to, item| set(&mut to.setup.memory, item, parse_memory)),
     ("against", |to, item| set(&mut to.setup.against, item, |name| Ok(name.to_owned()))),
     ("sanitizer", |to, item| set(&mut to.setup.sanitizer, item, Sanitizer::parse)),
+    ("features", |to, item| texts(item).map(|all| to.setup.features.features.extend(all))),
+    ("no-default-features", |to, item| {
+        flag(item).map(|on| to.setup.features.no_default_features = on)
+    }),
+    ("all-features", |to, item| flag(item).map(|on| to.setup.features.all_features = on)),
+    ("sources", |to, item| texts(item).map(|all| to.native.sources.extend(all))),
+    ("cflags", |to, item| words(item).map(|all| to.native.cflags.extend(all))),
+    ("ldflags", |to, item| words(item).map(|all| to.native.ldflags.extend(all))),
 ];
 
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -149,6 +157,28 @@ fn whole_number(text: &str) -> Result<u64, String> {
 
 fn switch(text: &str) -> Result<bool, String> {
     text.parse().map_err(|_| "it must be true or false".to_owned())
+}
+
+fn flag(item: &Item) -> Result<bool, String> {
+    let mut flag = None;
+    set(&mut flag, item, switch).map(|()| flag == Some(true))
+}
+
+/// A list of texts, or one.
+fn texts(item: &Item) -> Result<Vec<String>, String> {
+    let texts = match item.as_array() {
+        Some(list) => list.iter().map(|it| it.as_str().map(str::to_owned)).collect(),
+        None => item.as_str().map(|it| vec![it.to_owned()]),
+    };
+    texts.ok_or_else(|| "it must be text in quotes, or a list of such".to_owned())
+}
+
+/// A list of words, or one text that is parted as a shell would part it.
+fn words(item: &Item) -> Result<Vec<String>, String> {
+    item.as_str().map_or_else(
+        || texts(item),
+        |text| shlex::split(text).ok_or_else(|| "a quote in it is not closed".to_owned()),
+    )
 }
 
 fn paths(item: &Item) -> Result<Vec<PathBuf>, String> {

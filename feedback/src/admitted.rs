@@ -1,0 +1,29 @@
+//! The feedback that honours a harness's wish to keep an input out of the corpus.
+
+use libafl::Error;
+use libafl::executors::ExitKind;
+use libafl::feedbacks::{Feedback, StateInitializer};
+use libafl_bolts::tuples::MatchName;
+
+/// False for a run that ended in `Corpus::Reject`, or in C returned -1. Put it before the feedbacks that keep
+/// inputs, under a fast `and`.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct AdmittedFeedback;
+
+crate::named!(AdmittedFeedback, "admitted");
+
+impl<S> StateInitializer<S> for AdmittedFeedback {}
+
+impl<EM, I, OT: MatchName, S> Feedback<EM, I, OT, S> for AdmittedFeedback {
+    #[inline]
+    fn is_interesting(
+        &mut self,
+        _: &mut S,
+        _: &mut EM,
+        _: &I,
+        observers: &OT,
+        _: &ExitKind,
+    ) -> Result<bool, Error> {
+        Ok(!crate::oracles(observers)?.outcome().is_discarded)
+    }
+}

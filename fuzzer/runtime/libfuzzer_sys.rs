@@ -1,0 +1,131 @@
+//! What the command compiles in place of the crate libfuzzer-sys 0.4, so that a cargo-fuzz target is a
+//! harness as it stands.
+//!
+//! The macros name the crate `oraclefuzz` where they are used. That is the fuzz package's own dependency if
+//! it has one, so that its checks and these runs share one state, and otherwise one that the command adds.
+
+use std::sync::OnceLock;
+
+pub use arbitrary;
+
+/// Whether an input may enter the corpus.
+#[derive(Debug)]
+pub enum Corpus {
+    /// It may.
+    Keep,
+    /// It may not, whatever it covered.
+    Reject,
+}
+
+impl From<()> for Corpus {
+    fn from((): ()) -> Self {
+        Self::Keep
+    }
+}
+
+/// Defines the harness.
+#[macro_export]
+macro_rules! fuzz_target {
+    (init: $init:expr, |$input:ident: $type:ty| -> $result:ty $body:block) => {
+        const _: () = {
+            #[inline(never)]
+            fn __fuzz_target($input: $type) -> $result $body
+
+            ::oraclefuzz::__harness!(
+                |input| {
+                    if let $crate::Corpus::Reject = $crate::Corpus::from(__fuzz_target(input)) {
+                        ::oraclefuzz::__private::discard();
+                    }
+                },
+                init: || { $init; },
+                asserts: true
+            );
+
+            // The target has `#![no_main]`, and a sanitizer build is a program.
+            #[unsafe(export_name = "main")]
+            extern "C" fn oraclefuzz_main() -> i32 {
+                unsafe extern "C" {
+                    safe fn oraclefuzz_harness() -> &'static ::oraclefuzz::abi::Descriptor;
+                }
+                (::oraclefuzz::__private::main(oraclefuzz_harness()) != ::std::process::ExitCode::SUCCESS).into()
+            }
+        };
+    };
+    (init: $init:expr, |$input:ident: $type:ty| $body:expr) => {
+        $crate::fuzz_target!(init: $init, |$input: $type| -> () { $body });
+    };
+    (init: $init:expr, |$input:ident| $body:expr) => {
+        $crate::fuzz_target!(init: $init, |$input: &[u8]| $body);
+    };
+    (|$($closure:tt)+) => {
+        $crate::fuzz_target!(init: (), |$($closure)+);
+    };
+}
+
+/// Defines the mutator that makes every input.
+#[macro_export]
+macro_rules! fuzz_mutator {
+    (|$data:ident: &mut [u8], $size:ident: usize, $max:ident: usize, $seed:ident: u32 $(,)*| $body:block) => {
+        const _: () = {
+            #[allow(unused_variables)]
+            fn __fuzz_mutator($data: &mut [u8], $size: usize, $max: usize, $seed: u32) -> usize $body
+
+            #[unsafe(no_mangle)]
+            unsafe extern "C" fn LLVMFuzzerCustomMutator(data: *mut u8, size: usize, max: usize, seed: u32) -> usize {
+                // SAFETY: the caller's buffer has room for both sizes.
+                __fuzz_mutator(unsafe { ::std::slice::from_raw_parts_mut(data, size.max(max)) }, size, max, seed)
+            }
+        };
+    };
+}
+
+/// Defines how two inputs make a third.
+#[macro_export]
+macro_rules! fuzz_crossover {
+    (|$one:ident: &[u8], $other:ident: &[u8], $out:ident: &mut [u8], $seed:ident: u32 $(,)*| $body:block) => {
+        const _: () = {
+            #[allow(unused_variables)]
+            fn __fuzz_crossover($one: &[u8], $other: &[u8], $out: &mut [u8], $seed: u32) -> usize $body
+
+            #[unsafe(no_mangle)]
+            unsafe extern "C" fn LLVMFuzzerCustomCrossOver(
+                one: *const u8, one_len: usize, other: *const u8, other_len: usize, out: *mut u8, room: usize, seed: u32,
+            ) -> usize {
+                use ::std::slice::{from_raw_parts, from_raw_parts_mut};
+                // SAFETY: the caller's three buffers have those lengths.
+                let (one, other, out) =
+                    unsafe { (from_raw_parts(one, one_len), from_raw_parts(other, other_len), from_raw_parts_mut(out, room)) };
+                __fuzz_crossover(one, other, out, seed)
+            }
+        };
+    };
+}
+
+type Mutate = unsafe extern "C" fn(*mut u8, usize, usize) -> usize;
+
+static ENGINES_MUTATOR: OnceLock<Mutate> = OnceLock::new();
+
+#[unsafe(no_mangle)]
+extern "C" fn oraclefuzz_lend_mutator(mutate: Mutate) {
+    let _ = ENGINES_MUTATOR.set(mutate);
+}
+
+/// A harness may call it by this name too.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn LLVMFuzzerMutate(data: *mut u8, size: usize, max_size: usize) -> usize {
+    // SAFETY: the caller's buffer has room for both sizes.
+    ENGINES_MUTATOR
+        .get()
+        .map_or(size.min(max_size), |mutate| unsafe { mutate(data, size, max_size) })
+}
+
+/// Applies one of the engine's mutations to the first `size` bytes, and returns their new number.
+///
+/// # Panics
+///
+/// If `data` is shorter than either size.
+pub fn fuzzer_mutate(data: &mut [u8], size: usize, max_size: usize) -> usize {
+    assert!(size.max(max_size) <= data.len(), "`fuzzer_mutate` needs room for both sizes");
+    // SAFETY: that was just checked.
+    unsafe { LLVMFuzzerMutate(data.as_mut_ptr(), size, max_size) }
+}

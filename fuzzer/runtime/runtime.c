@@ -1,0 +1,350 @@
+/* Makes a harness of LLVMFuzzerTestOneInput: the other side of oracles/src/abi.rs, which gives the
+ * meaning of each type and number here. It is compiled without coverage and without debug
+ * information, so that no edge and no blame falls on it.
+ *
+ * The command defines OF_NAME and OF_PACKAGE; for a sanitizer build OF_PROGRAM, and perhaps OF_LEAKS.
+ */
+#define _GNU_SOURCE
+#include "oraclefuzz.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum { VERSION = 1 };
+enum { COUNT = 1, WINDOW = 1 << 1, OUTPUTS = 1 << 3 };
+enum { JUDGED = 1, REJECTED = 1 << 1, DISCARDED = 1 << 4 };
+enum { CHECK = 0 };
+enum { CLOSED = 0, BODY = 5 };
+/* The most bytes shown of one value, and those shown before the first that differs. */
+enum { SHOWN = 4096, LEAD = 16 };
+
+typedef struct { const char *start; size_t len; } Bytes;
+typedef struct { Bytes file; uint32_t line, column; } Place;
+typedef struct { uint64_t passed, failed, unknown; } Tally;
+typedef struct { uint32_t kind; Bytes name; Place place; uint32_t index, oracle; Tally *tally; } Site;
+
+typedef struct {
+    const void *context;
+    bool (*failed)(const void *, Site *, Bytes key);
+    void (*evidence)(const void *, Site *, Bytes key, Bytes evidence);
+    void *panicking, *escaped;
+    uint32_t (*window)(const void *, uint32_t change);
+    void (*output)(const void *, Bytes name, Bytes value);
+} Engine;
+
+typedef struct {
+    uint32_t version;
+    Bytes name, package;
+    void (*attach)(const Engine *, void (*visit)(void *, Site *), void *context);
+    uint32_t (*run)(Bytes input, uint32_t mode);
+    void (*describe)(Bytes input, void (*receive)(void *, Bytes), void *context);
+    size_t (*min_len)(void);
+} Descriptor;
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+__attribute__((weak)) int LLVMFuzzerInitialize(int *argc, char ***argv);
+__attribute__((weak, visibility("hidden"))) extern struct oraclefuzz_site *__start_oraclefuzz_sites[],
+    *__stop_oraclefuzz_sites[];
+
+static const Engine *engine;
+static bool has_checks, is_running;
+static uint32_t mode, status;
+static const Bytes NO_KEY = {"", 0};
+
+static Bytes text(const char *string) { return (Bytes){string, strlen(string)}; }
+
+/* A text, or an encoded value, that is being written. */
+typedef struct { char *start; size_t len; FILE *file; } Buffer;
+
+static FILE *begin(Buffer *buffer) {
+    buffer->file = open_memstream(&buffer->start, &buffer->len);
+    if (!buffer->file) abort();
+    return buffer->file;
+}
+
+/* The caller frees `start`. */
+static Bytes end(Buffer *buffer) {
+    fclose(buffer->file);
+    return (Bytes){buffer->start, buffer->len};
+}
+
+/* Writes bytes as Rust prints them between b" and ". */
+static void escape(FILE *out, const uint8_t *bytes, size_t len) {
+    static const char special[] = "\t\r\n\\'\"", letters[] = "trn\\'\"";
+    for (size_t at = 0; at < len; at++) {
+        const char *found = bytes[at] ? strchr(special, bytes[at]) : NULL;
+        if (found) {
+            fprintf(out, "\\%c", letters[found - special]);
+        } else if (bytes[at] >= ' ' && bytes[at] <= '~') {
+            fputc(bytes[at], out);
+        } else {
+            fprintf(out, "\\x%02x", bytes[at]);
+        }
+    }
+}
+
+static Bytes quoted(Buffer *buffer, const void *bytes, size_t len, size_t most) {
+    fputs("b\"", begin(buffer));
+    escape(buffer->file, bytes, len < most ? len : most);
+    fputs(len > most ? "..." : "\"", buffer->file);
+    return end(buffer);
+}
+
+/* The length of the UTF-8 character at `at`, or 0 if there is none. */
+static size_t character_len(const uint8_t *at, size_t left) {
+    size_t len = *at < 0x80 ? 1 : *at < 0xc2 ? 0 : *at < 0xe0 ? 2 : *at < 0xf0 ? 3 : *at < 0xf5 ? 4 : 0;
+    uint8_t least = *at == 0xe0 ? 0xa0 : *at == 0xf0 ? 0x90 : 0x80;
+    uint8_t most = *at == 0xed ? 0x9f : *at == 0xf4 ? 0x8f : 0xbf;
+    for (size_t nth = 1; nth < len; nth++, least = 0x80, most = 0xbf) {
+        if (nth >= left || at[nth] < least || at[nth] > most) return 0;
+    }
+    return len;
+}
+
+/* Encodes a text, which must be UTF-8: any other byte is written as an escape. */
+static void put_text(FILE *out, char tag, Bytes string) {
+    Buffer valid;
+    begin(&valid);
+    for (size_t at = 0, len; at < string.len; at += len ? len : 1) {
+        const uint8_t *next = (const uint8_t *)string.start + at;
+        len = character_len(next, string.len - at);
+        if (len) fwrite(next, 1, len, valid.file); else escape(valid.file, next, 1);
+    }
+    end(&valid);
+    fputc(tag, out);
+    fwrite(&valid.len, sizeof valid.len, 1, out);
+    fwrite(valid.start, 1, valid.len, out);
+    free(valid.start);
+}
+
+unsigned oraclefuzz_window(unsigned change) {
+    return mode & WINDOW ? engine->window(engine->context, change) : CLOSED;
+}
+
+void oraclefuzz_restore(const unsigned *before) { oraclefuzz_window(*before); }
+
+/* Outside a run, as in LLVMFuzzerInitialize, nothing is counted. */
+static Tally *tally(struct oraclefuzz_site *site) {
+    static Tally unread;
+    Site *own = site->engines;
+    return mode & COUNT && own && own->tally ? own->tally : &unread;
+}
+
+void oraclefuzz_pass(struct oraclefuzz_site *site) {
+    tally(site)->passed++;
+    status |= JUDGED;
+}
+
+int oraclefuzz_fail(struct oraclefuzz_site *site) {
+    if (!is_running) {
+        fprintf(stderr, "oracle \"%s\" failed at %s:%u, outside a run\n", site->name, site->file, site->line);
+        abort();
+    }
+    if (!engine || status & REJECTED) return 0;
+    tally(site)->failed++;
+    return engine->failed(engine->context, site->engines, NO_KEY);
+}
+
+int oraclefuzz_assume(struct oraclefuzz_site *site, int holds) {
+    ++*(holds ? &tally(site)->passed : &tally(site)->failed);
+    status |= holds ? 0 : REJECTED;
+    return holds;
+}
+
+void oraclefuzz_explain(struct oraclefuzz_site *site, const char *source, const char *left,
+                        const char *right, const char *format, ...) {
+    char message[SHOWN];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    const char *fields[][2] = {{"check", source}, {"left", left}, {"right", right}, {"message", *message ? message : NULL}};
+    size_t texts = 0;
+    for (size_t nth = 0; nth < 4; nth++) texts += fields[nth][1] ? 2 : 0;
+
+    Buffer list;
+    fputc('l', begin(&list));
+    fwrite(&texts, sizeof texts, 1, list.file);
+    for (size_t nth = 0; nth < 8; nth++) {
+        if (fields[nth / 2][1]) put_text(list.file, 't', text(fields[nth / 2][nth % 2]));
+    }
+    engine->evidence(engine->context, site->engines, NO_KEY, end(&list));
+    free(list.start);
+}
+
+void oraclefuzz_explain_numbers(struct oraclefuzz_site *site, const char *source, __int128 left,
+                                __int128 right) {
+    char texts[2][24];
+    for (int side = 0; side < 2; side++) {
+        __int128 value = side ? right : left;
+        snprintf(texts[side], sizeof texts[side], "%s%llu", value < 0 ? "-" : "",
+                 (unsigned long long)(value < 0 ? -value : value));
+    }
+    oraclefuzz_explain(site, source, texts[0], texts[1], "");
+}
+
+void oraclefuzz_explain_bytes(struct oraclefuzz_site *site, const char *source, const void *left,
+                              size_t left_len, const void *right, size_t right_len) {
+    const char *a = left, *b = right;
+    size_t same = 0;
+    while (same < left_len && same < right_len && a[same] == b[same]) same++;
+    size_t from = same > SHOWN / 8 ? same - LEAD : 0;
+    Buffer texts[2];
+    quoted(&texts[0], a + from, left_len - from, SHOWN / 4);
+    quoted(&texts[1], b + from, right_len - from, SHOWN / 4);
+    oraclefuzz_explain(site, source, texts[0].start, texts[1].start,
+                       "%zu and %zu bytes, which part at byte %zu%s", left_len, right_len, same,
+                       from ? ", and are shown from a little before" : "");
+    free(texts[0].start);
+    free(texts[1].start);
+}
+
+static void output_number(const char *name, char tag, const void *value, size_t len) {
+    char encoded[1 + sizeof(__int128)] = {tag};
+    memcpy(encoded + 1, value, len);
+    if (mode & OUTPUTS) engine->output(engine->context, text(name), (Bytes){encoded, 1 + len});
+}
+
+void oraclefuzz_output_int(const char *name, __int128 value) { output_number(name, 'i', &value, sizeof value); }
+
+void oraclefuzz_output_float(const char *name, double value) {
+    /* Every NaN is encoded alike. */
+    if (value != value) value = __builtin_nan("");
+    output_number(name, 'f', &value, sizeof value);
+}
+
+static void output_text(const char *name, char tag, Bytes string) {
+    Buffer value;
+    put_text(begin(&value), tag, string);
+    engine->output(engine->context, text(name), end(&value));
+    free(value.start);
+}
+
+void oraclefuzz_output_text(const char *name, const char *string) {
+    if (mode & OUTPUTS) output_text(name, string ? 't' : 'd', text(string ? string : "NULL"));
+}
+
+void oraclefuzz_output_bytes(const char *name, const void *data, size_t len) {
+    if (mode & OUTPUTS) {
+        Buffer shown;
+        output_text(name, 'd', quoted(&shown, data, len, SIZE_MAX));
+        free(shown.start);
+    }
+}
+
+static size_t (*engines_mutator)(uint8_t *, size_t, size_t);
+
+void oraclefuzz_lend_mutator(size_t (*mutate)(uint8_t *, size_t, size_t)) { engines_mutator = mutate; }
+
+size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t max_size) {
+    return engines_mutator ? engines_mutator(data, size, max_size) : size < max_size ? size : max_size;
+}
+
+static void initialise(void) {
+    static char name[] = OF_NAME, *words[] = {name, NULL}, **argv = words;
+    static int argc = 1;
+    if (LLVMFuzzerInitialize) LLVMFuzzerInitialize(&argc, &argv);
+}
+
+static uint32_t run(Bytes input, uint32_t new_mode) {
+    mode = new_mode, status = 0, is_running = true;
+    unsigned before = oraclefuzz_window(BODY);
+    bool is_discarded = LLVMFuzzerTestOneInput((const uint8_t *)input.start, input.len) == -1;
+    oraclefuzz_window(before);
+    mode = 0, is_running = false;
+    if (is_discarded) return status | REJECTED | DISCARDED;
+    /* With no check of ours, its own assertions are the oracle. */
+    return status || has_checks ? status : JUDGED;
+}
+
+#ifndef OF_PROGRAM
+
+static void attach(const Engine *new_engine, void (*visit)(void *, Site *), void *context) {
+    engine = new_engine;
+    for (struct oraclefuzz_site **listed = __start_oraclefuzz_sites; listed < __stop_oraclefuzz_sites; listed++) {
+        struct oraclefuzz_site *site = *listed;
+        Site *own = site->engines = malloc(sizeof *own);
+        *own = (Site){site->kind, text(site->name), {text(site->file), site->line, 0}, UINT32_MAX, UINT32_MAX, NULL};
+        has_checks |= site->kind == CHECK;
+        visit(context, own);
+    }
+    initialise();
+}
+
+static void describe(Bytes input, void (*receive)(void *, Bytes), void *context) {
+    Buffer shown;
+    receive(context, quoted(&shown, input.start, input.len, SHOWN));
+    free(shown.start);
+}
+
+static size_t min_len(void) { return 0; }
+
+const Descriptor *oraclefuzz_harness(void) {
+    static const Descriptor descriptor = {
+        VERSION, {OF_NAME, sizeof OF_NAME - 1}, {OF_PACKAGE, sizeof OF_PACKAGE - 1}, attach, run, describe, min_len};
+    return &descriptor;
+}
+
+/* The engine watches memcmp for keywords, so string comparisons are shown to it as such. This is zero
+ * while it is not looking, and missing if the compiler has no gate. */
+__attribute__((weak, visibility("hidden"))) extern uint64_t __sancov_should_track;
+int __real_strncmp(const char *, const char *, size_t);
+
+int __wrap_strncmp(const char *left, const char *right, size_t most) {
+    if (!&__sancov_should_track || __sancov_should_track) {
+        enum { LONGEST = 64 };
+        char padded[2][LONGEST + 1] = {0};
+        size_t lens[2] = {strnlen(left, most < LONGEST ? most : LONGEST), strnlen(right, most < LONGEST ? most : LONGEST)};
+        memcpy(padded[0], left, lens[0]);
+        memcpy(padded[1], right, lens[1]);
+        size_t len = lens[0] > lens[1] ? lens[0] : lens[1];
+        volatile int shown = memcmp(padded[0], padded[1], len < most ? len + 1 : len);
+        (void)shown;
+    }
+    return __real_strncmp(left, right, most);
+}
+
+int __wrap_strcmp(const char *left, const char *right) { return __wrap_strncmp(left, right, SIZE_MAX); }
+
+#else
+
+#ifdef OF_LEAKS
+size_t __sanitizer_get_current_allocated_bytes(void);
+int __lsan_do_recoverable_leak_check(void);
+
+/* Far below the caller's frame, so that no stale pointer of the run's lies where the search looks. */
+__attribute__((noinline)) static void run_deep(Bytes input) {
+    volatile char padding[64 * 1024];
+    padding[0] = 0;
+    run(input, 0);
+    padding[0] = 1;
+}
+
+/* If so, the sanitizer has printed its report. A search is made only if the heap has grown. */
+static bool leaks(Bytes input) {
+    size_t before = __sanitizer_get_current_allocated_bytes();
+    run_deep(input);
+    return __sanitizer_get_current_allocated_bytes() > before && __lsan_do_recoverable_leak_check();
+}
+#else
+static bool leaks(Bytes input) { return run(input, 0), false; }
+#endif
+
+/* Serves inputs as abi::SERVE lays down. */
+int main(int argc, char **argv) {
+    const uint64_t more = 1ull << 63;
+    FILE *requests = argc == 4 ? fopen(argv[2], "rb") : NULL, *replies = requests ? fopen(argv[3], "wb") : NULL;
+    if (!replies) return fputs("this is a sanitizer build, for `cargo oraclefuzz` to start\n", stderr), 2;
+    initialise();
+    for (uint64_t header = 0;;) {
+        if (!(header & more) && (fputc(0, replies) == EOF || fflush(replies))) return 0;
+        if (fread(&header, sizeof header, 1, requests) != 1) return 0;
+        /* Of the exact size, so that reading past the input is an overread too. */
+        size_t len = header & ~more;
+        char *input = malloc(len);
+        if (fread(input, 1, len, requests) != len || leaks((Bytes){input, len})) return 0;
+        free(input);
+    }
+}
+
+#endif

@@ -1,0 +1,88 @@
+//! A C target's files and flags, with every path made whole.
+
+use std::cell::OnceCell;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use cargo_metadata::Metadata;
+
+use crate::project::{Project, Target, is_harness, read_metadata};
+use crate::terminal::show_path;
+
+/// Starts a path in a dependency of the fuzz package, as in `crate:libz-sys/src/zlib`.
+const IN_CRATE: &str = "crate:";
+
+pub struct Sources {
+    /// The harness first.
+    pub files: Vec<PathBuf>,
+    pub cflags: Vec<String>,
+    pub ldflags: Vec<String>,
+}
+
+impl Sources {
+    pub fn of(target: &Target, harness: &Path) -> Result<Self> {
+        let (settings, paths) = (
+            &target.settings.native,
+            Paths { project: &target.project, metadata: OnceCell::new() },
+        );
+        let mut files = vec![harness.to_owned()];
+        for pattern in &settings.sources {
+            let (excludes, pattern) =
+                pattern.strip_prefix('!').map_or((false, &pattern[..]), |rest| (true, rest));
+            let matched = paths.expand(pattern).with_context(|| {
+                format!("cannot use {pattern:?} of `sources` in oraclefuzz.toml")
+            })?;
+            files.retain(|file| file == harness || !matched.contains(file));
+            // A pattern may well take in the other targets.
+            files.extend(matched.into_iter().filter(|file| !excludes && !is_harness(file)));
+        }
+        // Debug information would otherwise name a header by way of the fuzz folder, as if it lay there.
+        let whole =
+            |flag: &String| match flag.strip_prefix("-I").filter(|folder| !folder.is_empty()) {
+                Some(folder) => {
+                    let path = paths.split(folder).map(|(base, rest)| base.join(rest))?;
+                    Ok(format!("-I{}", path.canonicalize().unwrap_or(path).display()))
+                }
+                None => anyhow::Ok(flag.clone()),
+            };
+        Ok(Self {
+            files,
+            cflags: settings.cflags.iter().map(whole).collect::<Result<_>>()?,
+            ldflags: settings.ldflags.clone(),
+        })
+    }
+}
+
+struct Paths<'a> {
+    project: &'a Project,
+    metadata: OnceCell<Metadata>,
+}
+
+impl Paths<'_> {
+    /// The folder that `path` starts from, and the rest of it.
+    fn split<'p>(&self, path: &'p str) -> Result<(PathBuf, &'p str)> {
+        let Some(path) = path.strip_prefix(IN_CRATE) else {
+            return Ok((self.project.folder.clone(), path));
+        };
+        let (name, rest) = path.split_once('/').unwrap_or((path, ""));
+        let missing =
+            || format!("{}/Cargo.toml has no dependency {name:?}", show_path(&self.project.folder));
+        ensure!(self.project.has_manifest(), missing());
+        if self.metadata.get().is_none() {
+            let _ = self.metadata.set(read_metadata(&self.project.folder, &[])?);
+        }
+        let packages = self.metadata.get().into_iter().flat_map(|it| &it.packages);
+        let newest = packages.filter(|it| it.name == name).max_by_key(|it| &it.version);
+        Ok((newest.and_then(|it| it.manifest_path.parent()).with_context(missing)?.into(), rest))
+    }
+
+    fn expand(&self, pattern: &str) -> Result<Vec<PathBuf>> {
+        let (base, rest) = self.split(pattern)?;
+        let pattern = Path::new(&glob::Pattern::escape(&base.to_string_lossy())).join(rest);
+        let files = glob::glob(&pattern.to_string_lossy())?.map(|path| Ok(path?.canonicalize()?));
+        let files: Vec<PathBuf> = files.collect::<Result<_>>()?;
+        ensure!(!files.is_empty(), "no file matches it, from {}", show_path(&base));
+        ensure!(files.iter().all(|it| it.is_file()), "it names a folder; add /*.c to it");
+        Ok(files)
+    }
+}
