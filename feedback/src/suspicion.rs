@@ -35,6 +35,8 @@ pub struct Suspicion {
     pub probability: f64,
     /// The line of the run that weighs most, if the model knows of one.
     pub line: Option<Location>,
+    /// What the model expected, if it can say.
+    pub note: Option<String>,
 }
 
 /// Why a [`ModelObjective`] kept a solution.

@@ -9,7 +9,7 @@ use oraclefuzz_feedback::{Reservoir, sampling};
 use oraclefuzz_trace::dataset::{
     LabelSource, Manifest, Provenance, Reader, Row, Sampling, Writer, input_id,
 };
-use oraclefuzz_trace::{Label, PerLabel};
+use oraclefuzz_trace::{DEFAULT_MAX_EDGES, Label, PerLabel};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use self::labeller::{Labeller, allows};
@@ -33,12 +33,25 @@ pub fn export(
     options: &cli::Export,
     progress: impl Fn(usize, usize),
 ) -> Result<Manifest> {
-    let max_edges = options.tracing.max_edges;
     let older = options.from.as_deref().map(Reader::open).transpose()?;
-    let detail = Detail { max_edges, operands: !options.no_operands, outputs: !options.no_outputs };
+    let like = older.as_ref().map(|it| &it.manifest);
+    let is_usual = options.tracing.max_edges == DEFAULT_MAX_EDGES;
+    let max_edges =
+        like.filter(|_| is_usual).map_or(options.tracing.max_edges, |it| it.provenance.max_edges);
+    let detail = Detail {
+        max_edges,
+        operands: !options.no_operands && like.is_none_or(|it| it.operands),
+        outputs: !options.no_outputs && like.is_none_or(|it| it.outputs),
+    };
+    let encoding =
+        options.format.map(Into::into).or(like.map(|it| it.encoding)).unwrap_or_default();
+    let matrices = like
+        .filter(|_| options.matrix.is_empty())
+        .map_or(&options.matrix, |it| &it.matrices)
+        .clone();
     let mut job = Job {
         tracer: Tracer::start(built, detail)?,
-        writer: Writer::create(&options.out, options.format.into())?,
+        writer: Writer::create(&options.out, encoding)?,
         unstable: 0,
     };
     let (sampling, selection, against) = match older {
@@ -58,7 +71,7 @@ pub fn export(
         (target.name.clone(), built.library.id.clone(), job.unstable);
     let provenance =
         Provenance { target, build_id, max_edges, sampling, selection, against, unstable };
-    Ok(job.writer.finish(&job.tracer.locator, provenance, &options.matrix)?)
+    Ok(job.writer.finish(&job.tracer.locator, provenance, &matrices)?)
 }
 
 struct Job {

@@ -3,9 +3,38 @@
 use std::io::{self, Read};
 use std::mem::MaybeUninit;
 
+/// Answers, each by its first letter. Someone who types the whole of one means it once.
+pub struct Keys {
+    words: &'static [&'static str],
+    /// What is left of the word that the last key began.
+    rest: &'static [u8],
+}
+
+impl Keys {
+    pub fn new(words: &'static [&'static str]) -> Self {
+        Self { words, rest: &[] }
+    }
+
+    pub fn read(&mut self) -> io::Result<Option<u8>> {
+        loop {
+            match read()? {
+                Some(key) if self.continues(key) => {}
+                key => return Ok(key),
+            }
+        }
+    }
+
+    fn continues(&mut self, key: u8) -> bool {
+        let rest = self.rest.strip_prefix(&[key]);
+        let begun = || self.words.iter().find_map(|word| word.as_bytes().strip_prefix(&[key]));
+        self.rest = rest.or_else(begun).unwrap_or_default();
+        rest.is_some()
+    }
+}
+
 /// The next key, or `None` at the end of input and for Ctrl-C and Ctrl-D. A terminal is as it was again on
 /// return, so no way of ending the process later can leave it changed.
-pub fn read() -> io::Result<Option<u8>> {
+fn read() -> io::Result<Option<u8>> {
     let mut settings = MaybeUninit::<libc::termios>::zeroed();
     // SAFETY: the pointer is to a whole `termios`, for which all zeros is valid.
     let usual =
@@ -40,6 +69,14 @@ fn key_from(input: impl io::BufRead) -> io::Result<Option<u8>> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_whole_word_is_one_answer() {
+        let mut keys = Keys::new(&["pass", "fail", "skip"]);
+        let answers =
+            Vec::from_iter(b"passskipfailpsff".iter().copied().filter(|&key| !keys.continues(key)));
+        assert_eq!(answers, b"psfpsff");
+    }
 
     #[test]
     fn special_keys_and_line_ends_are_no_answers() {

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use oraclefuzz_learned::{Error, Examples, Family, Features, Intake, Pedigree, Recipe, SavedModel};
-use oraclefuzz_trace::BuildId;
-use oraclefuzz_trace::dataset::{Manifest, Reader};
+use oraclefuzz_trace::dataset::{Manifest, Places, Reader};
+use oraclefuzz_trace::{BuildId, Label};
 
 use crate::files::{Durability, write_whole};
 use crate::inputs::{read_start, read_up_to};
@@ -17,6 +17,7 @@ const MAX_MODEL: usize = 200 << 20;
 pub struct Dataset {
     pub reader: Reader,
     pub read: Examples,
+    pub places: Places,
     name: String,
 }
 
@@ -25,7 +26,7 @@ impl Dataset {
         let (reader, name) = (Reader::open(folder)?, show_path(folder));
         let read = Examples::read(&reader, intake)?;
         read.warning.iter().for_each(warn);
-        let dataset = Self { reader, read, name };
+        let dataset = Self { places: reader.places()?, reader, read, name };
         let (name, Examples { examples, cut_short, surplus, .. }) = (&dataset.name, &dataset.read);
         if examples.is_empty() {
             return Err(dataset.explain(Error::Empty));
@@ -33,6 +34,14 @@ impl Dataset {
             warn(format_args!(
                 "{name} is unscoped: its harness never calls `subject`, so a reference's edges may give the labels \
                  away, and a model may learn those and not the bug"
+            ));
+        }
+        if let strays @ 1.. =
+            dataset.read.edges.iter().filter(|it| !dataset.places.edges.contains_key(it)).count()
+        {
+            warn(format_args!(
+                "the traces of {name} have {} that its edge table lacks",
+                counted(strays as u64, "edge")
             ));
         }
         if *cut_short > 0 {
@@ -68,12 +77,13 @@ impl Dataset {
             }
             if *unknown > 0 {
                 message += &format!(
-                    "\n{} are labelled unknown; `review` lets you label them",
+                    "\n{} are labelled unknown; `review` lets you label them, and `export --against` another version",
                     counted(*unknown, "row")
                 );
             }
-            if !examples.is_empty() || *unknown > 0 {
-                message += "\nThe models `cluster` and `approximator` train without failing runs";
+            if *unknown > 0 || matches!(error, Error::OneLabel { label: Label::Pass, .. }) {
+                message += "
+`train --model cluster` and `train --model approximator` need no failing run";
             }
         }
         anyhow!(message)
@@ -107,6 +117,11 @@ pub fn pedigree(Manifest { provenance, .. }: &Manifest) -> Pedigree {
 
 /// The model, and its file's bytes.
 pub fn load_model(path: &Path) -> Result<(SavedModel, Vec<u8>)> {
+    ensure!(
+        path.is_file(),
+        "{} is not a file; name one that `train --out` or `review --out` wrote",
+        show_path(path)
+    );
     let file = read_up_to(path, MAX_MODEL)?;
     let model =
         SavedModel::decode(&file).with_context(|| format!("cannot use {}", show_path(path)))?;
@@ -148,7 +163,7 @@ pub fn check_build(model: &SavedModel, path: &Path, target: &str, build: &BuildI
         !model.is_tied_to_its_build(),
         "the model {file} is of another build ({build_id}, and this is {build}), whose edges had other ids. Retrain \
          it from the stored labels, by tracing the inputs again:\n\
-         cargo oraclefuzz export {target} --from OLD_DATASET --out DATASET   (without --from, the campaign's labels)\n\
+         cargo oraclefuzz export {target} --out DATASET   (the campaign's labels; or add --from OLD_DATASET)\n\
          cargo oraclefuzz train DATASET --out {file}"
     );
     Ok(())

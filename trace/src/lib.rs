@@ -49,6 +49,9 @@ pub enum Error {
     /// The folder for a dataset holds something else.
     #[error("{} holds files that are not a dataset's; name a new or empty folder", .0.display())]
     NotADataset(PathBuf),
+    /// A file was named for a dataset.
+    #[error("{} is a file, and a dataset is the whole folder that `export` wrote", .0.display())]
+    NotAFolder(PathBuf),
     /// A dataset is of a later format than this release knows.
     #[error(
         "{} has format {version}, and this tool reads up to {}; update cargo-oraclefuzz",

@@ -48,6 +48,7 @@ impl Suspects {
             decoded: hit.decoded,
             probability,
             line: hit.suspicion.line,
+            note: hit.suspicion.note,
             hits: 1,
             found_after_seconds: seconds,
             model: self.model.clone(),

@@ -19,9 +19,9 @@ pub struct Export {
     /// The dataset's folder. A dataset that is there already is replaced
     #[arg(long, value_name = "DIR")]
     pub out: PathBuf,
-    /// How rows are written
-    #[arg(long, value_enum, default_value_t = Format::Jsonl)]
-    pub format: Format,
+    /// How rows are written [default: jsonl]
+    #[arg(long, value_enum)]
+    pub format: Option<Format>,
     /// Also write these matrices: seq, bc1 or bc2
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     pub matrix: Vec<Matrix>,
@@ -31,7 +31,8 @@ pub struct Export {
     /// Leave out the `output!` values
     #[arg(long)]
     pub no_outputs: bool,
-    /// Trace this dataset's inputs again, with their labels, in place of the campaign's
+    /// Trace this dataset's inputs again, with their labels, in place of the campaign's. Its format and
+    /// contents are the defaults
     #[arg(long, value_name = "DATASET", conflicts_with = "Selection")]
     pub from: Option<PathBuf>,
     #[command(flatten)]
@@ -76,7 +77,7 @@ pub struct Selection {
     /// Only rows that meet this finding
     #[arg(long, value_name = "ID", value_delimiter = ',')]
     pub finding: Vec<String>,
-    /// At most this many rows, drawn evenly
+    /// At most this many rows, drawn at random from those selected
     #[arg(long, value_name = "N", value_parser = parse_count)]
     pub size: Option<u64>,
     /// Draw rows so that this share fail and the rest pass, such as 2%

@@ -27,11 +27,26 @@ const FEW: usize = 30;
 
 pub fn evaluate(options: &cli::Evaluate) -> Result<Answer> {
     let recipes = recipes(options)?;
+    let is_svg = |path: &Path| path.extension().is_some_and(|it| it.eq_ignore_ascii_case("svg"));
+    ensure!(
+        options.curves.as_deref().is_none_or(is_svg),
+        "--curves writes SVG; name a file that ends in .svg"
+    );
     let intake = options.rows.intake(&recipes);
     let mut dataset = Dataset::open(&options.dataset, intake)?;
     let other = options.test.as_deref().map(|folder| Dataset::open(folder, intake)).transpose()?;
+    let is_labelled = |it: &Dataset| it.read.examples.iter().any(|it| it.label != Label::Unknown);
+    ensure!(
+        is_labelled(other.as_ref().unwrap_or(&dataset)),
+        "a model is scored against labels, and every row to test on is labelled unknown; `train` and `predict` need none for this model"
+    );
     let splits = match &other {
         Some(other) => {
+            let [own, theirs] = [&dataset, other].map(|it| &it.reader.manifest.provenance.target);
+            ensure!(
+                own == theirs,
+                "the two datasets are of different targets, {own:?} and {theirs:?}"
+            );
             let [own, theirs] = [&dataset, other].map(|it| &it.reader.manifest.provenance.build_id);
             ensure!(
                 own == theirs,

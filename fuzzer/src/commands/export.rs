@@ -24,10 +24,7 @@ pub fn export(target: &Target, options: &cli::Export) -> Result<Answer> {
     let (rows, folder) = (counted(manifest.rows, "trace"), show_path(&options.out));
     say(format_args!("Wrote {rows} to {folder}: {pass} pass, {fail} fail, {unknown} unknown."));
     if let twins @ 1.. = manifest.twins.failing {
-        say(format_args!(
-            "{} of the failing ones have the very trace of one that passes.",
-            count(twins)
-        ));
+        say(format_args!("Failing rows with the very trace of one that passes: {}.", count(twins)));
     }
     if let unstable @ 1.. = manifest.provenance.unstable {
         warn(format_args!(

@@ -7,13 +7,14 @@ use oraclefuzz_trace::Label;
 use serde_json::json;
 
 use super::{Answer, build_as_last_run, finding_view, open_store, train};
+use crate::cli;
 use crate::exit::Exit;
+use crate::keys::Keys;
 use crate::learning::{check_model_path, save_model};
 use crate::project::Target;
 use crate::review::{Card, Entry, Oddity, Review};
 use crate::source::{Sources, brief_place};
 use crate::terminal::{STRONG, count, counted, say, shorten, show_path};
-use crate::{cli, keys};
 
 const KEYS: &str = "[p]ass  [f]ail  [s]kip  [u]ndo  [q]uit";
 
@@ -22,6 +23,7 @@ pub fn review(target: &Target, options: &cli::Review) -> Result<Answer> {
     let (store, built) = (open_store(target)?, build_as_last_run(target, &options.tracing.setup)?);
     let mut review =
         Review::open(target, &built, &store, &options.choosing, options.tracing.max_edges)?;
+    let start = std::time::SystemTime::now();
     let answered = converse(&mut review)?;
     let (counts, model) = (review.counts(), review.saved_model());
     say(format_args!(
@@ -30,9 +32,9 @@ pub fn review(target: &Target, options: &cli::Review) -> Result<Answer> {
         count(counts.pass),
         count(counts.fail)
     ));
-    model.iter().for_each(train::say_weights);
+    model.iter().for_each(|it| train::say_weights(it, start));
     if let Some(path) = &options.out {
-        let model = model.context("the labels are saved, but there is no model to save until one run passes and one fails")?;
+        let model = model.context("any labels are saved, but there is no model to save until one run passes and one fails")?;
         save_model(&model, path)?;
         let flag = crate::terminal::quote(&path.to_string_lossy());
         say(format_args!(
@@ -50,13 +52,14 @@ pub fn review(target: &Target, options: &cli::Review) -> Result<Answer> {
     let answered = Vec::from_iter(answered.iter().map(object));
     Ok((
         Exit::Clean,
-        json!({ "answered": answered, "labels": { "pass": counts.pass, "fail": counts.fail } }),
+        json!({ "answered": answered, "counts": { "pass": counts.pass, "fail": counts.fail } }),
     ))
 }
 
 /// Returns the runs that got a label.
 fn converse(review: &mut Review<'_>) -> Result<Vec<usize>> {
     let (pool, sources, mut skipped) = (review.pool(), Sources::default(), AHashSet::new());
+    let mut keys = Keys::new(&["pass", "fail", "skip", "undo", "quit"]);
     // Each answer, with what a label replaced.
     let (mut answers, mut again) = (Vec::<(usize, Option<Entry>)>::new(), None);
     loop {
@@ -68,7 +71,7 @@ fn converse(review: &mut Review<'_>) -> Result<Vec<usize>> {
             None => say("\nThere is no run left to label.\n[u]ndo  [q]uit"),
         }
         loop {
-            match (keys::read()?, shown) {
+            match (keys.read()?, shown) {
                 (None | Some(b'q'), _) => {
                     return Ok(answers.into_iter().filter_map(|(at, it)| it.map(|_| at)).collect());
                 }
@@ -108,7 +111,7 @@ pub fn describe(Oddity { line, times, share }: &Oddity) -> String {
     let how = match times {
         0 => format!("not taken, as in {share} of runs"),
         1 => format!("taken, as in {share} of runs"),
-        _ => format!("taken {} times, as often as in {share} of runs", count((*times).into())),
+        _ => format!("taken {} times; {share} of runs take it that often", count((*times).into())),
     };
     format!("{} {how}", brief_place(line))
 }

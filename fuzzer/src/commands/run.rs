@@ -111,7 +111,9 @@ pub fn run(target: &Target, options: &cli::Run) -> Result<Answer> {
     if built.other.as_ref().is_some_and(|other| other.dependencies == built.library.dependencies) {
         doubts.push("--against names the version that the harness has already".to_owned());
     }
-    if picks && tally.suspected == 0 {
+    if picks && tally.suspected > 0 && tally.runs.pass + tally.runs.fail + tally.sanitized == 0 {
+        doubts.push("no slow oracle judged what the model picked; without --model-picks, those runs are kept as suspects".to_owned());
+    } else if picks && tally.suspected == 0 {
         let seen = counted(tally.modelled, "run");
         doubts.push(format!(
             "the model picked none of the {seen} that it saw, so slow oracles met only the corpus"

@@ -36,14 +36,14 @@ pub fn overview(suspects: &[SuspectRun], target: &Target) -> String {
             it.id.clone(),
             probability(it),
             count(it.hits),
-            it.line.as_ref().map(brief_place).unwrap_or_default(),
+            it.line.as_ref().map(brief_place).or(it.note.clone()).unwrap_or_default(),
             input,
         ]
     };
     let rows = Vec::from_iter(suspects.iter().map(row));
     format!(
         "{}\nThese are a model's guesses, and fail no run. To judge them: {}",
-        table(&["Suspect", "Probability", "Hits", "Where", "Input"], &[1, 2], &rows),
+        table(&["Suspect", "Probability", "Hits", "Where or why", "Input"], &[1, 2], &rows),
         target.command("review", &[])
     )
 }
@@ -51,6 +51,7 @@ pub fn overview(suspects: &[SuspectRun], target: &Target) -> String {
 pub fn in_full(suspect: &SuspectRun, target: &Target, store: &Store) -> String {
     let all = [
         ("input", suspect.decoded.clone()),
+        ("because", suspect.note.clone()),
         (
             "weighs most",
             suspect.line.as_ref().map(|line| format!("{} in {}", brief_place(line), line.function)),
@@ -88,6 +89,7 @@ pub fn json(suspects: &[SuspectRun], store: &Store) -> Vec<Value> {
             "causes": [],
             "probability": suspect.probability,
             "rank": rank,
+            "note": suspect.note,
         })
     };
     (1..).zip(suspects).map(object).collect()

@@ -1,6 +1,6 @@
 //! `train` and `predict`: makes a model of a dataset, and asks one about a dataset.
 
-use std::time::Instant;
+use std::time::{Instant, SystemTime};
 
 use anyhow::{Result, ensure};
 use oraclefuzz_learned::{Example, Family, Features, Model, SavedModel, Scores, Source, Weight};
@@ -15,7 +15,9 @@ use crate::learning::{
     Dataset, check_build, check_model_path, lacks, load_model, pedigree, save_model,
 };
 use crate::source::{Sources, place};
-use crate::terminal::{count, counted, say, seconds, shorten, show_path, table, wants_json, warn};
+use crate::terminal::{
+    count, counted, escape, say, seconds, shorten, show_path, table, wants_json, warn,
+};
 
 /// The lines of a table that are shown. `--json` has the rest.
 const SHOWN: usize = 10;
@@ -24,18 +26,22 @@ pub fn train(options: &cli::Train) -> Result<Answer> {
     let recipe = options.training.recipe(options.model)?;
     check_model_path(&options.out)?;
     let dataset = Dataset::open(&options.dataset, options.rows.intake(&[recipe]))?;
-    let (recipe, places) = (dataset.narrow(recipe)?, dataset.reader.places()?);
+    let recipe = dataset.narrow(recipe)?;
     let (examples, start) = (Vec::from_iter(&dataset.read.examples), Instant::now());
     let model = Model::fit(recipe, &examples).map_err(|error| dataset.explain(error))?;
     let time = start.elapsed().as_secs_f64();
-    let saved =
-        SavedModel::new(model, pedigree(&dataset.reader.manifest), &places, &dataset.read.outputs);
+    let saved = SavedModel::new(
+        model,
+        pedigree(&dataset.reader.manifest),
+        &dataset.places,
+        &dataset.read.outputs,
+    );
     save_model(&saved, &options.out)?;
 
     let counts =
         PerLabel::from_fn(|label| examples.iter().filter(|it| it.label == label).count() as u64);
     say(format_args!(
-        "Trained {} on {} of {}, of which {} fail, in {}, and saved it as {}.",
+        "Trained {} (features: {}) on {}, of which {} fail, in {}, and saved it as {}.",
         recipe.kind,
         recipe.features,
         counted(counts.total(), "run"),
@@ -43,19 +49,25 @@ pub fn train(options: &cli::Train) -> Result<Answer> {
         seconds(time),
         show_path(&options.out)
     ));
-    say_weights(&saved);
+    let exported = options.dataset.join("manifest.json").metadata().and_then(|it| it.modified());
+    say_weights(&saved, exported.unwrap_or(SystemTime::UNIX_EPOCH));
+    let thresholds = saved.model.thresholds(&dataset.read.outputs);
+    thresholds.iter().for_each(|it| say(format_args!("It suspects a run whose {}.", escape(it))));
     let mut answer = model_json(&saved);
     (answer["out"], answer["counts"]) = (options.out.to_string_lossy().into(), json!(counts));
-    answer["train_seconds"] = time.into();
+    (answer["train_seconds"], answer["thresholds"]) = (time.into(), json!(thresholds));
     Ok((Exit::Clean, answer))
 }
 
-pub fn say_weights(saved: &SavedModel) {
+/// A file that has changed since the runs were `traced` is not quoted, since its lines may have moved.
+pub fn say_weights(saved: &SavedModel, traced: SystemTime) {
     let sources = Sources::default();
     let row = |Weight { source, share, .. }: &Weight| {
         let (what, text) = match source {
             Source::Line(line) => {
-                let text = Some(sources.text(line)).filter(|it| !it.is_empty());
+                let changed = std::fs::metadata(&line.file).and_then(|it| it.modified());
+                let text = Some(sources.text(line))
+                    .filter(|it| !it.is_empty() && changed.is_ok_and(|at| at <= traced));
                 (place(line), shorten(&text.unwrap_or_else(|| line.function.clone()), 70, "…"))
             }
             Source::Length => ("the lengths of the calls".to_owned(), String::new()),

@@ -22,6 +22,8 @@ pub struct SuspectRun {
     pub probability: f64,
     /// The line of it that the model weighs most.
     pub line: Option<Location>,
+    /// What the model expected.
+    pub note: Option<String>,
     pub hits: u64,
     pub found_after_seconds: f64,
     /// The hash of the model's file, and the build that it judged.

@@ -9,9 +9,13 @@ pub struct ModelJudge(pub SavedModel);
 impl Judge for ModelJudge {
     fn suspect(&mut self, run: &Observation) -> Option<Suspicion> {
         let model = &self.0.model;
-        let probability =
-            model.probability(&Example::new(run, Label::Unknown, model.recipe().features));
-        Model::suspects(probability)
-            .then(|| Suspicion { probability, line: self.0.line_of(run).cloned() })
+        let example = Example::new(run, Label::Unknown, model.recipe().features);
+        let probability = model.probability(&example);
+        let reasons = || Suspicion {
+            probability,
+            line: self.0.line_of(run).cloned(),
+            note: model.expectation(&example, run),
+        };
+        Model::suspects(probability).then(reasons)
     }
 }

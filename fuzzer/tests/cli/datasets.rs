@@ -153,6 +153,7 @@ fn operands_and_outputs_are_the_subjects_and_can_be_left_out() {
     let rows = json_lines(&campaign.path("data/traces.jsonl"));
     assert!(rows[0].get("operands").is_none() && rows[0].get("outputs").is_none());
     campaign.json("export --out data --no-operands --format parquet", 0);
+    campaign.json("export --from data --out data", 0);
     let mut files =
         Vec::from_iter(campaign.path("data").read_dir().unwrap().map(|it| it.unwrap().file_name()));
     files.sort();

@@ -141,6 +141,22 @@ fn clusters_and_the_approximator_need_no_label() {
     assert!(suspected("cluster") == failing);
     assert!(suspected("approximator --threshold 3000") == failing);
     assert!(!suspected("approximator --threshold 20000").contains(&true));
+    learn(&campaign, "train data --out model --model approximator --threshold 3000")
+        .says("\"mean\" is off by more than 3000");
+    let mut unjudged = Campaign::puzzle("learnable");
+    unjudged.environment.push(("ORACLE", "none"));
+    unjudged.write("corpus/learnable/one", [0xa8, 0x61, 0x88, 0x13]);
+    unjudged.write("corpus/learnable/two", [0xa3, 0x61, 0x8d, 0x13]);
+    let run = unjudged.json(
+        &format!("run --runs 0 --model-every 1 --model {}", campaign.path("model").display()),
+        0,
+    );
+    let [suspect] = list(&run["findings"]) else { panic!("{run:#}") };
+    assert!(
+        text(&suspect["note"]).starts_with("output \"mean\" is 24000, and about 1"),
+        "{suspect}"
+    );
+    learn(&campaign, "evaluate data --model cluster").exits(2).says("scored against labels");
     let own = suspected("approximator");
     assert!(own.iter().zip(&failing).all(|(own, fails)| own >= fails));
     assert!(own.iter().filter(|it| **it).count() < 2 * failing.iter().filter(|it| **it).count());
@@ -164,6 +180,7 @@ fn a_dataset_that_cannot_be_learned_from_has_its_cause_named() {
             "traces.jsonl, line 1: invalid type",
         ),
         (whole.replace("\"fail\"", "\"unknown\""), "10 rows are labelled unknown"),
+        (whole.replacen("\"calls\":[0", "\"calls\":[99", 1), "line 1: `calls` must be"),
         (cut_short, "--keep-cut-short"),
     ] {
         campaign.write("data/traces.jsonl", rows);
@@ -179,6 +196,8 @@ fn a_dataset_that_cannot_be_learned_from_has_its_cause_named() {
         ("train data --out new --features operands", "without --no-operands"),
         ("train data --out new --model gru --features bc2", "gru cannot take the features bc2"),
         ("train data --out data/manifest.json", "is not a model"),
+        ("train data/traces.jsonl --out new", "the whole folder"),
+        ("evaluate data --curves model", "ends in .svg"),
         ("predict torn data", "cut short or damaged"),
         ("evaluate data --test data", "that is not trained on"),
     ] {
@@ -219,6 +238,10 @@ fn a_model_of_another_build_is_refused_and_the_advice_works() {
         .exits(2)
         .says("another build")
         .says("--from OLD_DATASET");
+    assert!(
+        !made.call("train old --out model").exits(0).stdout.contains("pub fn"),
+        "its lines have moved"
+    );
     made.call("export edited --from old --out new").exits(0);
     made.call("predict model new").exits(2).says("tracing the inputs again");
     let [old, new] = ["old", "new"].map(|name| json_lines(&made.path(name).join("traces.jsonl")));

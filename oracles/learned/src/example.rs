@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ahash::AHashMap;
+use ahash::{AHashMap, AHashSet};
 use oraclefuzz_trace::dataset::Reader;
-use oraclefuzz_trace::{Label, MAX_DECODED, Observation};
+use oraclefuzz_trace::{EdgeId, Label, MAX_DECODED, Observation};
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::Error;
@@ -71,6 +71,8 @@ pub struct Examples {
     pub examples: Vec<Example>,
     /// The names of the outputs in them.
     pub outputs: BTreeSet<String>,
+    /// Their edges.
+    pub edges: AHashSet<EdgeId>,
     /// The features that some of them lack the makings of.
     pub lacking: Features,
     /// The rows that were left out for being labelled `unknown`.
@@ -101,6 +103,7 @@ impl Examples {
                 || kept.last_key_value().is_some_and(|(last, _)| rank < *last)
             {
                 read.outputs.extend(row.run.outputs.iter().flatten().map(|(name, _)| name.clone()));
+                read.edges.extend(&row.run.trace.edges);
                 read.lacking = read.lacking.with(Features::lacked_by(&row.run));
                 kept.insert(rank, Example::new(&row.run, row.label, intake.features));
                 read.surplus += u64::from(kept.len() > intake.most && kept.pop_last().is_some());
@@ -114,6 +117,7 @@ impl Examples {
         if alike.values().any(|&rows| rows > examples.len() / 2) {
             examples.iter_mut().for_each(|it| it.meaning = it.input);
         }
-        Ok(Self { examples, warning: rows.warning(), ..read })
+        let whole = |torn| format!("{torn}; it was written with {} rows", dataset.manifest.rows);
+        Ok(Self { examples, warning: rows.warning().map(whole), ..read })
     }
 }

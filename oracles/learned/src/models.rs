@@ -15,10 +15,10 @@ use std::fmt;
 use std::str::FromStr;
 
 use fastrand::Rng;
-use oraclefuzz_trace::Label;
+use oraclefuzz_trace::{Label, Observation};
 use serde::{Deserialize, Serialize};
 
-use self::approximator::Approximator;
+use self::approximator::{Approximator, brief};
 use self::clusters::Clusters;
 use self::ensemble::Ensemble;
 use self::logistic::Logistic;
@@ -26,7 +26,7 @@ use self::recurrent::{Cell, Recurrent};
 use self::svc::Svc;
 use crate::Error;
 use crate::example::Example;
-use crate::features::{Family, Features, Key};
+use crate::features::{Family, Features, Key, name_anchor};
 
 /// How much each feature counts towards a verdict of failing, in any unit.
 pub(crate) type Weights = Vec<(Key, f64)>;
@@ -226,6 +226,25 @@ impl Model {
         self.recipe
     }
 
+    /// For an approximator, how far each of `outputs` may be from its guess, in words.
+    pub fn thresholds<'a>(
+        &self,
+        outputs: impl IntoIterator<Item = &'a String> + Copy,
+    ) -> Vec<String> {
+        let Fitted::Approximator(model) = &self.fitted else { return Vec::new() };
+        let words =
+            |(key, by)| Some(format!("{} is off by more than {by}", number_name(key, outputs)?));
+        model.thresholds().filter_map(words).collect()
+    }
+
+    /// For an approximator, what it expected of the output that is furthest off. `example` is of `run`.
+    pub fn expectation(&self, example: &Example, run: &Observation) -> Option<String> {
+        let Fitted::Approximator(model) = &self.fitted else { return None };
+        let (_, key, guess, value) = model.worst(example)?;
+        let name = number_name(key, run.outputs.iter().flatten().map(|(name, _)| name))?;
+        Some(format!("{name} is {value}, and about {} was expected", brief(guess)))
+    }
+
     /// That the run fails, were failing as common as passing.
     pub fn probability(&self, example: &Example) -> f64 {
         match &self.fitted {
@@ -237,4 +256,14 @@ impl Model {
             Fitted::Approximator(model) => model.probability(example),
         }
     }
+}
+
+fn number_name<'a>(key: Key, outputs: impl IntoIterator<Item = &'a String>) -> Option<String> {
+    let name = outputs.into_iter().find(|name| name_anchor(name) == key.anchor())?;
+    let nth = (0..).find(|&nth| Key::new(Family::Numbers, key.anchor(), nth) == key)?;
+    Some(if nth == 0 {
+        format!("output {name:?}")
+    } else {
+        format!("number {} in output {name:?}", nth + 1)
+    })
 }

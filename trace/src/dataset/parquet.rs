@@ -241,7 +241,12 @@ pub(super) struct Records(RowIter<'static>);
 /// The library panics on some damaged files, and on types that it has no field for.
 fn guarded<T>(read: impl FnOnce() -> Result<T, ParquetError>) -> Result<T, String> {
     let read = catch_unwind(AssertUnwindSafe(read)).map_err(|_| "it is damaged".to_owned())?;
-    read.map_err(|cause| cause.to_string())
+    read.map_err(|cause| match cause.to_string() {
+        cause if cause.contains("Disabled feature") => {
+            "its compression is not supported; write it with snappy or zstd".to_owned()
+        }
+        cause => cause,
+    })
 }
 
 impl Records {

@@ -29,6 +29,9 @@ pub struct Reader {
 impl Reader {
     /// Reads the manifest in `folder`.
     pub fn open(folder: &Path) -> Result<Self, Error> {
+        if folder.is_file() {
+            return Err(Error::NotAFolder(folder.to_owned()));
+        }
         let manifest = serde_json::from_slice(&read_header(folder)?);
         let manifest = manifest.map_err(|cause| malformed(&folder.join(MANIFEST), 0, &cause))?;
         Ok(Self { folder: folder.to_owned(), manifest })
@@ -146,6 +149,8 @@ pub(super) fn read_header(folder: &Path) -> Result<Vec<u8>, Error> {
 fn malformed(path: &Path, lines_before: usize, error: &serde_json::Error) -> Error {
     let cause = error.to_string();
     let cause = cause.rsplit_once(" at line ").map_or(&*cause, |(cause, _)| cause).to_owned();
+    let is_spread = error.is_eof() && path.extension().is_some_and(|it| it == "jsonl");
+    let cause = if is_spread { cause + "; each row must be whole, on one line" } else { cause };
     Error::Malformed { path: path.to_owned(), line: lines_before + error.line().max(1), cause }
 }
 

@@ -215,6 +215,9 @@ impl TryFrom<Line<'_>> for Row {
             .decode(line.input)
             .map_err(|cause| format!("`input` is not base64: {cause}"))?;
         let trace = Trace { edges: line.edges.into(), calls: line.calls.into(), truncated };
+        if !trace.calls.is_sorted() || trace.calls.last() > Some(&trace.edges.len()) {
+            return Err("`calls` must be rising positions in `edges`".to_owned());
+        }
         let id = line.id.map_or_else(|| input_id(&input), Into::into);
         let mut run = Observation {
             input,

@@ -1,7 +1,7 @@
 //! A function approximator: a small network learns each numeric output from the input's numbers, and a
 //! run is suspected when an output lies further than a threshold from what the network expects.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
 use serde::{Deserialize, Serialize};
@@ -81,6 +81,10 @@ impl Approximator {
         threshold: Option<f64>,
         rng: &mut Rng,
     ) -> Result<(Self, Weights), Error> {
+        // A fuzzer repeats the values that it finds odd, which the network would then take for the rule.
+        let mut known = BTreeSet::new();
+        let examples =
+            &Vec::from_iter(examples.iter().copied().filter(|it| known.insert(it.meaning)));
         let mut seen = BTreeMap::<Key, usize>::new();
         for (key, _) in
             examples.iter().flat_map(|it| it.vector.select(Features::of(&[Family::Numbers])))
@@ -181,13 +185,40 @@ impl Approximator {
         guesses.into_iter().enumerate().filter_map(with_value).collect()
     }
 
+    /// The number that is furthest off: how many thresholds that is, its key, the guess and its value.
+    pub fn worst(&self, example: &Example) -> Option<(f32, Key, f32, f32)> {
+        let miss = |(nth, guess, value): (usize, f32, f32)| {
+            let scale = self.targets[nth];
+            let off = match self.threshold {
+                Some(threshold) => (scale.undo(guess) - value).abs() / threshold,
+                None => (guess - scale.apply(value)).abs() / self.tolerances[nth],
+            };
+            (off, scale.key, scale.undo(guess), value)
+        };
+        self.guesses(example).into_iter().map(miss).max_by(|a, b| a.0.total_cmp(&b.0))
+    }
+
+    /// How far each number may be off, in words.
+    pub fn thresholds(&self) -> impl Iterator<Item = (Key, String)> {
+        self.targets.iter().zip(&self.tolerances).map(|(scale, tolerance)| {
+            let words = match self.threshold {
+                Some(threshold) => threshold.to_string(),
+                None if scale.is_logarithmic => {
+                    format!("a factor of {}", brief((tolerance * scale.spread).exp()))
+                }
+                None => brief(tolerance * scale.spread),
+            };
+            (scale.key, words)
+        })
+    }
+
     /// A half when the worst output is just at its threshold.
     pub fn probability(&self, example: &Example) -> f64 {
-        let miss = |(nth, guess, value): (usize, f32, f32)| match self.threshold {
-            Some(threshold) => (self.targets[nth].undo(guess) - value).abs() / threshold,
-            None => (guess - self.targets[nth].apply(value)).abs() / self.tolerances[nth],
-        };
-        let worst = self.guesses(example).into_iter().map(miss).fold(0.0, f32::max);
-        1.0 - 1.0 / (1.0 + f64::from(worst).powi(2))
+        1.0 - 1.0 / (1.0 + f64::from(self.worst(example).map_or(0.0, |it| it.0)).powi(2))
     }
+}
+
+/// To four digits.
+pub fn brief(number: f32) -> String {
+    format!("{number:.3e}").parse().unwrap_or(number).to_string()
 }
