@@ -60,6 +60,8 @@ pub enum Notice<'a> {
     Warning(&'a str),
     /// The name of an output that differs between two runs of one version. Each is told once.
     Unstable(&'a str),
+    /// The run has panicked at a lock that an earlier panic poisoned. Only a new process can go on.
+    Poisoned,
 }
 
 /// A check or an assumption in a harness.

@@ -10,6 +10,8 @@
  *
  * A name and a format are string literals. cargo-oraclefuzz defines ORACLEFUZZ. Under any other
  * fuzzer this file needs no library, and a failed check aborts with a line that names it.
+ *
+ * cargo-oraclefuzz replaces a copy of this file when it is updated. Commit it, and do not edit it.
  */
 #ifndef ORACLEFUZZ_H
 #define ORACLEFUZZ_H
@@ -36,10 +38,13 @@
               __typeof__(of_left_) of_right_ = (right), of_left_ == of_right_,                     \
               oraclefuzz_explain_numbers(&of_site_, #left " == " #right, of_left_, of_right_))
 
+/* One call takes both buffers, so a temporary of C++ lives long enough. */
 #define OF_CHECK_BYTES(name, a, a_len, b, b_len)                                                   \
-    OF_JUDGE_(name, const void *of_a_ = (a); const void *of_b_ = (b); size_t of_m_ = (a_len);      \
-              size_t of_n_ = (b_len), of_m_ == of_n_ && (!of_n_ || !memcmp(of_a_, of_b_, of_n_)),  \
-              oraclefuzz_explain_bytes(&of_site_, #a " == " #b, of_a_, of_m_, of_b_, of_n_))
+    do {                                                                                           \
+        OF_SITE_(0, name);                                                                         \
+        OF_WINDOW_(3);                                                                             \
+        oraclefuzz_check_bytes(&of_site_, #a " == " #b, a, a_len, b, b_len);                       \
+    } while (0)
 
 #define OF_ASSUME(condition)                                                                       \
     do {                                                                                           \
@@ -98,7 +103,7 @@ struct oraclefuzz_site {
 /* The engine knows by this section that the harness marks its subject. */
 #define OF_MARK_                                                                                   \
     __attribute__((used, section(".oraclefuzz.subject"))) static const char of_mark_ = 0;
-/* The window is put back however the block is left. */
+/* The window is put back however the block is left, but by longjmp: that leaves it open for the run. */
 #define OF_WINDOW_(change) OF_NAMED_WINDOW_(__LINE__, change)
 #define OF_NAMED_WINDOW_(line, change) OF_PASTED_WINDOW_(line, change)
 #define OF_PASTED_WINDOW_(line, change)                                                            \
@@ -117,8 +122,8 @@ void oraclefuzz_explain(struct oraclefuzz_site *site, const char *source, const 
                         const char *right, const char *format, ...);
 void oraclefuzz_explain_numbers(struct oraclefuzz_site *site, const char *source, __int128 left,
                                 __int128 right);
-void oraclefuzz_explain_bytes(struct oraclefuzz_site *site, const char *source, const void *left,
-                              size_t left_len, const void *right, size_t right_len);
+void oraclefuzz_check_bytes(struct oraclefuzz_site *site, const char *source, const void *left,
+                            size_t left_len, const void *right, size_t right_len);
 void oraclefuzz_output_int(const char *name, __int128 value);
 void oraclefuzz_output_float(const char *name, double value);
 void oraclefuzz_output_text(const char *name, const char *text);
@@ -137,8 +142,6 @@ void oraclefuzz_output_bytes(const char *name, const void *data, size_t len);
 #define oraclefuzz_assume(site, holds) ((void)(site), holds)
 #define oraclefuzz_explain_numbers(site, source, left, right)                                      \
     oraclefuzz_explain(site, source, NULL, NULL, "%lld, %lld", (long long)(left), (long long)(right))
-#define oraclefuzz_explain_bytes(site, source, a, m, b, n)                                         \
-    oraclefuzz_explain(site, source, NULL, NULL, "%zu bytes, %zu bytes", m, n)
 #define oraclefuzz_output_int(name, value) (void)(value)
 #define oraclefuzz_output_float(name, value) (void)(value)
 #define oraclefuzz_output_text(name, text) (void)(text)
@@ -157,6 +160,14 @@ static inline void oraclefuzz_explain(struct oraclefuzz_site *site, const char *
     va_end(arguments);
     fputc('\n', stderr);
     abort();
+}
+
+static inline void oraclefuzz_check_bytes(struct oraclefuzz_site *site, const char *source,
+                                          const void *left, size_t left_len, const void *right,
+                                          size_t right_len) {
+    if (left_len != right_len || (left_len && memcmp(left, right, left_len))) {
+        oraclefuzz_explain(site, source, NULL, NULL, "%zu and %zu bytes", left_len, right_len);
+    }
 }
 
 #endif

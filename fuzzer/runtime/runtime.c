@@ -183,8 +183,13 @@ void oraclefuzz_explain_numbers(struct oraclefuzz_site *site, const char *source
     oraclefuzz_explain(site, source, texts[0], texts[1], "");
 }
 
-void oraclefuzz_explain_bytes(struct oraclefuzz_site *site, const char *source, const void *left,
-                              size_t left_len, const void *right, size_t right_len) {
+void oraclefuzz_check_bytes(struct oraclefuzz_site *site, const char *source, const void *left,
+                            size_t left_len, const void *right, size_t right_len) {
+    if (left_len == right_len && (!left_len || !memcmp(left, right, left_len))) {
+        oraclefuzz_pass(site);
+        return;
+    }
+    if (!oraclefuzz_fail(site)) return;
     const char *a = left, *b = right;
     size_t same = 0;
     while (same < left_len && same < right_len && a[same] == b[same]) same++;

@@ -93,5 +93,7 @@ fn manifest() -> Result<String> {
     package.remove("readme");
     package["metadata"] = Item::Table(Table::new());
     package["metadata"]["oraclefuzz"]["copy"] = value(stamp());
+    // Inside a workspace it is a member, whose `cargo test --workspace` is not to run ours.
+    manifest["lib"] = Item::Table(Table::from_iter([("test", false), ("doctest", false)]));
     Ok(manifest.to_string())
 }

@@ -190,7 +190,7 @@ impl Target {
     }
 }
 
-fn nearest_fuzz_folder() -> Option<PathBuf> {
+pub fn nearest_fuzz_folder() -> Option<PathBuf> {
     let here = env::current_dir().ok()?;
     here.ancestors().map(|folder| folder.join("fuzz")).find(|fuzz| is_fuzz_folder(fuzz))
 }
@@ -214,13 +214,24 @@ pub fn is_cpp(file: &Path) -> bool {
 /// Whether `file` is C or C++ that defines libFuzzer's entry point. A driver only declares and calls it.
 pub fn is_harness(file: &Path) -> bool {
     let is_native = is_cpp(file) || file.extension().is_some_and(|it| it == "c");
-    is_native
-        && file.is_file()
-        && read_start(file, SEARCHED).is_ok_and(|(text, _)| {
-            let ends =
-                memchr::memmem::find_iter(&text, "LLVMFuzzerTestOneInput").map(|at| &text[at..]);
-            ends.filter_map(|rest| rest.iter().find(|it| b";{".contains(it))).any(|&it| it == b'{')
-        })
+    is_native && file.is_file() && read_start(file, SEARCHED).is_ok_and(|(text, _)| defines_entry(&String::from_utf8_lossy(&text)))
+}
+
+fn defines_entry(source: &str) -> bool {
+    let is_definition = |after_name: &str| {
+        let (parameters, mut depth) = (after_name.trim_start().strip_prefix('(')?, 1);
+        let end = parameters.find(|it| {
+            depth += i32::from(it == '(') - i32::from(it == ')');
+            depth == 0
+        })?;
+        // `noexcept` or a comment may stand before the body, and the rest of a condition may not.
+        parameters[end + 1..].chars().find(|it| "{;)".contains(*it)).filter(|it| *it == '{')
+    };
+    let is_comment = |line: &str| line.contains("//") || line.trim_start().starts_with(['*', '/']);
+    let mut names = source.match_indices("LLVMFuzzerTestOneInput");
+    names.any(|(at, name)| {
+        !is_comment(source[..at].rsplit('\n').next().unwrap_or_default()) && is_definition(&source[at + name.len()..]).is_some()
+    })
 }
 
 /// Cargo, run in `folder` so that the configuration and the toolchain file there apply.
@@ -253,4 +264,17 @@ pub fn read_metadata(folder: &Path, flags: &[&str]) -> Result<Metadata> {
         );
     }
     serde_json::from_slice(&output.stdout).context("cannot read cargo's metadata")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::defines_entry;
+
+    #[test]
+    fn only_a_definition_makes_a_harness() {
+        let is = |text: &str| defines_entry(&text.replace("ENTRY", "LLVMFuzzerTestOneInput"));
+        assert!(is("extern \"C\" int\r\nENTRY (const char *d __attribute__((unused)), size_t n) noexcept\r\n{"));
+        assert!(!is("int ENTRY(const char *, size_t);\nint main() { if (ENTRY(f(b), n) != 0) { } }"));
+        assert!(!is("/* Calls ENTRY(). */\nint main() {"));
+    }
 }

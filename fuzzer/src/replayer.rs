@@ -113,7 +113,7 @@ impl Replayer {
         }
     }
 
-    /// Traces `inputs` once each, up to and with the first that kills the worker.
+    /// Traces `inputs` once each, for as long as the worker lasts, and at least the first.
     pub fn probe(
         &mut self,
         inputs: &[Vec<u8>],
@@ -128,6 +128,8 @@ impl Replayer {
         while runs.len() < inputs.len() && self.alive {
             runs.push(match self.answer()? {
                 Event::Report(Report::Probed(run)) => run,
+                Event::Report(Report::Poisoned(_)) if runs.is_empty() => return self.probe(inputs, timeout, sanitized),
+                Event::Report(Report::Poisoned(_)) => break,
                 Event::Report(other) => bail!("a worker answered a probe with {other:?}"),
                 Event::Died(death) if death.cause != Cause::Subject || death.fault.is_leak() => {
                     Probed { label: Label::Unknown, ..Probed::default() }
@@ -186,6 +188,7 @@ impl Replayer {
             Event::Died(death) if death.cause != Cause::Subject || death.fault.is_leak() => {
                 self.ask_once(order, limits)
             }
+            Event::Report(Report::Poisoned(_)) => self.ask_once(order, limits),
             event => Ok(event),
         }
     }
@@ -216,7 +219,7 @@ impl Replayer {
                 }
                 Event::Report(Report::Unstable(name)) => unstable(&name),
                 event => {
-                    self.alive = !matches!(event, Event::Died(_));
+                    self.alive = !matches!(event, Event::Died(_) | Event::Report(Report::Poisoned(_)));
                     self.last_words = match &event {
                         Event::Died(death) => death.printed.clone(),
                         Event::Report(_) => String::new(),

@@ -10,7 +10,7 @@ use cargo_metadata::{Package, TargetKind};
 use toml_edit::{ArrayOfTables, DocumentMut, InlineTable, Item, Table, value};
 
 use crate::library_copy;
-use crate::project::{Project, read_package};
+use crate::project::{Project, nearest_fuzz_folder, read_package};
 use crate::terminal::{show_path, warn};
 
 const MANIFEST: &str = r#"[package]
@@ -44,12 +44,7 @@ target!(|text: String| {
 /// Lets a cargo-fuzz package in `folder`, or in the nearest `fuzz/`, use the library. Returns the package's
 /// folder, unless there is no such package or it has the library already.
 pub fn adopt(folder: Option<&Path>) -> Result<Option<PathBuf>> {
-    let here = env::current_dir()?;
-    let root = here
-        .ancestors()
-        .find(|it| it.join("Cargo.toml").is_file() && !it.ends_with("fuzz"))
-        .unwrap_or(&here);
-    let folder = folder.map_or_else(|| root.join("fuzz"), |folder| here.join(folder));
+    let Some(folder) = folder.map(Path::to_owned).or_else(nearest_fuzz_folder) else { return Ok(None) };
     let Ok(text) = fs::read_to_string(folder.join("Cargo.toml")) else { return Ok(None) };
     let mut manifest: DocumentMut =
         text.parse().with_context(|| format!("cannot read {}/Cargo.toml", show_path(&folder)))?;
@@ -62,7 +57,8 @@ pub fn adopt(folder: Option<&Path>) -> Result<Option<PathBuf>> {
 }
 
 fn depends_on(manifest: &DocumentMut, name: &str) -> bool {
-    manifest.get("dependencies").and_then(|all| all.get(name)).is_some()
+    let platforms = manifest.get("target").and_then(Item::as_table_like).into_iter().flat_map(|all| all.iter().map(|it| it.1));
+    platforms.chain([manifest.as_item()]).any(|it| it.get("dependencies").and_then(|all| all.get(name)).is_some())
 }
 
 fn add_library(manifest: &mut DocumentMut, folder: &Path) -> Result<()> {

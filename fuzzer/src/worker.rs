@@ -21,6 +21,7 @@ pub mod values;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::{AsFd, FromRawFd};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, PoisonError};
 use std::{env, panic, process};
 
@@ -127,6 +128,7 @@ fn serve(link: &'static Link) -> Result<()> {
             Notice::Failed(id, failure) => Report::Witness(id, failure.clone()),
             Notice::Warning(text) => Report::Warning(text.to_owned()),
             Notice::Unstable(name) => Report::Unstable(name.to_owned()),
+            Notice::Poisoned => link.quit(&Report::Poisoned(executor::LAST_PANIC.load(Relaxed))),
             other => Report::Warning(format!("{other:?}")),
         });
     });

@@ -4,7 +4,8 @@ use std::any::{Any, type_name};
 use std::ffi::c_void;
 use std::fmt::Debug;
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::Once;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Mutex, Once, PoisonError};
 
 use arbitrary::{Arbitrary, Unstructured};
 
@@ -13,6 +14,11 @@ use crate::engine;
 use crate::evidence::bounded;
 use crate::site;
 use crate::window::Window;
+
+/// [`Target::ASSERTS`], and with it whether a panic has begun in this run, and the first one's message.
+static IS_STRICT: AtomicBool = AtomicBool::new(false);
+static HAS_PANICKED: AtomicBool = AtomicBool::new(false);
+static FIRST_PANIC: Mutex<String> = Mutex::new(String::new());
 
 /// What `target!` knows of a harness.
 pub trait Target {
@@ -24,7 +30,8 @@ pub trait Target {
     const SERVE: fn(&mut Request<'_>);
     /// What runs once, before any input.
     const INIT: fn();
-    /// Whether it was written to fail by panicking. If it has no check, a run that returns then passes.
+    /// Whether it was written for libFuzzer, under which every panic is a failure, even one that is caught. If
+    /// it has no check, a run with no panic then passes.
     const ASSERTS: bool;
 }
 
@@ -125,6 +132,7 @@ extern "C" fn attach<T: Target>(
     visit: unsafe extern "C" fn(*mut c_void, &'static Site),
     context: *mut c_void,
 ) {
+    IS_STRICT.store(T::ASSERTS, Relaxed);
     connect(engine, T::INIT, visit, context);
 }
 
@@ -152,17 +160,24 @@ fn run_once(serve: fn(&mut Request<'_>), input: Bytes, mode: u32) -> u32 {
     engine::begin_run(mode);
     let mut request = Request::Run { bytes: input.get(), decoded: false };
     let ending = match panic::catch_unwind(AssertUnwindSafe(|| serve(&mut request))) {
+        _ if HAS_PANICKED.load(Relaxed) => {
+            HAS_PANICKED.store(false, Relaxed);
+            fail_by_panic(&FIRST_PANIC.lock().unwrap_or_else(PoisonError::into_inner))
+        }
         Ok(()) if matches!(request, Request::Run { decoded: true, .. }) => 0,
         Ok(()) => status::UNDECODABLE,
-        Err(payload) => {
-            if let Some(engine) = engine::running() {
-                // SAFETY: the engine's function gets the engine's context.
-                unsafe { (engine.escaped)(engine.context, Bytes::text(message(&*payload))) }
-            }
-            status::PANICKED
-        }
+        Err(payload) => fail_by_panic(message(&*payload)),
     };
     engine::end_run() | ending
+}
+
+#[cold]
+fn fail_by_panic(message: &str) -> u32 {
+    if let Some(engine) = engine::running() {
+        // SAFETY: the engine's function gets the engine's context.
+        unsafe { (engine.escaped)(engine.context, Bytes::text(message)) }
+    }
+    status::PANICKED
 }
 
 fn describe_input(serve: fn(&mut Request<'_>), bytes: &[u8]) -> String {
@@ -182,6 +197,13 @@ fn hook_panics() {
             return default_hook(info);
         };
         let _pause = Window::change(window::MUTED);
+        if IS_STRICT.load(Relaxed) {
+            let mut first = FIRST_PANIC.lock().unwrap_or_else(PoisonError::into_inner);
+            if HAS_PANICKED.swap(true, Relaxed) {
+                return;
+            }
+            message(info.payload()).clone_into(&mut first);
+        }
         let place = Place { file: Bytes::text(at.file()), line: at.line(), column: at.column() };
         // SAFETY: the engine's function gets the engine's context.
         unsafe { (engine.panicking)(engine.context, place, Bytes::text(message(info.payload()))) }

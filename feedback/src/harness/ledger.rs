@@ -24,6 +24,9 @@ pub(super) const COMPARING: u32 = 1 << 30;
 /// Set in a mode while a sanitizer is to see every run. The harness ignores it too.
 pub(super) const SANITIZING_ALL: u32 = 1 << 29;
 
+/// What std's locks and cells say once a panic has poisoned them.
+const POISON: [&str; 2] = ["PoisonError", "has previously been poisoned"];
+
 type Witness = Box<dyn Fn(Notice<'_>) + Send + Sync>;
 
 thread_local! {
@@ -52,6 +55,7 @@ pub(super) struct Ledger {
     hints: Hints,
     /// The edge budgets being measured, which need the gate open.
     edge_meters: AtomicU32,
+    has_panicked: AtomicBool,
     book: Mutex<Book>,
     witness: OnceLock<Witness>,
 }
@@ -75,6 +79,7 @@ impl Ledger {
             failed_len: AtomicUsize::new(0),
             hints: Hints::default(),
             edge_meters: AtomicU32::new(0),
+            has_panicked: AtomicBool::new(false),
             book: Mutex::new(Book::new(Symbols::load(path)?)),
             witness: OnceLock::new(),
         })))
@@ -208,6 +213,10 @@ impl Ledger {
     #[cold]
     pub fn settle_panic(&self) {
         let failure = self.book().panics.take_escaped(|file| self.full_path(file));
+        let is_poison = |(_, message): &(String, String)| POISON.iter().any(|it| message.contains(it));
+        if self.has_panicked.swap(true, Relaxed) && failure.evidence.iter().any(is_poison) {
+            self.witness.get().inspect(|witness| witness(Notice::Poisoned));
+        }
         self.raise(failure, |_| {});
     }
 

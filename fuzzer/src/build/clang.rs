@@ -115,13 +115,13 @@ impl Clang {
         let (project, [compiling, linking]) = (&target.project, self.flags(flavour));
         let (Sources { files, cflags, ldflags }, added) =
             (Sources::of(target, harness)?, runtime::folder(&project.target_folder)?);
-        let ours =
-            format!("{} {} {compiling:?} {}", runtime::stamp(), self.identity, harness.display());
+        runtime::refresh_header(harness)?;
+ let ours = format!("{} {} {compiling:?} {}", runtime::stamp(), self.identity, project.folder.display());
         let folder = project.target_folder.join(format!(
             "oraclefuzz-c/{:08x}",
             xxhash_rust::xxh3::xxh3_64(ours.as_bytes()) as u32
         ));
-        let lock = fs::create_dir_all(&folder).and_then(|()| File::create(folder.join("lock")));
+        let lock = fs::create_dir_all(&folder).and_then(|()| File::create(folder.join(".lock")));
         let lock = lock
             .and_then(|lock| lock.lock().map(|()| lock))
             .with_context(|| format!("cannot write to {}", folder.display()))?;
@@ -169,16 +169,17 @@ impl Clang {
             .args(&linking)
             .args(&ldflags)
             .args(["-lm", "-pthread", "-o"])
-            .arg(folder.join("partial"));
+            .arg(folder.join(".partial"));
         if !link.status().context("cannot run clang")?.success() {
             let (name, major) = (&target.name, self.major);
             ensure!(
                 !matches!(flavour, Flavour::Sanitized(_)),
-                "the sanitizer build of {name:?} does not link; clang's errors are above. On Debian, its runtime is in libclang-rt-{major}-dev"
+                "the sanitizer build of {name:?} does not link; clang's errors are above. `sources` must define all that \
+ it calls, and no `main`. On Debian, the sanitizers themselves are in libclang-rt-{major}-dev"
             );
-            bail!("the target {name:?} does not link; clang's errors are above");
+            bail!("the target {name:?} does not link; clang's errors are above. A static library needs -fPIC");
         }
-        fs::rename(folder.join("partial"), &path)
+        fs::rename(folder.join(".partial"), &path)
             .with_context(|| format!("cannot write {}", path.display()))?;
         let library = Library::open(path);
         drop(lock);

@@ -6,6 +6,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use xxhash_rust::xxh3::Xxh3;
 
+use crate::files::{Durability, write_whole};
+use crate::terminal::{note, show_path};
+
 pub const HEADER: (&str, &str) = ("oraclefuzz.h", include_str!("../../runtime/oraclefuzz.h"));
 pub const C_RUNTIME: (&str, &str) = ("runtime.c", include_str!("../../runtime/runtime.c"));
 pub const STAND_IN: (&str, &str) =
@@ -46,4 +49,15 @@ pub fn folder(target_folder: &Path) -> Result<PathBuf> {
         write().with_context(|| format!("cannot write {}", folder.display()))?;
     }
     Ok(folder)
+}
+
+/// Brings a copy of the header beside `harness` in line with the runtime, since a compiler finds that first.
+pub fn refresh_header(harness: &Path) -> Result<()> {
+    let (path, title) = (harness.with_file_name(HEADER.0), HEADER.1.lines().next().unwrap_or_default());
+    let is_outdated = |text: String| text.starts_with(title) && !text.lines().eq(HEADER.1.lines());
+    if fs::read_to_string(&path).is_ok_and(is_outdated) {
+        write_whole(&path, HEADER.1.as_bytes(), Durability::Kill)?;
+        note(format_args!("Updated {} to match this tool.", show_path(path)));
+    }
+    Ok(())
 }

@@ -111,7 +111,8 @@ fn wrap(mut arguments: Vec<OsString>) -> Result<ExitCode> {
             uninstrumented(&library, &flags)?.arg(OURS).status().context("cannot run rustc")?;
         ensure!(
             status.success(),
-            "the oraclefuzz library does not compile with this package's `arbitrary`; update that"
+            "the oraclefuzz library does not compile; it needs Rust 1.85 or later, which a toolchain file may keep \
+             from it, and `arbitrary` 1"
         );
     }
     let Some(name) = name else {

@@ -126,8 +126,7 @@ impl Campaign<'_> {
         let is_blamed = *cause == Cause::Subject && !fault.is_leak();
         self.tally.runs[if is_blamed { Label::Fail } else { Label::Unknown }] += 1;
         if !fault.is_leak() {
-            self.fatal.drain(..self.fatal.len().saturating_sub(MAX_FATAL));
-            self.fatal.push(input_hash(input));
+            self.remember_fatal(input_hash(input));
         } else if worker.child.shared().executions.load(Relaxed) == 0 {
             // The corpus alone leaks more than the limit, and no successor would get past it.
             self.thinning = self.thinning.saturating_mul(2);
@@ -140,6 +139,12 @@ impl Campaign<'_> {
             return Err(death.on_every_input(&format!("{} inputs", self.deaths)));
         }
         Ok(())
+    }
+
+    /// Later workers skip the input with this hash.
+    pub(super) fn remember_fatal(&mut self, hash: u64) {
+        self.fatal.drain(..self.fatal.len().saturating_sub(MAX_FATAL));
+        self.fatal.push(hash);
     }
 
     pub(super) fn meet(

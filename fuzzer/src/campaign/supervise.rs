@@ -110,10 +110,15 @@ impl Campaign<'_> {
         self.patience.slowest = self.patience.slowest.max(worker.child.watch.slowest);
         let worked = Duration::from_secs_f64(self.seconds() * self.settings.jobs as f64);
         worker.child.watch.patience = self.patience.limit(worked).filter(|_| !worker.runs_seeds);
-        let (mut over, mut death) = (false, None);
+        let (mut over, mut is_poisoned, mut death) = (false, false, None);
         while !over && let Some(event) = worker.child.next()? {
             match event {
                 Event::Report(Report::Stopped) => over = true,
+                Event::Report(Report::Poisoned(culprit)) => {
+                    (over, is_poisoned) = (true, true);
+                    self.tally.restarts += 1;
+                    self.remember_fatal(culprit);
+                }
                 Event::Report(report) => self.take(report, &mut worker, others)?,
                 Event::Died(died) => (over, death) = (true, Some(died)),
             }
@@ -136,7 +141,7 @@ impl Campaign<'_> {
         if worker.runs_seeds {
             self.corpus.forget_seeds(worker.child.shared().seeds_begun.load(Relaxed));
         }
-        if death.is_none() || self.stopping.is_some() || self.should_stop() {
+        if death.is_none() && !is_poisoned || self.stopping.is_some() || self.should_stop() {
             return Ok(None);
         }
         self.spawn(worker.runs_left(), worker.runs_seeds).map(Some)

@@ -148,6 +148,9 @@ pub enum Report {
     Probed(Probed),
     /// The edge into each function of the library, and the function's offset.
     Functions(Vec<(EdgeId, u32)>),
+    /// The worker has ended, because a panic has poisoned a lock of the subject's. If it was fuzzing, this is the
+    /// [`input_hash`] of the last input that panicked.
+    Poisoned(u64),
     /// The job is done.
     Stopped,
 }

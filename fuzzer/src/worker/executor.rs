@@ -1,6 +1,6 @@
 //! Runs the harness for LibAFL, with no system call: the supervisor keeps the time.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use ahash::AHashSet;
 use libafl::Error;
@@ -16,6 +16,9 @@ use crate::ipc::protocol::input_hash;
 use crate::ipc::shared::Shared;
 
 pub type Observers = tuple_list_type!(OracleObserver, CountersObserver, TraceObserver);
+
+/// The hash of the last input that panicked, before the present one.
+pub static LAST_PANIC: AtomicU64 = AtomicU64::new(0);
 
 pub struct HarnessExecutor {
     harness: Harness,
@@ -109,6 +112,9 @@ impl<EM, S: HasExecutions, Z> Executor<EM, BytesInput, S, Z> for HarnessExecutor
         bump(&shared.input_bytes, self.increment * input.len() as u64);
         if !self.fatal.is_empty() && self.fatal.contains(&input_hash(input)) {
             return Ok(ExitKind::Crash);
+        }
+        if self.observers.0.outcome().cut_short {
+            LAST_PANIC.store(input_hash(&shared.input()), Relaxed);
         }
         Ok(shared.with_copy(input, |input| self.harness.run(input)))
     }

@@ -158,3 +158,20 @@ fn the_users_flags_and_wrapper_apply_and_no_stale_build_is_used() {
     );
     assert_eq!(value(&made, "", "flagged", &[own]), json!([0, 0, 0, 1]));
 }
+
+#[test]
+fn another_version_of_the_tool_has_a_build_of_its_own() {
+    let made = Crate::new("versioned");
+    // It differs in one letter of the sources that it adds to a build.
+    let mut other = fs::read(env!("CARGO_BIN_EXE_cargo-oraclefuzz")).unwrap();
+    let at = memchr::memmem::find(&other, b"Makes a harness of LLVMFuzzerTestOneInput").unwrap();
+    other[at] = b'm';
+    fs::write(made.path("bytes"), other).unwrap();
+    // A file that this process has written may yet be open in a fork of it, and could not be run.
+    Done::of(std::process::Command::new("install").args(["bytes", "other"].map(|it| made.path(it)))).exits(0);
+    let mut command = std::process::Command::new(made.path("other"));
+    command.envs(tool().get_envs().filter_map(|(name, value)| Some((name, value?)))).current_dir(made.path(""));
+    let theirs = Done::of(command.args(["build", "versioned", "--json"])).exits(0).says("Compiling my-lib").json();
+    let ours = made.call("build versioned --json").exits(0).says("Compiling my-lib").json();
+    assert_ne!(theirs["library"], ours["library"]);
+}

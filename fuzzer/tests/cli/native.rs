@@ -28,11 +28,12 @@ fn files_of(locations: &Value) -> Vec<&str> {
 #[ignore = "needs clang 22"]
 fn a_c_harness_is_fuzzed_traced_triaged_and_exported() {
     let campaign = target("largest");
-    let run = campaign.json("run --seed 1 --runs 30000", 1);
+    let done = campaign.call("run --seed 1 --runs 30000 --json").exits(1);
+    let run = done.json();
     let [finding] = list(&run["findings"]) else { panic!("{run:#}") };
     assert_eq!(finding["location"], place_of("../native/fuzz/fuzz_targets/largest.c", "the check"));
     assert_eq!(find(&run["oracles"], "name", "is never reached")["passed"], 0);
-    assert!(number(&run["rejected"]) > 0 && !run["warnings"].to_string().contains("gate"));
+    assert!(number(&run["rejected"]) > 0 && !done.stderr.contains("cannot gate"));
 
     let replayed = &campaign.replay(&[b"\x01\x80\x20"])[0];
     assert_eq!(
@@ -160,6 +161,7 @@ fn a_new_c_project_is_rebuilt_when_it_must_be_and_its_harness_runs_under_libfuzz
     }
     made.write("fuzz/fuzz_targets/first.c", "#include \"oraclefuzz.h\"\nint limit(void);\n\
         int LLVMFuzzerTestOneInput(const char *data, size_t size) { OF_CHECK(\"is short\", size <= limit(), \"%zu\", size); return 0; }");
+    made.write("fuzz/fuzz_targets/oraclefuzz.h", &(made.read("fuzz/fuzz_targets/oraclefuzz.h") + "#error an older one"));
     made.write("input", "abc");
     let replay = || made.call("replay first input --sanitizer none");
     replay().exits(2).says("uses `limit`, which nothing defines");

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread;
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
@@ -59,7 +60,9 @@ pub fn bring_up_to_date(
 
 fn compile(clang: &Clang, unit: &Unit, home: &Path, object: &Path) -> Result<()> {
     let (stamp_file, mut command) = (object.with_extension("stamp"), clang.command(home));
-    let _ = fs::remove_file(&stamp_file);
+    // Empty, it matches nothing, and has the time of the start by the clock that files go by.
+    let start = fs::write(&stamp_file, "").and_then(|()| stamp_file.metadata()?.modified());
+    let start = start.with_context(|| format!("cannot write {}", stamp_file.display()))?;
     command.args(&unit.flags).args(["-MD", "-MT", "object", "-MF"]).arg(object.with_extension("d"));
     let status = command
         .arg("-c")
@@ -73,18 +76,24 @@ fn compile(clang: &Clang, unit: &Unit, home: &Path, object: &Path) -> Result<()>
         "{} does not compile; clang's errors are above. `cflags` in oraclefuzz.toml gives it -I and -D",
         show_path(&unit.file)
     );
-    stamp(object, home)
-        .map_or(Ok(()), |stamp| fs::write(stamp_file, stamp))
+    // The object may lack what was saved meanwhile.
+    let is_new = |file: &PathBuf| file.metadata().and_then(|it| it.modified()).is_ok_and(|at| at > start && at <= SystemTime::now());
+    stamp(object, home).filter(|_| !inputs(object, home).iter().flatten().any(is_new)).map_or(Ok(()), |stamp| fs::write(stamp_file, stamp))
         .context("cannot write to the target folder")
 }
 
 /// A hash of every file that went into `object`, as they are now. Times would miss a file that is put back.
 fn stamp(object: &Path, home: &Path) -> Option<String> {
     let mut hash = Xxh3::new();
-    for file in prerequisites(&fs::read_to_string(object.with_extension("d")).ok()?) {
-        hash.update(&xxh3_64(&fs::read(home.join(file)).ok()?).to_le_bytes());
+    for file in inputs(object, home)? {
+        hash.update(&xxh3_64(&fs::read(file).ok()?).to_le_bytes());
     }
     Some(format!("{:016x}", hash.digest()))
+}
+
+fn inputs(object: &Path, home: &Path) -> Option<Vec<PathBuf>> {
+    let rule = fs::read_to_string(object.with_extension("d")).ok()?;
+    Some(prerequisites(&rule).into_iter().map(|file| home.join(file)).collect())
 }
 
 /// The files of a rule for make, as clang writes it.
