@@ -214,7 +214,10 @@ pub fn is_cpp(file: &Path) -> bool {
 /// Whether `file` is C or C++ that defines libFuzzer's entry point. A driver only declares and calls it.
 pub fn is_harness(file: &Path) -> bool {
     let is_native = is_cpp(file) || file.extension().is_some_and(|it| it == "c");
-    is_native && file.is_file() && read_start(file, SEARCHED).is_ok_and(|(text, _)| defines_entry(&String::from_utf8_lossy(&text)))
+    is_native
+        && file.is_file()
+        && read_start(file, SEARCHED)
+            .is_ok_and(|(text, _)| defines_entry(&String::from_utf8_lossy(&text)))
 }
 
 fn defines_entry(source: &str) -> bool {
@@ -230,7 +233,8 @@ fn defines_entry(source: &str) -> bool {
     let is_comment = |line: &str| line.contains("//") || line.trim_start().starts_with(['*', '/']);
     let mut names = source.match_indices("LLVMFuzzerTestOneInput");
     names.any(|(at, name)| {
-        !is_comment(source[..at].rsplit('\n').next().unwrap_or_default()) && is_definition(&source[at + name.len()..]).is_some()
+        !is_comment(source[..at].rsplit('\n').next().unwrap_or_default())
+            && is_definition(&source[at + name.len()..]).is_some()
     })
 }
 
@@ -273,8 +277,12 @@ mod tests {
     #[test]
     fn only_a_definition_makes_a_harness() {
         let is = |text: &str| defines_entry(&text.replace("ENTRY", "LLVMFuzzerTestOneInput"));
-        assert!(is("extern \"C\" int\r\nENTRY (const char *d __attribute__((unused)), size_t n) noexcept\r\n{"));
-        assert!(!is("int ENTRY(const char *, size_t);\nint main() { if (ENTRY(f(b), n) != 0) { } }"));
+        assert!(is(
+            "extern \"C\" int\r\nENTRY (const char *d __attribute__((unused)), size_t n) noexcept\r\n{"
+        ));
+        assert!(!is(
+            "int ENTRY(const char *, size_t);\nint main() { if (ENTRY(f(b), n) != 0) { } }"
+        ));
         assert!(!is("/* Calls ENTRY(). */\nint main() {"));
     }
 }

@@ -128,7 +128,9 @@ impl Replayer {
         while runs.len() < inputs.len() && self.alive {
             runs.push(match self.answer()? {
                 Event::Report(Report::Probed(run)) => run,
-                Event::Report(Report::Poisoned(_)) if runs.is_empty() => return self.probe(inputs, timeout, sanitized),
+                Event::Report(Report::Poisoned(_)) if runs.is_empty() => {
+                    return self.probe(inputs, timeout, sanitized);
+                }
                 Event::Report(Report::Poisoned(_)) => break,
                 Event::Report(other) => bail!("a worker answered a probe with {other:?}"),
                 Event::Died(death) if death.cause != Cause::Subject || death.fault.is_leak() => {
@@ -219,7 +221,8 @@ impl Replayer {
                 }
                 Event::Report(Report::Unstable(name)) => unstable(&name),
                 event => {
-                    self.alive = !matches!(event, Event::Died(_) | Event::Report(Report::Poisoned(_)));
+                    self.alive =
+                        !matches!(event, Event::Died(_) | Event::Report(Report::Poisoned(_)));
                     self.last_words = match &event {
                         Event::Died(death) => death.printed.clone(),
                         Event::Report(_) => String::new(),

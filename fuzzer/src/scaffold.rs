@@ -44,7 +44,9 @@ target!(|text: String| {
 /// Lets a cargo-fuzz package in `folder`, or in the nearest `fuzz/`, use the library. Returns the package's
 /// folder, unless there is no such package or it has the library already.
 pub fn adopt(folder: Option<&Path>) -> Result<Option<PathBuf>> {
-    let Some(folder) = folder.map(Path::to_owned).or_else(nearest_fuzz_folder) else { return Ok(None) };
+    let Some(folder) = folder.map(Path::to_owned).or_else(nearest_fuzz_folder) else {
+        return Ok(None);
+    };
     let Ok(text) = fs::read_to_string(folder.join("Cargo.toml")) else { return Ok(None) };
     let mut manifest: DocumentMut =
         text.parse().with_context(|| format!("cannot read {}/Cargo.toml", show_path(&folder)))?;
@@ -57,8 +59,14 @@ pub fn adopt(folder: Option<&Path>) -> Result<Option<PathBuf>> {
 }
 
 fn depends_on(manifest: &DocumentMut, name: &str) -> bool {
-    let platforms = manifest.get("target").and_then(Item::as_table_like).into_iter().flat_map(|all| all.iter().map(|it| it.1));
-    platforms.chain([manifest.as_item()]).any(|it| it.get("dependencies").and_then(|all| all.get(name)).is_some())
+    let platforms = manifest
+        .get("target")
+        .and_then(Item::as_table_like)
+        .into_iter()
+        .flat_map(|all| all.iter().map(|it| it.1));
+    platforms
+        .chain([manifest.as_item()])
+        .any(|it| it.get("dependencies").and_then(|all| all.get(name)).is_some())
 }
 
 fn add_library(manifest: &mut DocumentMut, folder: &Path) -> Result<()> {

@@ -213,7 +213,8 @@ impl Ledger {
     #[cold]
     pub fn settle_panic(&self) {
         let failure = self.book().panics.take_escaped(|file| self.full_path(file));
-        let is_poison = |(_, message): &(String, String)| POISON.iter().any(|it| message.contains(it));
+        let is_poison =
+            |(_, message): &(String, String)| POISON.iter().any(|it| message.contains(it));
         if self.has_panicked.swap(true, Relaxed) && failure.evidence.iter().any(is_poison) {
             self.witness.get().inspect(|witness| witness(Notice::Poisoned));
         }

@@ -116,7 +116,12 @@ impl Clang {
         let (Sources { files, cflags, ldflags }, added) =
             (Sources::of(target, harness)?, runtime::folder(&project.target_folder)?);
         runtime::refresh_header(harness)?;
- let ours = format!("{} {} {compiling:?} {}", runtime::stamp(), self.identity, project.folder.display());
+        let ours = format!(
+            "{} {} {compiling:?} {}",
+            runtime::stamp(),
+            self.identity,
+            project.folder.display()
+        );
         let folder = project.target_folder.join(format!(
             "oraclefuzz-c/{:08x}",
             xxhash_rust::xxh3::xxh3_64(ours.as_bytes()) as u32
@@ -177,7 +182,9 @@ impl Clang {
                 "the sanitizer build of {name:?} does not link; clang's errors are above. `sources` must define all that \
  it calls, and no `main`. On Debian, the sanitizers themselves are in libclang-rt-{major}-dev"
             );
-            bail!("the target {name:?} does not link; clang's errors are above. A static library needs -fPIC");
+            bail!(
+                "the target {name:?} does not link; clang's errors are above. A static library needs -fPIC"
+            );
         }
         fs::rename(folder.join(".partial"), &path)
             .with_context(|| format!("cannot write {}", path.display()))?;

@@ -53,7 +53,8 @@ pub fn folder(target_folder: &Path) -> Result<PathBuf> {
 
 /// Brings a copy of the header beside `harness` in line with the runtime, since a compiler finds that first.
 pub fn refresh_header(harness: &Path) -> Result<()> {
-    let (path, title) = (harness.with_file_name(HEADER.0), HEADER.1.lines().next().unwrap_or_default());
+    let (path, title) =
+        (harness.with_file_name(HEADER.0), HEADER.1.lines().next().unwrap_or_default());
     let is_outdated = |text: String| text.starts_with(title) && !text.lines().eq(HEADER.1.lines());
     if fs::read_to_string(&path).is_ok_and(is_outdated) {
         write_whole(&path, HEADER.1.as_bytes(), Durability::Kill)?;

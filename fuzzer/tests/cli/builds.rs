@@ -168,10 +168,18 @@ fn another_version_of_the_tool_has_a_build_of_its_own() {
     other[at] = b'm';
     fs::write(made.path("bytes"), other).unwrap();
     // A file that this process has written may yet be open in a fork of it, and could not be run.
-    Done::of(std::process::Command::new("install").args(["bytes", "other"].map(|it| made.path(it)))).exits(0);
+    Done::of(
+        std::process::Command::new("install").args(["bytes", "other"].map(|it| made.path(it))),
+    )
+    .exits(0);
     let mut command = std::process::Command::new(made.path("other"));
-    command.envs(tool().get_envs().filter_map(|(name, value)| Some((name, value?)))).current_dir(made.path(""));
-    let theirs = Done::of(command.args(["build", "versioned", "--json"])).exits(0).says("Compiling my-lib").json();
+    command
+        .envs(tool().get_envs().filter_map(|(name, value)| Some((name, value?))))
+        .current_dir(made.path(""));
+    let theirs = Done::of(command.args(["build", "versioned", "--json"]))
+        .exits(0)
+        .says("Compiling my-lib")
+        .json();
     let ours = made.call("build versioned --json").exits(0).says("Compiling my-lib").json();
     assert_ne!(theirs["library"], ours["library"]);
 }

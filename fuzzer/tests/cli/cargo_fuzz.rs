@@ -102,11 +102,18 @@ fn a_poisoned_lock_is_no_finding_and_spoils_no_later_run() {
     for seed in [1, 2] {
         let run = campaign.json(&format!("run --seed {seed} --runs 20000"), 1);
         assert_eq!(each(&run["findings"], "decoded"), [r#"b"one""#, r#"b"two!""#]);
-        assert!(number(&run["labels"]["pass"]) > 19_000 && list(&run["findings"]).iter().all(|it| it["flaky"] == false));
+        assert!(
+            number(&run["labels"]["pass"]) > 19_000
+                && list(&run["findings"]).iter().all(|it| it["flaky"] == false)
+        );
     }
     assert_eq!(campaign.replay(&["one", "fine"])[1]["label"], "pass");
     assert_eq!(campaign.json("export --out data", 0)["counts"]["fail"], 2);
-    assert!(list(&campaign.json("triage", 0)["findings"]).iter().all(|it| list(&it["causes"]).len() == 1));
+    assert!(
+        list(&campaign.json("triage", 0)["findings"])
+            .iter()
+            .all(|it| list(&it["causes"]).len() == 1)
+    );
 }
 
 #[test]
@@ -125,7 +132,10 @@ fn an_old_workspace_member_with_a_library_runs_and_a_caught_panic_fails_it() {
     made.write("Cargo.toml", &(made.read("Cargo.toml") + "members = [\"fuzz\"]"));
     let manifest = made.read("fuzz/Cargo.toml").replace("[workspace]\nmembers = [\".\"]", "");
     made.write("fuzz/Cargo.toml", &manifest.replace("edition = \"2021\"", "edition = \"2015\""));
-    made.write("fuzz/src/lib.rs", "extern crate libfuzzer_sys;\nextern crate records;\npub use records::sum;");
+    made.write(
+        "fuzz/src/lib.rs",
+        "extern crate libfuzzer_sys;\nextern crate records;\npub use records::sum;",
+    );
     made.write(
         "fuzz/fuzz_targets/member.rs",
         "#![no_main]\n#![deny(warnings)]\n#![forbid(unsafe_code)]\n#[macro_use]\nextern crate libfuzzer_sys;\nextern crate records_fuzz;\n\
@@ -134,7 +144,10 @@ fn an_old_workspace_member_with_a_library_runs_and_a_caught_panic_fails_it() {
     made.write("inputs/1", ",");
     made.write("inputs/2", "1");
     let runs = &made.call("replay member inputs --json").exits(1).json()["runs"];
-    assert_eq!(json!([runs[0]["failures"][0]["function"], runs[1]["label"]]), json!(["records::value", "pass"]));
+    assert_eq!(
+        json!([runs[0]["failures"][0]["function"], runs[1]["label"]]),
+        json!(["records::value", "pass"])
+    );
 }
 
 const ADOPTED: &str = r#"#![no_main]

@@ -161,7 +161,10 @@ fn a_new_c_project_is_rebuilt_when_it_must_be_and_its_harness_runs_under_libfuzz
     }
     made.write("fuzz/fuzz_targets/first.c", "#include \"oraclefuzz.h\"\nint limit(void);\n\
         int LLVMFuzzerTestOneInput(const char *data, size_t size) { OF_CHECK(\"is short\", size <= limit(), \"%zu\", size); return 0; }");
-    made.write("fuzz/fuzz_targets/oraclefuzz.h", &(made.read("fuzz/fuzz_targets/oraclefuzz.h") + "#error an older one"));
+    made.write(
+        "fuzz/fuzz_targets/oraclefuzz.h",
+        &(made.read("fuzz/fuzz_targets/oraclefuzz.h") + "#error an older one"),
+    );
     made.write("input", "abc");
     let replay = || made.call("replay first input --sanitizer none");
     replay().exits(2).says("uses `limit`, which nothing defines");

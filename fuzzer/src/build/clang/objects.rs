@@ -77,8 +77,14 @@ fn compile(clang: &Clang, unit: &Unit, home: &Path, object: &Path) -> Result<()>
         show_path(&unit.file)
     );
     // The object may lack what was saved meanwhile.
-    let is_new = |file: &PathBuf| file.metadata().and_then(|it| it.modified()).is_ok_and(|at| at > start && at <= SystemTime::now());
-    stamp(object, home).filter(|_| !inputs(object, home).iter().flatten().any(is_new)).map_or(Ok(()), |stamp| fs::write(stamp_file, stamp))
+    let is_new = |file: &PathBuf| {
+        file.metadata()
+            .and_then(|it| it.modified())
+            .is_ok_and(|at| at > start && at <= SystemTime::now())
+    };
+    stamp(object, home)
+        .filter(|_| !inputs(object, home).iter().flatten().any(is_new))
+        .map_or(Ok(()), |stamp| fs::write(stamp_file, stamp))
         .context("cannot write to the target folder")
 }
 

@@ -34,7 +34,9 @@ impl Sources {
             })?;
             files.retain(|file| file == harness || !matched.contains(file));
             // A pattern may well take in the other targets.
-            let is_wanted = |file: &PathBuf| file != harness && !(pattern.contains(['*', '?']) && is_harness(file));
+            let is_wanted = |file: &PathBuf| {
+                file != harness && !(pattern.contains(['*', '?']) && is_harness(file))
+            };
             files.extend(matched.into_iter().filter(|file| !excludes && is_wanted(file)));
         }
         // Debug information would otherwise name a header by way of the fuzz folder, as if it lay there.
@@ -47,8 +49,13 @@ impl Sources {
                 None => anyhow::Ok(flag.clone()),
             };
         // A shared library must be found again when the harness is loaded.
-        let folders = settings.ldflags.iter().filter_map(|flag| flag.strip_prefix("-L").filter(|it| !it.is_empty()));
-        let rpaths = folders.flat_map(|it| ["-Xlinker".to_owned(), format!("-rpath={}", target.project.folder.join(it).display())]);
+        let folders = settings
+            .ldflags
+            .iter()
+            .filter_map(|flag| flag.strip_prefix("-L").filter(|it| !it.is_empty()));
+        let rpaths = folders.flat_map(|it| {
+            ["-Xlinker".to_owned(), format!("-rpath={}", target.project.folder.join(it).display())]
+        });
         Ok(Self {
             files,
             cflags: settings.cflags.iter().map(whole).collect::<Result<_>>()?,
