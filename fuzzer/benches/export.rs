@@ -17,7 +17,6 @@ const SIZES: [u64; 2] = [100_000, 1_000_000];
 
 /// The most resident memory of the command or of any one process that it started, in MiB.
 fn peak(command: &mut Command) -> Result<i64> {
-    #[expect(clippy::zombie_processes, reason = "wait4 reaps it")]
     let child = command.stdout(Stdio::null()).spawn()?;
     // SAFETY: all zeros is a valid `rusage`, and both pointers are to whole values.
     let (status, usage) = unsafe {
