@@ -347,14 +347,9 @@ fn the_classical_models_agree_with_scikit_learns() {
         campaign.json("export --out data --origin sample --failing-rate 10% --size 3000 --matrix bc1,bc2 --no-operands", 0);
         campaign
     });
-    let arguments = [
-        env!("CARGO_BIN_EXE_cargo-oraclefuzz"),
-        "data",
-        &test.path("data").to_string_lossy().into_owned(),
-    ]
-    .map(String::from);
-    let printed =
-        python(&train, "fuzzer/benches/learned/peer.py", &arguments.each_ref().map(String::as_str));
+    let other = test.path("data");
+    let arguments = [env!("CARGO_BIN_EXE_cargo-oraclefuzz"), "data", other.to_str().unwrap()];
+    let printed = python(&train, "fuzzer/benches/learned/peer.py", &arguments);
     let results: Value = serde_json::from_str(&printed).unwrap();
     assert_eq!(list(&results).len(), 6);
     for result in list(&results) {
