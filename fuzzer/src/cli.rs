@@ -6,6 +6,7 @@ mod triage;
 use std::env;
 use std::path::PathBuf;
 
+use clap::error::ContextKind;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use oraclefuzz_trace::{DEFAULT_MAX_EDGES, Tape};
 
@@ -186,6 +187,20 @@ pub struct Trace {
     pub tracing: TraceFlags,
 }
 
+/// What a user of cargo-fuzz may type, and what to do instead.
+const HABITS: [(&str, &str); 10] = [
+    ("tmin", "`triage TARGET` minimises every finding"),
+    ("fmt", "`replay TARGET FILE` shows an input as it is decoded"),
+    ("coverage", "`report TARGET --out FILE` lists the functions that no input reached"),
+    ("-max_total_time", "use --time, with no `--` before it"),
+    ("-max_len", "use --max-len, with no `--` before it"),
+    ("-runs", "use --runs, with no `--` before it"),
+    ("-dict", "use --dict, with no `--` before it"),
+    ("-fork", "a campaign always goes on after a failure, and --jobs adds workers"),
+    ("--release", "every build is optimised"),
+    ("-s", "use --sanitizer"),
+];
+
 /// Parses the arguments, with or without the `oraclefuzz` that cargo puts first.
 pub fn parse() -> Cli {
     let mut arguments: Vec<_> = env::args_os().collect();
@@ -195,6 +210,17 @@ pub fn parse() -> Cli {
     Cli::try_parse_from(&arguments).unwrap_or_else(|error| {
         if error.use_stderr() && arguments.iter().any(|argument| argument == "--json") {
             crate::terminal::print_json(&serde_json::json!({ "error": error.to_string() }));
+        }
+        let refused = [ContextKind::InvalidArg, ContextKind::InvalidSubcommand]
+            .into_iter()
+            .find_map(|kind| error.get(kind));
+        let refused = refused.map(ToString::to_string).unwrap_or_default();
+        let habit = HABITS.iter().find(|(word, _)| refused.split('=').next() == Some(word));
+        if let Some((word, instead)) = habit.filter(|_| error.use_stderr()) {
+            crate::terminal::note(format_args!(
+                "error: `{word}` is cargo-fuzz's or libFuzzer's; here, {instead}"
+            ));
+            std::process::exit(error.exit_code());
         }
         error.exit()
     })

@@ -31,6 +31,7 @@ impl Location {
         let ours = function.starts_with("oraclefuzz::")
             || function.starts_with("libfuzzer_sys::")
             || function.contains(" as oraclefuzz::");
+        let ours = ours || self.file.contains("/oraclefuzz-runtime-");
         // A prologue can have its own function's line, and the name of the first thing inlined there.
         let named_std =
             ["core::", "alloc::", "std::"].iter().any(|it| self.function.starts_with(it));

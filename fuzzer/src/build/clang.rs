@@ -155,6 +155,8 @@ impl Clang {
             format!("-DOF_PACKAGE={}", literal(&package)),
         ];
         own.extend(["-O2", "-fPIC", "-DORACLEFUZZ", "-fno-builtin"].map(Into::into));
+        // An exception that nothing catches then finds no way past it, and aborts with its stack whole.
+        own.extend(["-fno-asynchronous-unwind-tables", "-fno-unwind-tables"].map(Into::into));
         own.extend(matches!(flavour, Flavour::Sanitized(_)).then(|| "-DOF_PROGRAM".to_owned()));
         own.extend(
             (flavour == Flavour::Sanitized(Sanitizer::Leak)).then(|| "-DOF_LEAKS".to_owned()),
@@ -183,7 +185,7 @@ impl Clang {
  it calls, and no `main`. On Debian, the sanitizers themselves are in libclang-rt-{major}-dev"
             );
             bail!(
-                "the target {name:?} does not link; clang's errors are above. A static library needs -fPIC"
+                "the target {name:?} does not link; clang's errors are above. Check `sources` and `ldflags`"
             );
         }
         fs::rename(folder.join(".partial"), &path)

@@ -73,6 +73,15 @@ impl Remains<'_> {
                     .with("cause", format!("the process was killed by {name}{whence}"))
             }
         };
+        // What glibc's `assert` and C++'s runtime print before they abort.
+        let is_reason = |line: &&str| {
+            [": Assertion `", "terminate called", "  what():"].iter().any(|it| line.contains(it))
+        };
+        let mut reason =
+            Vec::from_iter(self.printed.lines().rev().take_while(is_reason).map(str::trim));
+        reason.reverse();
+        let failure =
+            if reason.is_empty() { failure } else { failure.with("message", reason.join("\n")) };
         let shown = frames.iter().take(SHOWN_FRAMES).map(|at| format!("{} at {at}", at.function));
         match shown.collect::<Vec<_>>().join("\n") {
             none if none.is_empty() => failure,

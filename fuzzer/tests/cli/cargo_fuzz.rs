@@ -60,6 +60,7 @@ fn an_unedited_target_is_fuzzed_triaged_reported_and_exported() {
     let cause = &triaged["findings"][0]["causes"][0];
     assert_eq!(fs::read(text(&cause["input"])).unwrap(), b"-");
     assert_eq!(cause["suspects"][0]["function"], "records::value");
+    assert!(!triaged.to_string().contains("libfuzzer_sys.rs"));
     campaign.json("report --out report.html", 0);
     assert!(fs::read_to_string(campaign.path("report.html")).unwrap().contains("the wrong value"));
     let manifest = campaign.json("export --out data", 0);
@@ -73,6 +74,17 @@ fn an_unedited_target_is_fuzzed_triaged_reported_and_exported() {
         "{edges:?}"
     );
     assert!(files() == before);
+}
+
+#[test]
+fn its_words_are_answered_with_ours() {
+    for (words, ours) in [
+        ("tmin a", "`triage TARGET`"),
+        ("run a -- -max_total_time=2", "use --time"),
+        ("run a -s none", "use --sanitizer"),
+    ] {
+        Done::of(tool().args(words.split(' '))).exits(2).says(ours);
+    }
 }
 
 #[test]

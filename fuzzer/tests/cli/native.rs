@@ -183,6 +183,23 @@ fn a_new_c_project_is_rebuilt_when_it_must_be_and_its_harness_runs_under_libfuzz
         replay().exits(status);
     }
     assert!(!replay().stderr.contains("Compiling"));
+    made.write(
+        "fuzz/oraclefuzz.toml",
+        "sources = \"../my src/*.c\"\ncflags = \"-DMORE=3 -fsanitize=fuzzer,address -Inone\"",
+    );
+    replay().exits(0).says("is ignored").says("there is no folder fuzz/none");
+
+    made.write("fuzz/fuzz_targets/second.cpp", "#include <string>\nextern \"C\" int LLVMFuzzerTestOneInput(const char *data, size_t size) {\n\
+        std::string rest = std::string(data, size).substr(1);\nreturn std::stoi(rest) > 9;\n}");
+    made.write("empty", "");
+    let thrown = made.call("replay second empty input --sanitizer none --json").exits(1).json();
+    for (run, (line, kind)) in
+        list(&thrown["runs"]).iter().zip([(3, "out_of_range"), (4, "invalid_argument")])
+    {
+        let failure = &run["failures"][0];
+        assert!(text(&failure["location"]).ends_with(&format!("second.cpp:{line}")), "{failure:#}");
+        assert!(text(&failure["evidence"]["message"]).contains(kind), "{failure:#}");
+    }
 
     let mut clang = Command::new("clang-22");
     clang.current_dir(made.path("")).args([

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use cargo_metadata::Metadata;
 
 use crate::project::{Project, Target, is_harness, read_metadata};
-use crate::terminal::show_path;
+use crate::terminal::{show_path, warn};
 
 /// Starts a path in a dependency of the fuzz package, as in `crate:libz-sys/src/zlib`.
 const IN_CRATE: &str = "crate:";
@@ -44,10 +44,25 @@ impl Sources {
             |flag: &String| match flag.strip_prefix("-I").filter(|folder| !folder.is_empty()) {
                 Some(folder) => {
                     let path = paths.split(folder).map(|(base, rest)| base.join(rest))?;
+                    if !path.is_dir() {
+                        warn(format_args!(
+                            "there is no folder {} for {flag:?}; paths start at the fuzz folder",
+                            show_path(&path)
+                        ));
+                    }
                     Ok(format!("-I{}", path.canonicalize().unwrap_or(path).display()))
                 }
                 None => anyhow::Ok(flag.clone()),
             };
+        // A libFuzzer build has these, and a library that has them cannot be loaded.
+        let is_kept = |flag: &&String| {
+            !flag.starts_with("-fsanitize=") && !flag.starts_with("-fsanitize-coverage=")
+        };
+        if !settings.cflags.iter().chain(&settings.ldflags).all(|flag| is_kept(&flag)) {
+            warn(
+                "-fsanitize in oraclefuzz.toml is ignored; choose a sanitizer with --sanitizer, or the key `sanitizer`",
+            );
+        }
         // A shared library must be found again when the harness is loaded.
         let folders = settings
             .ldflags
@@ -58,8 +73,8 @@ impl Sources {
         });
         Ok(Self {
             files,
-            cflags: settings.cflags.iter().map(whole).collect::<Result<_>>()?,
-            ldflags: settings.ldflags.iter().cloned().chain(rpaths).collect(),
+            cflags: settings.cflags.iter().filter(is_kept).map(whole).collect::<Result<_>>()?,
+            ldflags: settings.ldflags.iter().filter(is_kept).cloned().chain(rpaths).collect(),
         })
     }
 }
