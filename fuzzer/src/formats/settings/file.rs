@@ -230,7 +230,10 @@ mod tests {
     fn every_flag_is_a_key() {
         let command = RunSettings::augment_args(clap::Command::new("run"));
         let flags: Vec<_> = command.get_arguments().filter_map(|flag| flag.get_long()).collect();
-        assert_eq!(flags, KEYS.iter().map(|(key, _)| *key).collect::<Vec<_>>());
+        assert_eq!(
+            [&flags[..], &["sources", "cflags", "ldflags"]].concat(),
+            KEYS.iter().map(|(key, _)| *key).collect::<Vec<_>>()
+        );
     }
 
     #[test]
