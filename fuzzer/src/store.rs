@@ -438,10 +438,12 @@ pub fn orphans(folder: &Path, known: &[Finding]) -> Vec<PathBuf> {
     orphans
 }
 
+/// What SQLite said, if `error` came from it.
+fn sqlite_code(error: &anyhow::Error) -> Option<rusqlite::ErrorCode> {
+    error.chain().find_map(|it| it.downcast_ref::<rusqlite::Error>()?.sqlite_error_code())
+}
+
 /// Whether `error` only means that another process was reading the database.
 pub fn is_busy(error: &anyhow::Error) -> bool {
-    let code = |cause: &(dyn std::error::Error + 'static)| {
-        cause.downcast_ref::<rusqlite::Error>()?.sqlite_error_code()
-    };
-    error.chain().find_map(code) == Some(rusqlite::ErrorCode::DatabaseBusy)
+    sqlite_code(error) == Some(rusqlite::ErrorCode::DatabaseBusy)
 }

@@ -18,9 +18,10 @@ const MENDED: &str = "campaign.db.mended";
 /// Whether `error` comes of what the file holds, and not of a busy, full or read-only disk.
 pub(super) fn is_damage(error: &anyhow::Error) -> bool {
     use ErrorCode::{DatabaseCorrupt, NotADatabase, TooBig, Unknown};
-    let code =
-        error.chain().find_map(|it| it.downcast_ref::<rusqlite::Error>()?.sqlite_error_code());
-    matches!(code, None | Some(DatabaseCorrupt | NotADatabase | TooBig | Unknown))
+    matches!(
+        super::sqlite_code(error),
+        None | Some(DatabaseCorrupt | NotADatabase | TooBig | Unknown)
+    )
 }
 
 /// A row of the fair sample. Its key is its checksum.
