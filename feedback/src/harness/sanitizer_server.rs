@@ -38,13 +38,13 @@ impl Server {
         let mut command = Command::new(program);
         command.arg(SERVE).args(inherited.map(|descriptor| format!("/proc/self/fd/{descriptor}")));
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(their_stderr);
-        for variable in ["ASAN_OPTIONS", "LSAN_OPTIONS"] {
-            command.env(variable, format!("{}:{OPTIONS}", env::var(variable).unwrap_or_default()));
+        for (variable, ours) in [
+            ("ASAN_OPTIONS", OPTIONS),
+            ("LSAN_OPTIONS", OPTIONS),
+            ("UBSAN_OPTIONS", UNDEFINED_OPTIONS),
+        ] {
+            command.env(variable, format!("{}:{ours}", env::var(variable).unwrap_or_default()));
         }
-        command.env(
-            "UBSAN_OPTIONS",
-            format!("{}:{UNDEFINED_OPTIONS}", env::var("UBSAN_OPTIONS").unwrap_or_default()),
-        );
         // SAFETY: these are system calls, on open descriptors, and safe between `fork` and `exec`.
         unsafe {
             libc::fcntl(stderr.as_raw_fd(), libc::F_SETFL, libc::O_NONBLOCK);
