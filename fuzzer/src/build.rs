@@ -4,6 +4,7 @@ mod cargo;
 mod clang;
 mod constants;
 mod other_version;
+mod overlay;
 pub mod runtime;
 mod stand_in;
 pub mod wrapper;
@@ -11,7 +12,7 @@ pub mod wrapper;
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::os::fd::AsRawFd;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process;
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -21,6 +22,7 @@ use oraclefuzz_trace::{BuildId, Symbols};
 use self::cargo::Rustc;
 use self::clang::Clang;
 pub use self::constants::Constants;
+pub use self::overlay::{Attempt, Crate, Overlay, Speed};
 use crate::formats::settings::Sanitizer;
 use crate::project::Target;
 use crate::setup::Setup;
@@ -35,6 +37,8 @@ enum Flavour {
     Searching,
     /// For reading: it keeps every branch of the source, and every function.
     Unoptimised,
+    /// For running a few thousand inputs once: it compiles in the least time.
+    Quick,
     /// A program that serves inputs.
     Sanitized(Sanitizer),
 }
@@ -137,6 +141,11 @@ pub fn build(target: &Target, setup: Setup) -> Result<Built> {
 pub fn unoptimised(target: &Target, built: &Built) -> Result<Built> {
     note("Building without optimisation, to follow the source line by line.");
     Ok(Built { library: compile(target, &built.setup, Flavour::Unoptimised)?, ..built.clone() })
+}
+
+/// The platform that harnesses in `folder` are built for.
+pub fn host(folder: &Path) -> Result<String> {
+    Ok(Rustc::find(folder)?.host)
 }
 
 fn compile(target: &Target, setup: &Setup, flavour: Flavour) -> Result<Library> {

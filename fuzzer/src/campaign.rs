@@ -43,7 +43,7 @@ use crate::suppressions::Suppressions;
 use crate::terminal::counted;
 
 /// What the user asked of this call of `run`.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Settings {
     pub time: Option<Duration>,
     pub runs: Option<u64>,
@@ -54,6 +54,8 @@ pub struct Settings {
     pub disk: Option<u64>,
     pub tokens: Vec<Vec<u8>>,
     pub seed_files: Vec<PathBuf>,
+    /// Seeds that have no file.
+    pub seeds: Vec<Vec<u8>>,
     pub steering: bool,
     pub sanitize_all: bool,
     pub sample: Option<usize>,
@@ -189,6 +191,7 @@ pub fn run(
     stored.safe.extend(
         orphans(store.folder(), &store.findings()?).iter().filter_map(|path| read_file(path).ok()),
     );
+    stored.safe.extend(settings.seeds.iter().cloned());
     let mut campaign = Campaign {
         built,
         constants: built

@@ -1,5 +1,6 @@
 //! The command line.
 
+mod judging;
 mod learning;
 mod triage;
 
@@ -10,6 +11,7 @@ use clap::error::ContextKind;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use oraclefuzz_trace::{DEFAULT_MAX_EDGES, Tape};
 
+pub use self::judging::Score;
 pub use self::learning::{Choosing, Evaluate, Export, Labels, Predict, Review, Selection, Train};
 pub use self::triage::{Mark, Marking, Regress, Report, Show, Suppress, Triage};
 use crate::formats::settings::{CrateFeatures, RunSettings, SetupSettings};
@@ -18,7 +20,7 @@ use crate::formats::settings::{CrateFeatures, RunSettings, SetupSettings};
 #[derive(Debug, Parser)]
 #[command(name = "cargo-oraclefuzz", bin_name = "cargo oraclefuzz", version)]
 #[command(
-    after_help = "Exit status: 0 nothing found, 1 a failure or a changed snapshot, 2 an error."
+    after_help = "Exit status: 0 nothing found, 1 a failure, a changed snapshot or too low a score, 2 an error."
 )]
 pub struct Cli {
     #[command(subcommand)]
@@ -91,6 +93,8 @@ pub enum Command {
     Review(Review),
     /// Count a person's labels, or send runs to a spreadsheet and take their labels back
     Labels(Labels),
+    /// Put small faults into a copy of the subject, and count those that the oracles notice
+    Score(Score),
     /// Make the corpus smaller, keeping all that it covers
     #[command(visible_aliases = ["minimize", "minimise"])]
     Cmin(Cmin),

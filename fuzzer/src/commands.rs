@@ -15,6 +15,7 @@ mod replay;
 mod report;
 mod review;
 mod run;
+mod score;
 mod snapshot;
 mod sorting;
 mod step_view;
@@ -77,6 +78,7 @@ fn dispatch(cli: &Cli) -> Result<Answer> {
         Command::Cmin(options) => cmin::cmin(&target(&options.target)?, options),
         Command::Snapshot(options) => snapshot::snapshot(&target(&options.target)?, options),
         Command::Export(options) => export::export(&target(&options.target)?, options),
+        Command::Score(options) => score::score(&target(&options.target)?, options),
         Command::Train(options) => train::train(options),
         Command::Predict(options) => train::predict(options),
         Command::Evaluate(options) => evaluate::evaluate(options),

@@ -42,7 +42,7 @@ pub struct Project {
 }
 
 /// One harness, and where its campaign is kept.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Target {
     pub project: Project,
     pub name: String,

@@ -10,7 +10,7 @@ use oraclefuzz_trace::{EdgeId, Label, Locator, Recording, Symbols};
 use crate::build::Built;
 use crate::deadline::Deadline;
 use crate::ipc::child::{self, Cause, Child, Death, Event, KILLS_AT_START};
-use crate::ipc::protocol::{Covered, HarnessInfo, Order, Probed, Replayed, Report, Taken};
+use crate::ipc::protocol::{Blocks, Covered, HarnessInfo, Order, Probed, Replayed, Report, Taken};
 use crate::limits::Limits;
 
 /// How many times the timeout a traced run gets, if the input is known to finish untraced.
@@ -151,6 +151,13 @@ impl Replayer {
     pub fn functions(&mut self) -> Result<Vec<(EdgeId, u32)>> {
         match self.ask(&Order::Functions, self.built.setup.limits)? {
             Event::Report(Report::Functions(functions)) => Ok(functions),
+            other => bail!("a worker answered with {other:?}"),
+        }
+    }
+
+    pub fn blocks(&mut self) -> Result<Blocks> {
+        match self.ask(&Order::Blocks, self.built.setup.limits)? {
+            Event::Report(Report::Blocks(blocks)) => Ok(blocks),
             other => bail!("a worker answered with {other:?}"),
         }
     }

@@ -3,6 +3,7 @@
 mod chart;
 mod html;
 mod html_cause;
+mod html_score;
 mod junit;
 mod markdown;
 mod sarif;
@@ -13,11 +14,13 @@ use std::path::Path;
 use anyhow::Result;
 use clap::ValueEnum;
 use oraclefuzz_feedback::Failure;
+use oraclefuzz_trace::BuildId;
 
 use crate::campaign::OracleCounts;
 use crate::dossier::Dossier;
 use crate::evidence::title;
 use crate::project::Target;
+use crate::score::Score;
 use crate::source::{Sources, place, short_name};
 use crate::store::{Cause, Finding, Store, Summary};
 use crate::terminal::{escape, escape_lines, shorten};
@@ -112,6 +115,9 @@ pub struct Report<'a> {
     pub items: Vec<Item<'a>>,
     /// For HTML, if it could be worked out.
     pub reach: Option<Reach>,
+    /// The present build, which a score may not be of.
+    pub build: BuildId,
+    pub scores: Vec<Score>,
     pub sources: Sources,
 }
 

@@ -167,8 +167,7 @@ impl Store {
         );
         let mut store = Self::connect(folder, DATABASE)?;
         if store.is_blank()? {
-            // A package that `init` did not make has no rule for it.
-            write_whole(&folder.join(".gitignore"), b"*\n", Durability::Kill)?;
+            prepare_folder(folder)?;
             store.create_tables()?;
         } else if store.is_damaged()? {
             store = store.mend_on_disk()?;
@@ -416,6 +415,12 @@ impl Store {
         };
         read().with_context(|| self.damaged())
     }
+}
+
+/// Makes a store's folder, and keeps it out of git: a package that `init` did not make has no rule for it.
+pub fn prepare_folder(folder: &Path) -> Result<()> {
+    let rule = folder.join(".gitignore");
+    if rule.exists() { Ok(()) } else { write_whole(&rule, b"*\n", Durability::Kill) }
 }
 
 /// The samples in the store at `folder` of findings that are not `known`, as after damage. It warns

@@ -155,6 +155,7 @@ fn serve(link: &'static Link) -> Result<()> {
                 Report::Probed(probes::probe(harness, shared, rest, &input, sanitized))
             }
             Order::Functions => Report::Functions(harness.image().functions()),
+            Order::Blocks => Report::Blocks(probes::blocks(harness)),
             Order::Weigh(input) => Report::Weighed(probes::weigh(harness, shared, &input)),
             Order::Cover(input) => {
                 let coverer = coverer.get_or_insert_with(|| probes::Coverer::new(harness));

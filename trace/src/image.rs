@@ -106,14 +106,25 @@ impl Image {
     /// The edge into each instrumented function, and the function's offset in the library.
     pub fn functions(&self) -> Vec<(EdgeId, u32)> {
         const IS_ENTRY: usize = 1;
+        self.table(IS_ENTRY)
+    }
+
+    /// Every edge, and the offset of the block that it leads to. Only an unoptimised build keeps
+    /// each block in one piece.
+    pub fn blocks(&self) -> Vec<(EdgeId, u32)> {
+        self.table(0)
+    }
+
+    /// The rows of the compiler's table that have all of the `wanted` flags.
+    fn table(&self, wanted: usize) -> Vec<(EdgeId, u32)> {
         let Some(table) = self.section("__sancov_pcs") else { return Vec::new() };
         // SAFETY: the section holds an address and its flags for each edge, and stays loaded.
         let table: &[[usize; 2]] = unsafe {
             let len = table.len() / size_of::<[usize; 2]>();
             std::slice::from_raw_parts(ptr::with_exposed_provenance(table.start), len)
         };
-        let entries = (0..).zip(table).filter(|(_, [_, flags])| flags & IS_ENTRY != 0);
-        entries.filter_map(|(id, &[at, _])| Some((EdgeId(id), self.offset(at)?))).collect()
+        let rows = (0..).zip(table).filter(|(_, [_, flags])| flags & wanted == wanted);
+        rows.filter_map(|(id, &[at, _])| Some((EdgeId(id), self.offset(at)?))).collect()
     }
 
     /// An address in memory as an offset in the library, unless it lies outside.

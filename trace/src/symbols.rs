@@ -111,6 +111,12 @@ impl Symbols {
         self.frames(offset.into()).pop().filter(Location::is_users)
     }
 
+    /// Each run of instructions that has a line: its addresses, its file and that line.
+    pub fn lines(&self) -> impl Iterator<Item = (Range<u64>, &str, u32)> {
+        let rows = self.loader.find_location_range(0, u64::MAX).into_iter().flatten();
+        rows.filter_map(|(start, len, at)| Some((start..start + len, at.file?, at.line?)))
+    }
+
     /// The innermost frame at a call, if every frame there is std's.
     pub(crate) fn in_std_alone(&self, address: u32) -> Option<Location> {
         let frames = self.frames(u64::from(address).saturating_sub(1));

@@ -1,7 +1,7 @@
 //! Builds a Rust harness with cargo.
 
 use std::collections::BTreeSet;
-use std::io::BufReader;
+use std::io::{BufReader, Read};
 use std::os::unix::fs::{DirEntryExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -9,6 +9,7 @@ use std::{env, fs};
 
 use anyhow::{Context, Result, bail, ensure};
 use cargo_metadata::Message;
+use cargo_metadata::diagnostic::Diagnostic;
 
 use super::{FIRST_LLVM_WITH_GATE, Flavour, Library, runtime, wrapper};
 use crate::formats::settings::{CrateFeatures, Sanitizer};
@@ -40,6 +41,18 @@ const SEARCHING: &[&str] = &[
 const UNOPTIMISED: &[&str] =
     &["-Copt-level=0", "-Cllvm-args=-sanitizer-coverage-prune-blocks=0", "-Clink-dead-code"];
 
+/// In place of all that, for a build that only replays. The engine loads no library without counters.
+const QUICK: &[&str] = &[
+    "-Cpasses=sancov-module",
+    "-Cllvm-args=-sanitizer-coverage-level=1",
+    "-Cllvm-args=-sanitizer-coverage-inline-8bit-counters",
+    "-Cdebug-assertions=on",
+    "-Coverflow-checks=on",
+    "-Copt-level=0",
+    "-Cdebuginfo=0",
+    wrapper::IN_PIECES,
+];
+
 /// For a sanitizer build. Debug assertions would stop some faults before the sanitizer saw them,
 /// and the fuzzing build has those already.
 const SANITIZING: &[&str] = &["-Cforce-frame-pointers=yes", "-Coverflow-checks=on"];
@@ -50,8 +63,9 @@ const GATE: &str = "-Cllvm-args=-sanitizer-coverage-gated-trace-callbacks";
 /// What cargo itself must know of, whatever the user's profile says.
 const PROFILE: &[&str] = &["panic='unwind'", "lto=false", "incremental=false"];
 
+#[derive(Debug)]
 pub struct Rustc {
-    host: String,
+    pub host: String,
     /// The major version.
     llvm: u32,
 }
@@ -89,6 +103,7 @@ impl Rustc {
             Flavour::Unoptimised => {
                 [INSTRUMENTATION, UNOPTIMISED, gate.as_slice()].concat().join(" ")
             }
+            Flavour::Quick => QUICK.join(" "),
             Flavour::Sanitized(Sanitizer::Leak) => sanitizing("leak", "--cfg=oraclefuzz_leaks"),
             // So that a frequent fault does not cost a process each time, and hide a rare one.
             Flavour::Sanitized(Sanitizer::Address) => {
@@ -108,48 +123,81 @@ impl Rustc {
         features: &CrateFeatures,
         flavour: Flavour,
     ) -> Result<Library> {
-        let flags = self.flags(flavour)?;
-        // Cargo cannot see what the wrapper adds, so each set of additions has a folder of its own.
-        let additions = format!("{} {flags} {}", runtime::stamp(), wrapper::fixed_flags());
-        let hash = xxhash_rust::xxh3::xxh3_64(additions.as_bytes()) as u32;
         let role = if package == target.project.folder { "" } else { "against/" };
-        let folder = target.project.target_folder.join(format!("oraclefuzz-{role}{hash:08x}"));
-
-        let mut command = cargo(&target.project.folder);
-        command.args(["build", "--release", "--message-format=json-render-diagnostics"]);
-        command.arg("--manifest-path").arg(package.join("Cargo.toml"));
-        command.arg(format!("--bin={}", target.name)).args(["--target", &self.host]);
-        command.arg("--target-dir").arg(folder);
-        command.args(PROFILE.iter().map(|setting| format!("--config=profile.release.{setting}")));
-        command.args(target.feature_flags(features));
-        wrapper::install(&mut command, &flags, &runtime::folder(&target.project.target_folder)?)?;
-        let mut cargo = command
-            .stdin(Stdio::null())
-            .stdout(Stdio::piped())
-            .spawn()
-            .context("cannot run cargo")?;
-
-        let (mut built, mut libraries, mut dependencies) = (None, Vec::new(), BTreeSet::new());
-        for message in Message::parse_stream(BufReader::new(
-            cargo.stdout.take().context("cargo has no stdout")?,
-        )) {
-            if let Ok(Message::CompilerArtifact(artifact)) = message {
-                if artifact.manifest_path != package.join("Cargo.toml") {
-                    dependencies.insert(artifact.package_id.repr);
-                }
-                built = artifact.executable.or(built);
-                libraries.extend(artifact.filenames.into_iter().map(PathBuf::from));
-            }
-        }
+        let folder =
+            |hash: &str| target.project.target_folder.join(format!("oraclefuzz-{role}{hash}"));
+        let mut command = self.command(target, package, features, flavour, &folder)?;
+        command.arg("--message-format=json-render-diagnostics");
+        let mut cargo = command.stdout(Stdio::piped()).spawn().context("cannot run cargo")?;
+        let messages = Messages::read(cargo.stdout.take().context("cargo has no stdout")?, package);
         ensure!(
             cargo.wait()?.success(),
             "the target {:?} does not compile, or its dependencies do not resolve; cargo's errors are above",
             target.name
         );
-        let library = Library::open(built.context("cargo built no executable")?.into())?;
+        messages.library()
+    }
+
+    /// `folder` gives the target folder for the hash of a set of flags.
+    pub fn command(
+        &self,
+        target: &Target,
+        package: &Path,
+        features: &CrateFeatures,
+        flavour: Flavour,
+        folder: &dyn Fn(&str) -> PathBuf,
+    ) -> Result<Command> {
+        let flags = self.flags(flavour)?;
+        // Cargo cannot see what the wrapper adds, so each set of additions has a folder of its own.
+        let additions = format!("{} {flags} {}", runtime::stamp(), wrapper::fixed_flags());
+        let hash = xxhash_rust::xxh3::xxh3_64(additions.as_bytes()) as u32;
+
+        let mut command = cargo(&target.project.folder);
+        command.args(["build", "--release"]).stdin(Stdio::null());
+        command.arg("--manifest-path").arg(package.join("Cargo.toml"));
+        command.arg(format!("--bin={}", target.name)).args(["--target", &self.host]);
+        command.arg("--target-dir").arg(folder(&format!("{hash:08x}")));
+        command.args(PROFILE.iter().map(|setting| format!("--config=profile.release.{setting}")));
+        command.args(target.feature_flags(features));
+        wrapper::install(&mut command, &flags, &runtime::folder(&target.project.target_folder)?)?;
+        Ok(command)
+    }
+}
+
+/// What cargo has said of a build.
+#[derive(Default)]
+pub struct Messages {
+    harness: Option<PathBuf>,
+    libraries: Vec<PathBuf>,
+    dependencies: BTreeSet<String>,
+    /// Unless cargo has printed them itself.
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+impl Messages {
+    pub fn read(stdout: impl Read, package: &Path) -> Self {
+        let mut all = Self::default();
+        for message in Message::parse_stream(BufReader::new(stdout)).flatten() {
+            match message {
+                Message::CompilerArtifact(artifact) => {
+                    if artifact.manifest_path != package.join("Cargo.toml") {
+                        all.dependencies.insert(artifact.package_id.repr);
+                    }
+                    all.harness = artifact.executable.map(PathBuf::from).or(all.harness);
+                    all.libraries.extend(artifact.filenames.into_iter().map(PathBuf::from));
+                }
+                Message::CompilerMessage(said) => all.diagnostics.push(said.message),
+                _ => {}
+            }
+        }
+        all
+    }
+
+    pub fn library(self) -> Result<Library> {
+        let library = Library::open(self.harness.context("cargo built no executable")?)?;
         Ok(Library {
-            stems: stems(&library, &libraries)?.into(),
-            dependencies: dependencies.into(),
+            stems: stems(&library, &self.libraries)?.into(),
+            dependencies: self.dependencies.into(),
             ..library
         })
     }

@@ -91,7 +91,7 @@ impl Clang {
         let gate = if self.has_gate() { GATE } else { &[] };
         match flavour {
             Flavour::Searching => [owned(&[&[COVERAGE], gate, SEARCHING].concat()), owned(LIBRARY)],
-            Flavour::Unoptimised => {
+            Flavour::Unoptimised | Flavour::Quick => {
                 [owned(&[&[COVERAGE], gate, UNOPTIMISED].concat()), owned(LIBRARY)]
             }
             Flavour::Sanitized(sanitizer) => {

@@ -11,6 +11,7 @@ use std::{env, fs};
 use anyhow::{Context, Result, ensure};
 use toml_edit::DocumentMut;
 
+use super::overlay::Swap;
 use super::{constants, stand_in};
 use crate::exit::Exit;
 
@@ -38,6 +39,8 @@ const HARNESS: &[&str] = &[
     "-Clink-arg=-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=posix_memalign",
 ];
 const EMIT: &str = "--emit=llvm-ir";
+/// Flags that hold this are for a build that is compiled in many pieces, and so has no one IR to read.
+pub const IN_PIECES: &str = "-Ccodegen-units=256";
 /// Flags that start with this are for a sanitizer build, in which the harness stays a program.
 pub const SANITIZER: &str = "-Zsanitizer=";
 
@@ -118,6 +121,9 @@ fn wrap(mut arguments: Vec<OsString>) -> Result<ExitCode> {
     let Some(name) = name else {
         return Err(rustc(&arguments)?.exec()).context("cannot run rustc");
     };
+    if let Some(swap) = Swap::from_environment()? {
+        swap.apply(&mut arguments, flags.contains(IN_PIECES))?;
+    }
     if name == "oraclefuzz" {
         return Err(uninstrumented(&arguments, &flags)?.arg(OURS).exec())
             .context("cannot run rustc");
@@ -134,17 +140,15 @@ fn wrap(mut arguments: Vec<OsString>) -> Result<ExitCode> {
         arguments[at + 1] = "cdylib".into();
         arguments.extend(HARNESS.iter().map(Into::into));
     }
-    if !rustc(&arguments)?
-        .args(flags.split(' '))
-        .arg(EMIT)
-        .status()
-        .context("cannot run rustc")?
-        .success()
-    {
+    let emit = (!flags.contains(IN_PIECES)).then_some(EMIT);
+    let status = rustc(&arguments)?.args(flags.split(' ')).args(emit).status();
+    if !status.context("cannot run rustc")?.success() {
         return Ok(ExitCode::FAILURE);
     }
-    constants::extract(&constants::ir_path(&deps, &stem))
-        .context("cannot read the crate's LLVM IR")?;
+    if emit.is_some() {
+        constants::extract(&constants::ir_path(&deps, &stem))
+            .context("cannot read the crate's LLVM IR")?;
+    }
     if bin.is_some() {
         // Cargo expects an executable's name.
         fs::rename(deps.join(format!("lib{stem}.so")), deps.join(&stem))

@@ -11,6 +11,7 @@ use crate::exit::Exit;
 use crate::files::{Durability, write_whole};
 use crate::project::Target;
 use crate::report::{Format, Item, Report};
+use crate::score::Score;
 use crate::source::Sources;
 use crate::terminal::{counted, say, show_path, warn};
 use crate::triage::Triage;
@@ -57,6 +58,8 @@ pub fn report(target: &Target, options: &cli::Report) -> Result<Answer> {
         summary: store.summary()?,
         items: findings.iter().map(item).collect(),
         reach,
+        build: built.library.id.clone(),
+        scores: Score::all(target),
         sources: Sources::default(),
     };
     let text = report.write(format)?;

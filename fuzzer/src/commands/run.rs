@@ -67,6 +67,7 @@ pub fn run(target: &Target, options: &cli::Run) -> Result<Answer> {
             .chain([target.artifacts()])
             .collect::<Result<Vec<_>>>()?
             .concat(),
+        seeds: Vec::new(),
         steering: !options.no_steering.unwrap_or(false),
         sanitize_all: options.sanitize_all.unwrap_or(false),
         sample: options.sample,

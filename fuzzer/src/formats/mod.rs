@@ -2,6 +2,7 @@
 //! this crate, so that `harnesses/readers` can fuzz them.
 
 pub mod dictionary;
+pub mod diff;
 pub mod hex;
 pub mod labels;
 #[cfg(test)]
@@ -14,7 +15,7 @@ pub mod units;
 pub mod written;
 
 /// Refuses a file of a later format than `known`.
-fn check_version(version: i64, known: i64) -> anyhow::Result<()> {
+pub fn check_version(version: i64, known: i64) -> anyhow::Result<()> {
     anyhow::ensure!(
         version <= known,
         "it has format {version}, and this tool reads up to {known}; update cargo-oraclefuzz"

@@ -69,10 +69,15 @@ pub fn parse_sample(text: &str) -> Result<usize, String> {
 }
 
 pub fn parse_rate(text: &str) -> Result<f64, String> {
-    let (number, whole) = text.strip_suffix('%').map_or((text, 1.0), |number| (number, 100.0));
-    let rate =
-        number.trim().parse().map(|it: f64| it / whole).ok().filter(|&it| it > 0.0 && it < 1.0);
+    let rate = parse_share(text).ok().filter(|&it| it > 0.0 && it < 1.0);
     rate.ok_or_else(|| "write a share above none and below all, such as 2% or 0.02".to_owned())
+}
+
+pub fn parse_share(text: &str) -> Result<f64, String> {
+    let (number, whole) = text.strip_suffix('%').map_or((text, 1.0), |number| (number, 100.0));
+    let share = number.trim().parse().map(|it: f64| it / whole).ok();
+    (share.filter(|it| (0.0..=1.0).contains(it)))
+        .ok_or_else(|| "write a share from 0% to 100%, such as 80% or 0.8".to_owned())
 }
 
 #[cfg(test)]

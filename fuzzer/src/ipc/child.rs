@@ -54,6 +54,18 @@ pub enum Cause {
     GivenUp,
 }
 
+/// The error of a harness that dies while it loads.
+#[derive(Debug)]
+pub struct DeadAtStart(String);
+
+impl std::fmt::Display for DeadAtStart {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for DeadAtStart {}
+
 impl Death {
     /// All that failed in the run, the fault last.
     pub fn failures(self) -> Vec<Failure> {
@@ -62,7 +74,7 @@ impl Death {
 
     /// The error for a harness that never gets as far as an input.
     pub fn at_start(&self) -> anyhow::Error {
-        self.error("the harness died before its first input")
+        DeadAtStart(self.error("the harness died before its first input").to_string()).into()
     }
 
     /// The error for one that has died of each of `inputs`, of which this was the last.

@@ -41,6 +41,8 @@ pub enum Order {
     Probe { input: Vec<u8>, sanitized: bool },
     /// Answered by `Functions`.
     Functions,
+    /// Answered by `Blocks`.
+    Blocks,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -148,6 +150,7 @@ pub enum Report {
     Probed(Probed),
     /// The edge into each function of the library, and the function's offset.
     Functions(Vec<(EdgeId, u32)>),
+    Blocks(Blocks),
     /// The worker has ended, because a panic has poisoned a lock of the subject's. If it was fuzzing, this is the
     /// [`input_hash`] of the last input that panicked.
     Poisoned(u64),
@@ -179,6 +182,15 @@ pub struct Probed {
     /// Inside the subject's window.
     pub inside: Vec<Taken>,
     pub outside: Vec<Taken>,
+}
+
+/// The code of a library.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Blocks {
+    /// Every edge, and the offset that it leads to.
+    pub starts: Vec<(EdgeId, u32)>,
+    /// The edges that have been counted and not yet cleared. In a new worker, loading took them.
+    pub counted: Vec<u32>,
 }
 
 /// An edge of a run.

@@ -4,7 +4,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::chart::chart;
 use super::html_cause::{self, Depth};
-use super::{Item, Report, headline};
+use super::{Item, Report, headline, html_score};
 use crate::campaign::Standing;
 use crate::evidence::title;
 use crate::source::short_name;
@@ -46,6 +46,7 @@ pub fn page(report: &Report<'_>) -> String {
                         @for finding in findings { (finding) }
                     }
                     (oracles(report))
+                    (html_score::section(report))
                     (progress(report))
                     (unreached(report.reach.as_ref()))
                 }
@@ -81,6 +82,9 @@ fn header(report: &Report<'_>) -> Markup {
                 a.caution[idle > 0] href="#oracles" {
                     b { (summary.oracles.len()) } (plural(summary.oracles.len(), "oracle"))
                     @if idle > 0 { ", " (idle) " idle" }
+                }
+                @for (score, totals) in report.scores.iter().map(|it| (it, it.totals())) {
+                    a href="#score" { b { (totals.percent(totals.killed)) } "of " (escape(&score.header.package)) "'s mutants killed" }
                 }
                 a href="#progress" { b { (count(runs)) } "runs in " (seconds(summary.seconds)) }
                 @if let Some(reach) = &report.reach {
@@ -130,7 +134,7 @@ fn oracles(report: &Report<'_>) -> Markup {
         section #oracles {
             h2 { "Oracles" }
             @if oracles.is_empty() { p { "No oracle has been counted: the harness has no check, or has not run in this build." } }
-            @else { .scroll { table {
+            @else { .scroll.card { table {
                 thead { tr {
                     th { "Oracle" } th { "Result" } th.number { "Passed" } th.number { "Failed" }
                     th.number { "Unknown" } th { "Where" }

@@ -13,7 +13,7 @@ use oraclefuzz_feedback::{
 use oraclefuzz_trace::{Tape, operands, recorder};
 
 use crate::ipc::process::private_memory;
-use crate::ipc::protocol::{Covered, Probed, Replayed, Taken};
+use crate::ipc::protocol::{Blocks, Covered, Probed, Replayed, Taken};
 use crate::ipc::shared::Shared;
 use crate::output::Output;
 
@@ -81,6 +81,13 @@ pub fn probe(
     }
     let failures = failed.iter().map(|&id| harness.failure(id)).collect();
     Probed { label, failures, inside: Taken::on(&shared.tape), outside: Taken::on(rest) }
+}
+
+pub fn blocks(harness: Harness) -> Blocks {
+    // SAFETY: the counters can be read for as long as their library is loaded, and no run is under way.
+    let counters = unsafe { &*harness.image().counters() };
+    let counted = (0..).zip(counters).filter(|(_, count)| **count > 0).map(|(edge, _)| edge);
+    Blocks { starts: harness.image().blocks(), counted: counted.collect() }
 }
 
 /// The bytes that each run of `input` leaves behind, however often it is run.

@@ -1,0 +1,260 @@
+//! The shape of a source file: what lies around a mutant, and which statements can be deleted.
+
+use std::collections::BTreeSet;
+use std::ops::{Range, RangeInclusive};
+
+use proc_macro2::Span;
+use syn::spanned::Spanned;
+use syn::visit::{self, Visit};
+use syn::{Attribute, Block, Expr, Signature, Stmt};
+
+#[derive(Debug)]
+enum Role {
+    /// An expression, a statement or a `match` arm.
+    Part,
+    Function(String),
+    /// A constant, a static or a `const` block.
+    Constant,
+}
+
+#[derive(Debug, Default)]
+pub struct Outline {
+    /// Each comes before those inside it.
+    nodes: Vec<(Range<usize>, RangeInclusive<u32>, Role)>,
+    /// Those that can be deleted, each with the name of its function.
+    pub statements: Vec<(Range<usize>, String)>,
+    /// The words in its constants.
+    constant_words: BTreeSet<String>,
+    /// Each `const fn`, and the words in it.
+    const_functions: Vec<(String, BTreeSet<String>)>,
+}
+
+impl Outline {
+    pub fn of(text: &str) -> syn::Result<Self> {
+        // The parser would drop a `#!` line, and so move every offset.
+        let is_script = text.starts_with("#!") && !text[2..].trim_start().starts_with('[');
+        let text = if is_script { text.replacen("#!", "//", 1) } else { text.to_owned() };
+        let mut walk = Walk { text: &text, outline: Self::default(), function: None };
+        walk.visit_file(&syn::parse_file(&text)?);
+        Ok(walk.outline)
+    }
+
+    /// The lines of what lies around `span`, innermost first and up to its function, or if `is_body` of
+    /// that alone. There are none if it may run at compile time, as the functions in `early` do.
+    pub fn scopes(
+        &self,
+        span: &Range<usize>,
+        is_body: bool,
+        early: &BTreeSet<String>,
+    ) -> Vec<RangeInclusive<u32>> {
+        let around = self.nodes.iter().rev();
+        let mut scopes = Vec::new();
+        for (_, lines, role) in
+            around.filter(|(it, ..)| it.start <= span.start && span.end <= it.end)
+        {
+            match role {
+                Role::Part => scopes.extend((!is_body).then(|| lines.clone())),
+                Role::Function(name) if !early.contains(name) => {
+                    scopes.push(lines.clone());
+                    return scopes;
+                }
+                _ => break,
+            }
+        }
+        Vec::new()
+    }
+}
+
+/// The names of the `const fn`s that some constant may call.
+pub fn evaluated_early<'a>(
+    outlines: impl Iterator<Item = &'a Outline> + Clone,
+) -> BTreeSet<String> {
+    let mut words = BTreeSet::from_iter(outlines.clone().flat_map(|it| &it.constant_words));
+    let mut early = BTreeSet::new();
+    loop {
+        let before = early.len();
+        for (name, inside) in outlines.clone().flat_map(|it| &it.const_functions) {
+            if words.contains(name) && early.insert((name, inside)) {
+                words.extend(inside);
+            }
+        }
+        if early.len() == before {
+            return early.into_iter().map(|(name, _)| name.clone()).collect();
+        }
+    }
+}
+
+struct Walk<'a> {
+    text: &'a str,
+    outline: Outline,
+    /// The one whose statements may be deleted.
+    function: Option<String>,
+}
+
+impl Walk<'_> {
+    fn source(&self, span: Span) -> &str {
+        self.text.get(span.byte_range()).unwrap_or_default()
+    }
+
+    fn words(&self, span: Span) -> BTreeSet<String> {
+        let words = self.source(span).split(|it: char| !it.is_alphanumeric() && it != '_');
+        words.map(str::to_owned).collect()
+    }
+
+    fn note(&mut self, span: Span, role: Role) {
+        if matches!(role, Role::Constant) {
+            self.outline.constant_words.extend(self.words(span));
+        }
+        let lines = span.start().line as u32..=span.end().line as u32;
+        self.outline.nodes.push((span.byte_range(), lines, role));
+    }
+
+    /// As cargo-mutants, it leaves out tests and what is marked `mutants::skip`.
+    fn is_skipped(&self, attributes: &[Attribute]) -> bool {
+        attributes.iter().any(|attribute| {
+            let text = String::from_iter(self.source(attribute.meta.span()).split_whitespace());
+            let is_test = text == "test" || text.ends_with("::test") || text == "cfg(test)";
+            let is_doc = attribute.path().is_ident("doc");
+            !is_doc
+                && (is_test || text.starts_with("cfg(all(test,") || text.contains("mutants::skip"))
+        })
+    }
+
+    fn function(&mut self, attributes: &[Attribute], signature: &Signature, body: &Block) {
+        if self.is_skipped(attributes) {
+            return;
+        }
+        let (name, span) = (signature.ident.to_string(), body.span());
+        if signature.constness.is_some() {
+            self.outline.const_functions.push((name.clone(), self.words(span)));
+        }
+        self.visit_signature(signature);
+        self.note(signature.span().join(span).unwrap_or(span), Role::Function(name.clone()));
+        let outer = self.function.replace(name);
+        self.visit_block(body);
+        self.function = outer;
+    }
+}
+
+impl<'ast> Visit<'ast> for Walk<'_> {
+    fn visit_item(&mut self, item: &'ast syn::Item) {
+        use syn::Item::{Const, Enum, Fn, Impl, Macro, Mod, Static, Trait};
+        match item {
+            Fn(it) => return self.function(&it.attrs, &it.sig, &it.block),
+            Mod(syn::ItemMod { attrs, .. })
+            | Impl(syn::ItemImpl { attrs, .. })
+            | Trait(syn::ItemTrait { attrs, .. })
+                if self.is_skipped(attrs) =>
+            {
+                return;
+            }
+            Const(syn::ItemConst { expr, .. }) | Static(syn::ItemStatic { expr, .. }) => {
+                self.note(expr.span(), Role::Constant);
+            }
+            Enum(it) => {
+                let values = it.variants.iter().flat_map(|variant| &variant.discriminant);
+                values.for_each(|(_, value)| self.note(value.span(), Role::Constant));
+            }
+            Macro(it)
+                if ["const", "static"]
+                    .iter()
+                    .any(|word| self.words(it.mac.span()).contains(*word)) =>
+            {
+                self.note(it.mac.span(), Role::Constant);
+            }
+            _ => {}
+        }
+        visit::visit_item(self, item);
+    }
+
+    fn visit_impl_item_fn(&mut self, it: &'ast syn::ImplItemFn) {
+        self.function(&it.attrs, &it.sig, &it.block);
+    }
+
+    fn visit_trait_item_fn(&mut self, it: &'ast syn::TraitItemFn) {
+        it.default.iter().for_each(|body| self.function(&it.attrs, &it.sig, body));
+    }
+
+    fn visit_impl_item_const(&mut self, it: &'ast syn::ImplItemConst) {
+        self.note(it.expr.span(), Role::Constant);
+    }
+
+    fn visit_trait_item_const(&mut self, it: &'ast syn::TraitItemConst) {
+        it.default.iter().for_each(|(_, value)| self.note(value.span(), Role::Constant));
+    }
+
+    fn visit_type_array(&mut self, it: &'ast syn::TypeArray) {
+        self.note(it.len.span(), Role::Constant);
+    }
+
+    fn visit_block(&mut self, block: &'ast Block) {
+        for (at, statement) in block.stmts.iter().enumerate() {
+            let span = statement.span();
+            // Without a `let` or the block's value, the rest would seldom compile.
+            if let (Stmt::Expr(_, semicolon), Some(function)) = (statement, &self.function)
+                && (semicolon.is_some() || at + 1 < block.stmts.len())
+            {
+                self.outline.statements.push((span.byte_range(), function.clone()));
+            }
+            self.note(span, Role::Part);
+            self.visit_stmt(statement);
+        }
+    }
+
+    fn visit_arm(&mut self, arm: &'ast syn::Arm) {
+        self.note(arm.span(), Role::Part);
+        visit::visit_arm(self, arm);
+    }
+
+    fn visit_expr(&mut self, expression: &'ast Expr) {
+        match expression {
+            Expr::Const(_) => self.note(expression.span(), Role::Constant),
+            Expr::Repeat(it) => self.note(it.len.span(), Role::Constant),
+            Expr::Binary(_)
+            | Expr::Unary(_)
+            | Expr::Struct(_)
+            | Expr::Match(_)
+            | Expr::Closure(_) => {
+                self.note(expression.span(), Role::Part);
+            }
+            _ => {}
+        }
+        visit::visit_expr(self, expression);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SOURCE: &str = "const N: u8 = size(1 + 1);
+        const fn size(n: u8) -> u8 { twice(n) }
+        const fn twice(n: u8) -> u8 { n * 2 }
+        const fn late(é: u8) -> u8 {
+            let mut n = é;
+            n += 1;
+            if n > 3 { return 0; }
+            n / 2
+        }
+        #[cfg(test)] mod tests { fn a() { b(); } }
+        #[cfg_attr(test, mutants::skip)] fn skipped() { b(); }";
+
+    #[test]
+    fn statements_are_deleted_but_not_lets_values_or_tests() {
+        let statements = Outline::of(SOURCE).unwrap().statements;
+        let texts = Vec::from_iter(statements.into_iter().map(|(span, _)| &SOURCE[span]));
+        assert_eq!(texts, ["n += 1;", "if n > 3 { return 0; }", "return 0;"]);
+    }
+
+    #[test]
+    fn what_a_constant_calls_has_no_scope_that_a_run_could_reach() {
+        let outline = Outline::of(SOURCE).unwrap();
+        let early = evaluated_early([&outline].into_iter());
+        let scopes = |operator| {
+            let at = SOURCE.find(operator).unwrap();
+            outline.scopes(&(at..at + 1), false, &early)
+        };
+        assert_eq!([scopes("+"), scopes("*")], [[], []]);
+        assert_eq!(scopes("/"), [8..=8, 8..=8, 4..=9]);
+    }
+}
