@@ -145,6 +145,22 @@ impl Harness {
         (logged, self.outputs())
     }
 
+    /// Runs this library alone once more, uncounted and with no coverage left behind. Returns the input
+    /// as it is decoded, and the outputs.
+    pub(crate) fn values_of(self, input: &[u8]) -> (String, Vec<(String, Value)>) {
+        let usual = self.0.mode.load(Relaxed);
+        self.run_alone(input, mode::OUTPUTS | usual & mode::HURRY);
+        self.0.ledger.restore_mode(usual);
+        let values = (self.describe(input), self.outputs());
+        // SAFETY: the counters can be written for as long as their library is loaded.
+        unsafe { (*self.image().counters()).fill(0) };
+        values
+    }
+
+    pub(crate) fn is_sanitizing_all(self) -> bool {
+        self.0.mode.load(Relaxed) & SANITIZING_ALL != 0
+    }
+
     /// Whether the last run was a step of the search that came to its end, and another may follow it
     /// without spoiling a log of comparisons.
     pub(crate) fn is_worth_watching(self) -> bool {

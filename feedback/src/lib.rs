@@ -11,6 +11,7 @@
 //! | [`JudgedFeedback`] | Keeps new coverage among the runs that an oracle judged |
 //! | [`AdmittedFeedback`], [`CustomMutator`] | Honour a libFuzzer harness's rejections and its own mutator |
 //! | [`SteeringFeedback`] | Keeps inputs that come nearer to breaking an oracle, or have a new outcome |
+//! | [`InvariantFeedback`] | Keeps passing inputs whose values break a likely invariant |
 //! | [`RevisitStage`], [`ComparisonStage`] | Explore from failing inputs, and solve comparisons |
 //! | [`BoundaryStage`] | Moves an input's numbers and characters to where comparisons turn |
 //! | [`ModelObjective`], [`PickStage`] | Keep the runs that a learned oracle suspects, or send them to slow oracles |
@@ -26,6 +27,7 @@ mod coverage;
 mod export;
 mod failure;
 mod harness;
+mod invariants;
 mod judged;
 mod objective;
 mod observe;
@@ -47,6 +49,7 @@ pub use crate::failure::{Failure, FailureId, Kind, Place};
 pub use crate::harness::{
     Agreement, CustomMutator, Harness, LoadError, Notice, Outcome, Sanitizer, SiteInfo, SiteRole,
 };
+pub use crate::invariants::{InvariantFeedback, IsNews};
 pub use crate::judged::{JudgedFeedback, JudgedMetadata};
 pub use crate::objective::{FindingMetadata, Footprint, Hit, OracleObjective};
 pub use crate::observe::output_json;

@@ -36,6 +36,7 @@ use crate::build::{Built, Constants, Library};
 use crate::corpus_folder::CorpusFolder;
 use crate::deadline::{Cancelled, Deadline};
 use crate::inputs::read_file;
+use crate::invariant::Watched;
 use crate::ipc::protocol::input_hash;
 use crate::project::Target;
 use crate::store::{Finding, History, Point, Store, Summary, orphans};
@@ -61,6 +62,9 @@ pub struct Settings {
     pub sample: Option<usize>,
     /// A model's file, and its use.
     pub model: Option<(Vec<u8>, Watch)>,
+    /// Those that were mined, and how many runs there are for each that is held against them.
+    pub invariants: Vec<Watched>,
+    pub invariants_every: u64,
     /// What they may cover does not stop a campaign.
     pub suppressions: Suppressions,
 }
@@ -124,6 +128,8 @@ pub struct Ending {
     pub warnings: Vec<String>,
     /// The names of the outputs that differ between two runs of one version.
     pub unstable: Vec<String>,
+    /// The mined invariants that were broken, each with the file of an input.
+    pub broken: Vec<(String, PathBuf)>,
 }
 
 struct Campaign<'a> {
@@ -161,6 +167,7 @@ struct Campaign<'a> {
     unfinished: Vec<(PathBuf, Duration)>,
     warnings: Vec<String>,
     unstable: Vec<String>,
+    broken: Vec<(String, PathBuf)>,
 }
 
 /// Fuzzes until a limit in `settings` is reached, or a signal asks for a stop.
@@ -226,6 +233,7 @@ pub fn run(
         unfinished: Vec::new(),
         warnings,
         unstable: Vec::new(),
+        broken: Vec::new(),
     };
     store.set_hurry(true)?;
     let supervised = campaign.supervise(view);
@@ -261,6 +269,7 @@ pub fn run(
         unfinished: campaign.unfinished,
         warnings: campaign.warnings,
         unstable: campaign.unstable,
+        broken: campaign.broken,
     })
 }
 

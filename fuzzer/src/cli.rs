@@ -11,7 +11,7 @@ use clap::error::ContextKind;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use oraclefuzz_trace::{DEFAULT_MAX_EDGES, Tape};
 
-pub use self::judging::Score;
+pub use self::judging::{Mine, Score};
 pub use self::learning::{Choosing, Evaluate, Export, Labels, Predict, Review, Selection, Train};
 pub use self::triage::{Mark, Marking, Regress, Report, Show, Suppress, Triage};
 use crate::formats::settings::{CrateFeatures, RunSettings, SetupSettings};
@@ -95,6 +95,8 @@ pub enum Command {
     Labels(Labels),
     /// Put small faults into a copy of the subject, and count those that the oracles notice
     Score(Score),
+    /// Propose checks: what holds of the `output!` values, and survives fuzzing
+    Mine(Mine),
     /// Make the corpus smaller, keeping all that it covers
     #[command(visible_aliases = ["minimize", "minimise"])]
     Cmin(Cmin),

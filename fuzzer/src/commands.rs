@@ -9,6 +9,7 @@ mod finding_view;
 mod findings;
 mod labels;
 mod mark;
+mod mine;
 mod package;
 mod regress;
 mod replay;
@@ -79,6 +80,7 @@ fn dispatch(cli: &Cli) -> Result<Answer> {
         Command::Snapshot(options) => snapshot::snapshot(&target(&options.target)?, options),
         Command::Export(options) => export::export(&target(&options.target)?, options),
         Command::Score(options) => score::score(&target(&options.target)?, options),
+        Command::Mine(options) => mine::mine(&target(&options.target)?, options),
         Command::Train(options) => train::train(options),
         Command::Predict(options) => train::predict(options),
         Command::Evaluate(options) => evaluate::evaluate(options),
@@ -90,10 +92,15 @@ fn dispatch(cli: &Cli) -> Result<Answer> {
 /// Builds for replaying: with the campaign's setup, so that its findings fail again, unless flags
 /// say otherwise.
 fn build_as_last_run(target: &Target, flags: &SetupSettings) -> Result<Built> {
+    build(target, last_setup(target)?.with(flags))
+}
+
+/// That of the last `run`, or else of the settings.
+fn last_setup(target: &Target) -> Result<Setup> {
     let summary =
         Store::open_to_read(&target.store_folder())?.map(|store| store.summary()).transpose()?;
     let last = summary.filter(|summary| summary.build.is_some()).map(|summary| summary.setup);
-    build(target, last.unwrap_or_else(|| Setup::default().with(&target.settings.setup)).with(flags))
+    Ok(last.unwrap_or_else(|| Setup::default().with(&target.settings.setup)))
 }
 
 /// The store of a campaign that must have begun.

@@ -31,8 +31,8 @@ pub enum Merit {
     /// A new count of a known edge, or steering.
     Count,
     Edge,
-    /// It may hang, and the user is told its path.
-    Unfinished,
+    /// It may hang, or breaks a mined invariant, and the user is told its path.
+    Named,
 }
 
 /// Orders files by merit, and then the longest first.
@@ -159,7 +159,7 @@ impl CorpusFolder {
         let mut evicted = Vec::new();
         while self.bytes > room
             && let Some(((merit, _), id)) = self.ranked.first().cloned()
-            && merit < Merit::Unfinished
+            && merit < Merit::Named
         {
             evicted.extend(self.remove(&id)?.then_some(merit));
         }

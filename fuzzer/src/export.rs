@@ -1,13 +1,14 @@
 //! Makes a dataset of a campaign's inputs, or of an older dataset's, by tracing each in the present build.
 
 mod labeller;
+mod mutant_rows;
 mod quota;
 
 use ahash::AHashMap;
 use anyhow::{Result, ensure};
 use oraclefuzz_feedback::{Reservoir, sampling};
 use oraclefuzz_trace::dataset::{
-    LabelSource, Manifest, Provenance, Reader, Row, Sampling, Writer, input_id,
+    LabelSource, Manifest, Origin, Provenance, Reader, Row, Sampling, Writer, input_id,
 };
 use oraclefuzz_trace::{DEFAULT_MAX_EDGES, Label, PerLabel};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -33,6 +34,10 @@ pub fn export(
     options: &cli::Export,
     progress: impl Fn(usize, usize),
 ) -> Result<Manifest> {
+    ensure!(
+        options.mutants.is_some() || !options.selection.origin.contains(&Origin::Mutant),
+        "rows of the origin mutant are made on request; name their package, as in --mutants NAME"
+    );
     let older = options.from.as_deref().map(Reader::open).transpose()?;
     let like = older.as_ref().map(|it| &it.manifest);
     let is_usual = options.tracing.max_edges == DEFAULT_MAX_EDGES;
@@ -63,7 +68,19 @@ pub fn export(
         None => {
             let sampling =
                 job.trace_campaign(target, built, store, &options.selection, progress)?;
-            (sampling, serde_json::to_value(&options.selection)?, built.setup.against.clone())
+            let mut selection = serde_json::to_value(&options.selection)?;
+            if let Some(package) = &options.mutants {
+                let (Job { tracer, writer, .. }, wanted) =
+                    (&mut job, options.mutant_count as usize);
+                let write = |row| Ok(writer.write(&row)?);
+                let notes = mutant_rows::add(target, built, (package, wanted), tracer, write)?;
+                if notes.len() < wanted {
+                    let found = counted(notes.len() as u64, "mutant");
+                    warn(format_args!("only {found} gave a wrong answer without a crash"));
+                }
+                selection["mutants"] = serde_json::to_value(notes)?;
+            }
+            (sampling, selection, built.setup.against.clone())
         }
     };
     job.tracer.replayer.warnings.iter().for_each(warn);
@@ -93,10 +110,14 @@ impl Job {
             theirs == target,
             "that dataset is of the target {theirs:?}, and not of {target:?}"
         );
-        let (mut rows, mut disputed) = (older.rows()?, 0);
+        let (mut rows, mut disputed, mut of_mutants) = (older.rows()?, 0, 0);
         for (done, row) in rows.by_ref().enumerate() {
             progress(done, older.manifest.rows as usize);
             let row = row?;
+            if row.origin == Origin::Mutant {
+                of_mutants += 1;
+                continue;
+            }
             let (replayed, run) = self.tracer.observe(&row.run.input)?;
             let is_opposite = matches!(
                 [row.label, replayed.label],
@@ -106,6 +127,10 @@ impl Job {
             self.writer.write(&Row { run, cut_short: replayed.cut_short, ..row })?;
         }
         rows.warning().into_iter().for_each(warn);
+        if of_mutants > 0 {
+            let rows = counted(of_mutants, "row");
+            warn(format_args!("left out {rows} of mutants, which only --mutants can make again"));
+        }
         if disputed > 0 {
             warn(format_args!(
                 "in this build the oracles give {} the opposite of its stored label, which is kept; without \

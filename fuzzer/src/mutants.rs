@@ -15,7 +15,7 @@ use anyhow::Result;
 
 pub use self::baseline::{Baseline, Case, Effect, inputs};
 pub use self::changes::Changes;
-pub use self::listing::Listing;
+pub use self::listing::{Listing, normal};
 pub use self::reach::Reach;
 pub use self::subject::Subject;
 use crate::build::{Built, Overlay, Speed};

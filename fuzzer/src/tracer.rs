@@ -19,7 +19,7 @@ pub struct Detail {
 pub struct Tracer {
     pub replayer: Replayer,
     pub locator: Locator,
-    detail: Detail,
+    pub detail: Detail,
 }
 
 impl Tracer {

@@ -6,6 +6,7 @@ mod custom;
 mod executor;
 mod fuzz;
 mod havoc;
+mod invariants;
 mod judge;
 mod last_words;
 mod layout;

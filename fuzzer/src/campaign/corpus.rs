@@ -117,9 +117,10 @@ impl Corpus {
         self.seeds = self.seeds.split_off(begun.min(self.seeds.len()));
     }
 
-    /// Saves an input that was still running at the end, and returns its file.
-    pub fn save_unfinished(&mut self, input: &[u8]) -> Result<PathBuf> {
-        self.folder.put(input, Merit::Unfinished)
+    /// Saves an input whose file the user is told of, and returns that.
+    pub fn save_named(&mut self, input: &[u8]) -> Result<PathBuf> {
+        self.found_on_disk.insert(input_id(input));
+        self.folder.put(input, Merit::Named)
     }
 
     pub fn add(&mut self, input: &[u8], merit: Merit) -> Result<()> {

@@ -68,6 +68,11 @@ impl Campaign<'_> {
                     suspects.offer(input, hit, seconds);
                 }
             }
+            Report::Broken { name, input } => {
+                if self.broken.iter().all(|(known, _)| *known != name) {
+                    self.broken.push((name, self.corpus.save_named(&input)?));
+                }
+            }
             Report::Entry { input, has_new_edge } => {
                 self.corpus.add(&input, if has_new_edge { Merit::Edge } else { Merit::Count })?;
                 worker.holds(&input);

@@ -100,6 +100,8 @@ impl Campaign<'_> {
             sample_limits: self.sample.limits(),
             sample_capacity: self.earlier.sample_capacity(),
             model: self.settings.model.clone(),
+            invariants: self.settings.invariants.clone(),
+            invariants_every: self.settings.invariants_every,
         };
         self.spawned += 1;
         Worker::new(Child::spawn(self.built)?, job, known, seeds)
@@ -161,7 +163,7 @@ impl Campaign<'_> {
             let (input, printed) = (worker.child.shared().input(), worker.child.printed.take());
             // A run that is like many before it, or like a hang that is known, is no news.
             if run_time > 2 * self.patience.slowest && self.patience.spent.is_zero() {
-                let path = self.corpus.save_unfinished(&input)?;
+                let path = self.corpus.save_named(&input)?;
                 self.unfinished.retain(|(known, _)| *known != path);
                 self.unfinished.push((path, run_time));
             }

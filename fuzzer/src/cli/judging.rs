@@ -1,11 +1,12 @@
 //! The commands that judge a harness's oracles, and propose more.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
 
 use super::Target;
-use crate::formats::settings::SetupSettings;
+use crate::formats::settings::{CrateFeatures, SetupSettings};
 use crate::formats::units::{parse_count, parse_duration, parse_jobs, parse_share};
 
 #[derive(Debug, Args)]
@@ -51,4 +52,28 @@ pub struct Score {
     pub fresh: bool,
     #[command(flatten)]
     pub setup: SetupSettings,
+}
+
+#[derive(Debug, Args)]
+#[command(allow_negative_numbers = true)]
+pub struct Mine {
+    #[command(flatten)]
+    pub target: Target,
+    /// Fuzz for up to this long in all, to break the invariants. Builds come on top [default: 30s]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, allow_hyphen_values = true)]
+    pub time: Option<Duration>,
+    /// Fuzz for up to this many runs in all
+    #[arg(long, value_name = "N", value_parser = parse_count)]
+    pub runs: Option<u64>,
+    /// Seeds every random choice
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub seed: u64,
+    /// Write the harness with all the lines pasted in to this file, which may be the harness's own
+    #[arg(long, value_name = "FILE")]
+    pub out: Option<PathBuf>,
+    /// Mine nothing, and have campaigns stop watching what was mined
+    #[arg(long, conflicts_with_all = ["time", "runs", "out"])]
+    pub forget: bool,
+    #[command(flatten)]
+    pub features: CrateFeatures,
 }

@@ -35,6 +35,12 @@ pub struct Export {
     /// contents are the defaults
     #[arg(long, value_name = "DATASET", conflicts_with = "Selection")]
     pub from: Option<PathBuf>,
+    /// Add failing rows from mutants of this package, so that a model can be trained before any bug is known
+    #[arg(long, value_name = "PACKAGE", conflicts_with = "from")]
+    pub mutants: Option<String>,
+    /// The number of those mutants. Each gives up to 25 rows
+    #[arg(long, value_name = "N", value_parser = parse_count, default_value_t = 20, requires = "mutants")]
+    pub mutant_count: u64,
     #[command(flatten)]
     pub tracing: TraceFlags,
     #[command(flatten)]
@@ -62,7 +68,7 @@ impl From<Format> for Encoding {
 #[derive(Debug, Args, Serialize)]
 #[command(next_help_heading = "Selection (a filter may be repeated)", about = None, long_about = None)]
 pub struct Selection {
-    /// Only rows of this origin: sample, corpus, finding, neighbour or suspect
+    /// Only rows of this origin: sample, corpus, finding, neighbour, suspect or mutant
     #[arg(long, value_delimiter = ',')]
     pub origin: Vec<Origin>,
     /// Only rows with this label: pass, fail or unknown

@@ -22,7 +22,7 @@ use crate::suppressions::Suppressions;
 use crate::terminal::{
     self, BAD, CAUTION, GOOD, count, counted, note, say, seconds, show_path, table, warn,
 };
-use crate::{build, cli, dictionary};
+use crate::{build, cli, dictionary, invariant};
 
 /// The seconds between redraws of the status on a terminal.
 const REDRAW: f64 = 0.2;
@@ -30,6 +30,8 @@ const REDRAW: f64 = 0.2;
 const LONGEST_SILENCE: f64 = 60.0;
 /// The default of `--model-every`, with which a model takes about half of the time.
 const MODEL_EVERY: u64 = 64;
+/// The default of `--mined-every`.
+const MINED_EVERY: u64 = 64;
 
 pub fn run(target: &Target, options: &cli::Run) -> Result<Answer> {
     let options = options.settings.clone().or(target.settings.clone());
@@ -77,6 +79,10 @@ pub fn run(target: &Target, options: &cli::Run) -> Result<Answer> {
                 Watch { every, max_edges: saved.pedigree.max_edges, picks, cap: usize::MAX },
             )
         }),
+        invariants: invariant::load(target)
+            .inspect_err(|error| warn(format_args!("{error:#}; `mine` writes it afresh")))
+            .unwrap_or_default(),
+        invariants_every: options.mined_every.unwrap_or(MINED_EVERY),
         suppressions: Suppressions::load(target)?,
     };
     let built = build::build(target, setup)?;
@@ -130,6 +136,12 @@ pub fn run(target: &Target, options: &cli::Run) -> Result<Answer> {
             (counted(tally.modelled, "run"), if picks { "picked" } else { "suspected" });
         say(format_args!("The model saw {seen}, and {fate} {}.\n", count(tally.suspected)));
     }
+    for (name, input) in &ending.broken {
+        let replay = target.command("replay", &[input]);
+        say(format_args!(
+            "The mined invariant {name:?} broke, which is no finding until it is adopted. To see: {replay}"
+        ));
+    }
     conclude(target, &built.setup, &ending, &dossier, failing, &doubts);
     let (name, share) = (built.setup.sanitizer, tally.sanitized_share());
     let sanitizer = (name != Sanitizer::None)
@@ -158,6 +170,7 @@ pub fn run(target: &Target, options: &cli::Run) -> Result<Answer> {
         "model": model.map(|_| json!({ "runs": tally.modelled, "suspected": tally.suspected })),
         "warnings": doubts,
         "unstable_outputs": ending.unstable,
+        "broken_invariants": Vec::from_iter(ending.broken.iter().map(|(name, input)| json!({ "name": name, "input": input.to_string_lossy() }))),
         "sanitizer": sanitizer,
     });
     Ok((Exit::failure_if(failing > 0), answer))

@@ -159,6 +159,9 @@ pub struct RunSettings {
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true)]
     #[arg(default_missing_value = "true", hide_possible_values = true)]
     pub model_picks: Option<bool>,
+    /// Hold the corpus, the seeds and one in this many other runs against the invariants from `mine` [default: 64]
+    #[arg(long, value_name = "N", value_parser = parse_count)]
+    pub mined_every: Option<u64>,
     #[command(flatten)]
     pub setup: SetupSettings,
     #[arg(skip)]
@@ -185,6 +188,7 @@ impl RunSettings {
             model: self.model.or(defaults.model),
             model_every: self.model_every.or(defaults.model_every),
             model_picks: self.model_picks.or(defaults.model_picks),
+            mined_every: self.mined_every.or(defaults.mined_every),
             setup: SetupSettings {
                 timeout: setup.timeout.or(usual.timeout),
                 memory: setup.memory.or(usual.memory),

@@ -12,6 +12,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::build::Constants;
+use crate::invariant::Watched;
 use crate::output::Output;
 
 /// From the supervisor.
@@ -76,6 +77,9 @@ pub struct Job {
     pub sample_capacity: usize,
     /// A model's file, and its use.
     pub model: Option<(Vec<u8>, Watch)>,
+    pub invariants: Vec<Watched>,
+    /// One run in this many is held against them.
+    pub invariants_every: u64,
 }
 
 /// An input of the corpus.
@@ -124,6 +128,11 @@ pub enum Report {
     },
     /// An input that no oracle fails, and that the model suspects.
     Suspect(Vec<u8>, SuspectMetadata),
+    /// An input that no oracle fails, and that breaks a mined invariant.
+    Broken {
+        name: String,
+        input: Vec<u8>,
+    },
     /// An input with new coverage.
     Entry {
         input: Vec<u8>,

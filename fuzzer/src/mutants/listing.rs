@@ -143,7 +143,7 @@ fn quoted(source: &str) -> String {
 }
 
 /// `path` with no `..` in it, which `#[path]` attributes leave.
-pub(super) fn normal(path: &Path) -> PathBuf {
+pub fn normal(path: &Path) -> PathBuf {
     path.components().fold(PathBuf::new(), |mut whole, part| {
         if part == Component::ParentDir {
             whole.pop();

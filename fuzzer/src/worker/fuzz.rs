@@ -21,7 +21,6 @@ use oraclefuzz_feedback::{
 use oraclefuzz_learned::SavedModel;
 use oraclefuzz_trace::Label;
 
-use super::Link;
 use super::constants::ConstantStage;
 use super::custom::CustomStage;
 use super::executor::HarnessExecutor;
@@ -32,6 +31,7 @@ use super::numbers::Numbers;
 use super::scheduler::PowerScheduler;
 use super::trim::TrimStage;
 use super::uplink::{Source, Uplink};
+use super::{Link, invariants};
 use crate::ipc::protocol::{Entry, Job, Order, Report};
 
 pub type State =
@@ -65,8 +65,9 @@ fn fuzz(harness: Harness, link: &'static Link, job: Job) -> Result<(), Error> {
     let sample = SampleFeedback::with_sink(&oracles, limits, job.sample_capacity, sink);
     let steering = SteeringFeedback::new(&oracles);
     harness.set_steering(job.steering);
-    let keeping =
-        feedback_or!(CoverageFeedback::new(&counters), JudgedFeedback::new(&counters), steering);
+    let invariants = invariants::feedback(harness, link, job.invariants, job.invariants_every);
+    let coverage = CoverageFeedback::new(&counters);
+    let keeping = feedback_or!(coverage, JudgedFeedback::new(&counters), steering, invariants);
     let mut feedback = feedback_or!(feedback_and_fast!(AdmittedFeedback, keeping), sample);
     // The supervisor caps the samples of a finding, and chooses among them by their traces.
     let failures = OracleObjective::new(&oracles, &counters).with_cap(usize::MAX);

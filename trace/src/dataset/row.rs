@@ -26,6 +26,8 @@ pub enum Origin {
     Neighbour,
     /// A model suspects it, which has no bearing on its label.
     Suspect,
+    /// The run is a mutant's, with the edges of the original that stand at the same places.
+    Mutant,
 }
 
 /// Who gave a row its label. A model never does.

@@ -32,6 +32,7 @@ const KEYS: &[(&str, Setter)] = &[
     ("model", |to, item| set(&mut to.model, item, |path| Ok(path.into()))),
     ("model-every", |to, item| set(&mut to.model_every, item, parse_count)),
     ("model-picks", |to, item| set(&mut to.model_picks, item, switch)),
+    ("mined-every", |to, item| set(&mut to.mined_every, item, parse_count)),
     ("timeout", |to, item| set(&mut to.setup.timeout, item, parse_duration)),
     ("memory", |to, item| set(&mut to.setup.memory, item, parse_memory)),
     ("against", |to, item| set(&mut to.setup.against, item, |name| Ok(name.to_owned()))),

@@ -1,0 +1,220 @@
+//! Invariants over a run's input and its `output!` values: what one claims, and whether that holds.
+
+mod datum;
+mod file;
+mod wording;
+
+use std::cmp::Ordering;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::datum::{Datum, Frame, Run};
+pub use self::file::{Watched, load, save};
+pub use self::wording::Cast;
+
+/// A value in a run.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Var {
+    /// The output that holds it, or none for the input.
+    pub output: Option<String>,
+    /// The fields that lead to it, such as `.0.size`.
+    pub path: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Term {
+    Value(Var),
+    /// Of a list, or of a text in bytes.
+    Len(Var),
+    /// Every item of a list.
+    Each(Var),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Op {
+    Less,
+    AtMost,
+    Equal,
+    AtLeast,
+    Greater,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Shape {
+    Some,
+    Ok,
+    Ascii,
+    Finite,
+}
+
+/// How a part stands to a whole.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Part {
+    Prefix,
+    Suffix,
+    /// Of a text.
+    Within,
+    /// It has the same items, as often each.
+    Permutation,
+    Subset,
+    Member,
+    MemberUnlessEmpty,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Claim {
+    Bound(Term, Op, Datum),
+    Is(Var, Shape),
+    /// Each item stands so to the next.
+    Sorted(Var, Op),
+    /// Only the first may be `Each`.
+    Compare(Term, Op, Term),
+    /// The first multiple is the sum of the others and the constant.
+    Linear(Vec<(i64, Term)>, i64),
+    Part(Part, Var, Var),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Invariant {
+    /// It holds right after each `output!` of this name.
+    pub after: String,
+    pub claim: Claim,
+}
+
+impl Invariant {
+    pub fn is_broken_by(&self, run: &Run) -> bool {
+        run.frames(&self.after).any(|frame| self.claim.holds(&|var| frame.get(var)) == Some(false))
+    }
+}
+
+/// Gives the value of each variable that a run has.
+pub type Lookup<'a> = dyn Fn(&Var) -> Option<&'a Datum> + 'a;
+
+impl Term {
+    pub fn var(&self) -> &Var {
+        let (Self::Value(var) | Self::Len(var) | Self::Each(var)) = self;
+        var
+    }
+
+    /// Whether `test` is true of its value, or of each of them.
+    pub fn all(
+        &self,
+        get: &Lookup<'_>,
+        mut test: impl FnMut(&Datum) -> Option<bool>,
+    ) -> Option<bool> {
+        match (self, get(self.var())?) {
+            (Self::Value(_), value) => test(value),
+            (Self::Len(_), Datum::Text(text)) => test(&Datum::Int(text.len() as i128)),
+            (Self::Len(_), Datum::List(items)) => test(&Datum::Int(items.len() as i128)),
+            (Self::Each(_), Datum::List(items)) => {
+                items.iter().try_fold(true, |all, item| Some(all && test(item)?))
+            }
+            _ => None,
+        }
+    }
+
+    pub fn integer(&self, get: &Lookup<'_>) -> Option<i128> {
+        let mut found = None;
+        self.all(get, |value| {
+            found = if let Datum::Int(value) = value { Some(*value) } else { None };
+            Some(true)
+        });
+        found
+    }
+}
+
+impl Op {
+    fn test(self, left: &Datum, right: &Datum) -> Option<bool> {
+        let order = match (left, right) {
+            (Datum::Float(a), Datum::Float(b)) => {
+                f64::from_bits(*a).partial_cmp(&f64::from_bits(*b))
+            }
+            (Datum::Int(_), Datum::Int(_)) | (Datum::Text(_), Datum::Text(_)) => {
+                Some(left.cmp(right))
+            }
+            _ => return (self == Self::Equal && left.is_like(right)).then(|| left == right),
+        };
+        Some(order.is_some_and(match self {
+            Self::Less => Ordering::is_lt,
+            Self::AtMost => Ordering::is_le,
+            Self::Equal => Ordering::is_eq,
+            Self::AtLeast => Ordering::is_ge,
+            Self::Greater => Ordering::is_gt,
+        }))
+    }
+}
+
+impl Part {
+    fn test(self, part: &Datum, whole: &Datum) -> Option<bool> {
+        fn sorted(items: &[Datum]) -> Vec<&Datum> {
+            let mut items = Vec::from_iter(items);
+            items.sort_unstable();
+            items
+        }
+        use Datum::{List, Text};
+        Some(match (self, part, whole) {
+            (Self::Prefix, Text(part), Text(whole)) => whole.starts_with(part),
+            (Self::Suffix, Text(part), Text(whole)) => whole.ends_with(part),
+            (Self::Within, Text(part), Text(whole)) => whole.contains(part),
+            (Self::Prefix, List(part), List(whole)) => whole.starts_with(part),
+            (Self::Suffix, List(part), List(whole)) => whole.ends_with(part),
+            (Self::Permutation, List(part), List(whole)) => {
+                part.len() == whole.len() && sorted(part) == sorted(whole)
+            }
+            (Self::Subset, List(part), List(whole)) => {
+                let whole = sorted(whole);
+                part.iter().all(|item| whole.binary_search(&item).is_ok())
+            }
+            (Self::Member, part, List(whole)) => whole.contains(part),
+            (Self::MemberUnlessEmpty, part, List(whole)) => {
+                whole.is_empty() || whole.contains(part)
+            }
+            _ => return None,
+        })
+    }
+}
+
+impl Claim {
+    /// None if a value is missing, or of another type.
+    pub fn holds(&self, get: &Lookup<'_>) -> Option<bool> {
+        match self {
+            Self::Bound(term, op, limit) => term.all(get, |value| op.test(value, limit)),
+            Self::Is(var, shape) => match (shape, get(var)?) {
+                (Shape::Some, Datum::Other(text)) => Some(text.starts_with("Some(")),
+                (Shape::Ok, Datum::Other(text)) => Some(text.starts_with("Ok(")),
+                (Shape::Ascii, Datum::Text(text)) => Some(text.is_ascii()),
+                (Shape::Finite, Datum::Float(bits)) => Some(f64::from_bits(*bits).is_finite()),
+                _ => None,
+            },
+            Self::Sorted(var, op) => {
+                let Datum::List(items) = get(var)? else { return None };
+                items
+                    .windows(2)
+                    .try_fold(true, |all, pair| Some(all && op.test(&pair[0], &pair[1])?))
+            }
+            Self::Compare(left, op, right) => {
+                right.all(get, |right| left.all(get, |left| op.test(left, right)))
+            }
+            Self::Linear(terms, constant) => {
+                let mut sum = Some(i128::from(*constant));
+                for (nth, (times, term)) in terms.iter().enumerate() {
+                    let times = i128::from(*times) * if nth == 0 { -1 } else { 1 };
+                    let product = term.integer(get)?.checked_mul(times);
+                    sum = sum.zip(product).and_then(|(sum, product)| sum.checked_add(product));
+                }
+                Some(sum == Some(0))
+            }
+            Self::Part(how, part, whole) => how.test(get(part)?, get(whole)?),
+        }
+    }
+
+    pub fn vars(&self) -> Vec<&Var> {
+        match self {
+            Self::Bound(term, ..) => vec![term.var()],
+            Self::Is(var, _) | Self::Sorted(var, _) => vec![var],
+            Self::Compare(left, _, right) => vec![left.var(), right.var()],
+            Self::Linear(terms, _) => terms.iter().map(|(_, term)| term.var()).collect(),
+            Self::Part(_, part, whole) => vec![part, whole],
+        }
+    }
+}

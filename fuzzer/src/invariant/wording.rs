@@ -1,0 +1,206 @@
+//! A claim in words, and in Rust.
+
+use super::{Claim, Datum, Op, Part, Shape, Term, Var};
+
+/// How far values are converted. A run shows values and not their types, so the compiler is offered each.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Cast {
+    #[default]
+    Plain,
+    /// For numbers of two types, or lists of two kinds.
+    Wide,
+    /// For references too.
+    Owned,
+    Float,
+    /// For types that are alike only in how they print.
+    Printed,
+}
+
+impl Cast {
+    pub const ALL: [Self; 5] = [Self::Plain, Self::Wide, Self::Owned, Self::Float, Self::Printed];
+}
+
+impl Op {
+    fn sign(self) -> &'static str {
+        match self {
+            Self::Less => "<",
+            Self::AtMost => "<=",
+            Self::Equal => "==",
+            Self::AtLeast => ">=",
+            Self::Greater => ">",
+        }
+    }
+}
+
+fn literal(value: &Datum) -> String {
+    match value {
+        Datum::Bool(value) => value.to_string(),
+        Datum::Int(value) => value.to_string(),
+        Datum::Float(bits) => format!("{:?}", f64::from_bits(*bits)),
+        Datum::Text(text) => format!("{text:?}"),
+        Datum::List(items) => format!("[{}]", Vec::from_iter(items.iter().map(literal)).join(", ")),
+        Datum::Other(text) => text.clone(),
+    }
+}
+
+fn equation(
+    terms: &[(i64, Term)],
+    constant: i64,
+    equals: &str,
+    term: impl Fn(&Term) -> String,
+) -> String {
+    let multiple = |(times, it): &(i64, Term)| match times.unsigned_abs() {
+        1 => (*times, term(it)),
+        size => (*times, format!("{size} * {}", term(it))),
+    };
+    let mut parts = Vec::from_iter(terms.iter().map(multiple));
+    parts.extend((constant != 0).then(|| (constant, constant.unsigned_abs().to_string())));
+    // `b - a` reads better than `-a + b`.
+    parts[1..].sort_by_key(|(times, _)| *times < 0);
+    let joined = |(nth, (times, text)): (usize, (i64, String))| match (nth, times < 0) {
+        (0, _) => format!("{text} {equals} "),
+        (1, is_negative) => format!("{}{text}", if is_negative { "-" } else { "" }),
+        (_, is_negative) => format!(" {} {text}", if is_negative { '-' } else { '+' }),
+    };
+    parts.into_iter().enumerate().map(joined).collect()
+}
+
+impl Claim {
+    /// It is the name of its `check!`.
+    pub fn in_words(&self, name: &dyn Fn(&Var) -> String) -> String {
+        let term = |term: &Term| match term {
+            Term::Value(var) => name(var),
+            Term::Len(var) => format!("length of {}", name(var)),
+            Term::Each(var) => format!("each of {}", name(var)),
+        };
+        let sign = |op: &Op| if *op == Op::Equal { "=" } else { op.sign() };
+        match self {
+            Self::Bound(it, op, limit) => format!("{} {} {}", term(it), sign(op), literal(limit)),
+            Self::Compare(left, op, right) => {
+                format!("{} {} {}", term(left), sign(op), term(right))
+            }
+            Self::Linear(terms, constant) => equation(terms, *constant, "=", term),
+            Self::Is(var, Shape::Ascii) => format!("{} is ASCII", name(var)),
+            Self::Is(var, Shape::Finite) => format!("{} is finite", name(var)),
+            Self::Is(var, variant) => format!("{} is {variant:?}", name(var)),
+            Self::Sorted(var, op) => {
+                let how = match op {
+                    Op::Less => "rises strictly",
+                    Op::AtMost => "is sorted",
+                    Op::Equal => "has equal items",
+                    Op::AtLeast => "is sorted in reverse",
+                    Op::Greater => "falls strictly",
+                };
+                format!("{} {how}", name(var))
+            }
+            Self::Part(how, part, whole) => {
+                let (part, whole) = (name(part), name(whole));
+                match how {
+                    Part::Prefix => format!("{whole} starts with {part}"),
+                    Part::Suffix => format!("{whole} ends with {part}"),
+                    Part::Within => format!("{whole} contains {part}"),
+                    Part::Permutation => format!("{part} is a permutation of {whole}"),
+                    Part::Subset => format!("each of {part} is in {whole}"),
+                    Part::Member => format!("{part} is in {whole}"),
+                    Part::MemberUnlessEmpty => {
+                        format!("{part} is in {whole}, unless that is empty")
+                    }
+                }
+            }
+        }
+    }
+
+    /// A condition that moves nothing. `code` gives expressions to which a method call can be appended.
+    pub fn in_rust(&self, code: &dyn Fn(&Var) -> String, cast: Cast) -> String {
+        let bare = |term: &Term| match term {
+            Term::Value(var) => code(var),
+            Term::Len(var) => format!("{}.len()", code(var)),
+            Term::Each(_) => "*item".to_owned(),
+        };
+        let widened = |term: &Term| match (cast, term) {
+            (Cast::Float, _) => format!("{} as f64", bare(term)),
+            (Cast::Owned, Term::Value(_)) => format!("{}.to_owned() as i128", bare(term)),
+            _ => format!("{} as i128", bare(term)),
+        };
+        let printed = |term: &Term| format!("format!(\"{{:?}}\", {})", bare(term));
+        let for_all = |term: &Term, test: String| match term {
+            Term::Each(var) => format!("{}.iter().all(|item| {test})", code(var)),
+            _ => test,
+        };
+        match self {
+            Self::Bound(Term::Len(var), Op::AtLeast, Datum::Int(1)) => {
+                format!("!{}.is_empty()", code(var))
+            }
+            Self::Bound(Term::Len(var), Op::Equal, Datum::Int(0)) => {
+                format!("{}.is_empty()", code(var))
+            }
+            Self::Bound(term, Op::Equal, limit)
+                if cast == Cast::Printed || matches!(limit, Datum::Other(_)) =>
+            {
+                for_all(term, format!("{} == {:?}", printed(term), literal(limit)))
+            }
+            Self::Bound(term, op, limit) => {
+                // A cast would hide from the compiler that the type explains the bound.
+                let value =
+                    if cast == Cast::Plain { bare(term) } else { format!("*{}", bare(term)) };
+                for_all(
+                    term,
+                    match limit {
+                        Datum::Bool(true) => value,
+                        Datum::Bool(false) => format!("!{value}"),
+                        _ => format!("{value} {} {}", op.sign(), literal(limit)),
+                    },
+                )
+            }
+            Self::Is(var, shape) => {
+                format!("{}.is_{}()", code(var), format!("{shape:?}").to_lowercase())
+            }
+            Self::Sorted(var, Op::AtMost) => format!("{}.iter().is_sorted()", code(var)),
+            Self::Sorted(var, op) => {
+                format!("{}.iter().is_sorted_by(|x, y| x {} y)", code(var), op.sign())
+            }
+            Self::Compare(Term::Value(left), Op::Equal, Term::Value(right))
+                if cast == Cast::Float =>
+            {
+                format!("{}.iter().eq({}.iter())", code(left), code(right))
+            }
+            Self::Compare(left, op, right) => {
+                let side = |term: &Term| match cast {
+                    Cast::Plain => bare(term),
+                    Cast::Printed if *op == Op::Equal => printed(term),
+                    _ => format!("({})", widened(term)),
+                };
+                for_all(left, format!("{} {} {}", side(left), op.sign(), side(right)))
+            }
+            Self::Linear(terms, constant) => equation(terms, *constant, "==", widened),
+            Self::Part(how, part, whole) => {
+                let (part, whole) = (code(part), code(whole));
+                let slice = if cast == Cast::Plain {
+                    format!("&{part}[..]")
+                } else {
+                    format!("&{part}.to_string()")
+                };
+                let has = |item: &str| match cast {
+                    Cast::Plain => format!("{whole}.contains({item})"),
+                    Cast::Printed => format!(
+                        "{whole}.iter().any(|it| format!(\"{{it:?}}\") == format!(\"{{:?}}\", {item}))"
+                    ),
+                    _ => format!("{whole}.iter().any(|it| it == {item})"),
+                };
+                let item = if cast == Cast::Owned { part.clone() } else { format!("&{part}") };
+                match how {
+                    Part::Prefix => format!("{whole}.starts_with({slice})"),
+                    Part::Suffix => format!("{whole}.ends_with({slice})"),
+                    Part::Within => format!("{whole}.contains({slice})"),
+                    Part::Permutation => format!(
+                        "{{ let (mut x, mut y) = (Vec::from_iter({part}.iter()), Vec::from_iter({whole}.iter())); \
+                         x.sort(); y.sort(); x == y }}"
+                    ),
+                    Part::Subset => format!("{part}.iter().all(|item| {})", has("item")),
+                    Part::Member => has(&item),
+                    Part::MemberUnlessEmpty => format!("{whole}.is_empty() || {}", has(&item)),
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,201 @@
+//! Which of a harness's variables its checks draw on, going by their names.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use proc_macro2::{Span, TokenStream, TokenTree};
+use syn::spanned::Spanned;
+use syn::visit::{self, Visit};
+use syn::{Expr, ExprClosure};
+
+use super::harness::arguments;
+
+type Words = BTreeSet<String>;
+
+/// The identifiers in a piece of `text`, and nothing from its strings.
+pub fn words(text: &str, span: Span) -> Words {
+    fn collect(tokens: TokenStream, words: &mut Words) {
+        for token in tokens {
+            match token {
+                TokenTree::Ident(word) => _ = words.insert(word.to_string()),
+                TokenTree::Group(group) => collect(group.stream(), words),
+                _ => {}
+            }
+        }
+    }
+    let mut words = Words::new();
+    text.get(span.byte_range())
+        .and_then(|it| it.parse().ok())
+        .into_iter()
+        .for_each(|it| collect(it, &mut words));
+    words
+}
+
+fn judges(word: &str) -> bool {
+    ["check", "check_eq", "check_unreachable", "panic", "unreachable"].contains(&word)
+        || word.trim_start_matches("debug_").starts_with("assert")
+}
+
+#[derive(Debug, Default)]
+pub struct Flow<'a> {
+    text: &'a str,
+    /// For each name, those that its value is made of.
+    sources: BTreeMap<String, Words>,
+    /// The variables that may hold a result.
+    results: Words,
+    /// The functions of the file that judge their arguments.
+    judges: Words,
+    checked: Words,
+    /// With no white space.
+    conditions: Vec<String>,
+}
+
+impl<'a> Flow<'a> {
+    pub fn of<'b>(
+        text: &'a str,
+        file: &syn::File,
+        closure: Option<&ExprClosure>,
+        inputs: impl Iterator<Item = &'b str>,
+    ) -> Self {
+        let functions = file.items.iter().filter_map(|item| match item {
+            syn::Item::Fn(it) if words(text, it.span()).iter().any(|word| judges(word)) => {
+                Some(it.sig.ident.to_string())
+            }
+            _ => None,
+        });
+        let mut flow = Self { text, judges: functions.collect(), ..Self::default() };
+        flow.visit_file(file);
+        closure.into_iter().for_each(|it| flow.visit_expr_closure(it));
+        // An input is a result only if it is changed in place, or its name is used again.
+        let rebound = Words::from_iter(
+            flow.sources.iter().filter(|it| it.1.len() > 1).map(|it| it.0.clone()),
+        );
+        inputs
+            .filter(|it| !rebound.contains(*it) && !text.contains(&format!("mut {it}")))
+            .for_each(|it| _ = flow.results.remove(it));
+        let mut due = Vec::from_iter(flow.checked.clone());
+        while let Some(name) = due.pop() {
+            due.extend(
+                flow.sources
+                    .get(&name)
+                    .into_iter()
+                    .flatten()
+                    .filter(|it| flow.checked.insert((*it).clone()))
+                    .cloned(),
+            );
+        }
+        flow
+    }
+
+    /// Whether some check draws on the value of this expression.
+    pub fn is_checked(&self, value: Span) -> bool {
+        let code = self.compact(value);
+        match Vec::from_iter(words(self.text, value).intersection(&self.results)).as_slice() {
+            [] => self.conditions.iter().any(|it| it.contains(&code)),
+            results => results.iter().any(|it| self.checked.contains(*it)),
+        }
+    }
+
+    fn compact(&self, span: Span) -> String {
+        self.text.get(span.byte_range()).unwrap_or_default().split_whitespace().collect()
+    }
+
+    fn derive(&mut self, made: Span, from: Span) {
+        for name in words(self.text, made) {
+            self.sources.entry(name).or_default().extend(words(self.text, from));
+        }
+    }
+
+    fn judge(&mut self, condition: &Expr) {
+        self.checked.extend(words(self.text, condition.span()));
+        self.conditions.push(self.compact(condition.span()));
+    }
+
+    /// The name that a place or a chain of calls starts with.
+    fn root(place: &Expr) -> Span {
+        match place {
+            Expr::Field(it) => Self::root(&it.base),
+            Expr::Index(it) => Self::root(&it.expr),
+            Expr::MethodCall(it) => Self::root(&it.receiver),
+            other => other.span(),
+        }
+    }
+}
+
+impl<'ast> Visit<'ast> for Flow<'_> {
+    fn visit_pat_ident(&mut self, it: &'ast syn::PatIdent) {
+        self.results.insert(it.ident.to_string());
+    }
+
+    fn visit_local(&mut self, it: &'ast syn::Local) {
+        it.init.iter().for_each(|init| self.derive(it.pat.span(), init.expr.span()));
+        visit::visit_local(self, it);
+    }
+
+    fn visit_macro(&mut self, it: &'ast syn::Macro) {
+        let name = it.path.segments.last().map(|it| it.ident.to_string()).unwrap_or_default();
+        let all = arguments(it.tokens.clone()).filter(|_| judges(&name)).unwrap_or_default();
+        let sides = if name.ends_with("_eq") || name.ends_with("_ne") { 2 } else { 1 };
+        all.iter()
+            .skip(usize::from(name.starts_with("check")))
+            .take(sides)
+            .for_each(|it| self.judge(it));
+    }
+
+    fn visit_expr(&mut self, expression: &'ast Expr) {
+        let is_fatal = |span| {
+            words(self.text, span).iter().any(|it| it == "panic" || it.ends_with("unreachable"))
+        };
+        match expression {
+            Expr::If(it) if is_fatal(it.span()) => self.judge(&it.cond),
+            Expr::Match(it) if is_fatal(it.span()) => self.judge(&it.expr),
+            Expr::Call(it) if !words(self.text, it.func.span()).is_disjoint(&self.judges) => {
+                it.args.iter().for_each(|it| self.judge(it))
+            }
+            _ => {}
+        }
+        match expression {
+            Expr::Let(it) => self.derive(it.pat.span(), it.expr.span()),
+            Expr::ForLoop(it) => self.derive(it.pat.span(), it.expr.span()),
+            Expr::Match(it) => {
+                it.arms.iter().for_each(|arm| self.derive(arm.pat.span(), it.expr.span()))
+            }
+            Expr::Assign(it) => self.derive(Self::root(&it.left), it.right.span()),
+            Expr::Binary(it)
+                if self
+                    .compact(it.op.span())
+                    .strip_suffix('=')
+                    .is_some_and(|op| !["=", "!", "<", ">"].contains(&op)) =>
+            {
+                self.derive(Self::root(&it.left), it.right.span());
+            }
+            Expr::MethodCall(it) => it.args.iter().for_each(|argument| match argument {
+                Expr::Closure(closure) => self.derive(closure.inputs.span(), it.receiver.span()),
+                _ => self.derive(Self::root(&it.receiver), argument.span()),
+            }),
+            _ => {}
+        }
+        visit::visit_expr(self, expression);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::HarnessSource;
+
+    #[test]
+    fn an_output_is_constrained_only_if_a_condition_draws_on_it() {
+        let text = r#"fn sane(n: u8) { assert!(n < 9); }
+            target!(|(text, n): (String, u8)| {
+                let (bytes, cost, size) = subject(|| encode(&text));
+                let back = subject(|| decode(&bytes));
+                output!("bytes", bytes);
+                output!("cost", cost);
+                output!("size", size + 1);
+                output!("inline", subject(|| weigh(&text)));
+                sane(size);
+                check_eq!("no cost", back, text, "{} for {cost}", cost);
+            });"#;
+        let source = HarnessSource::parse("".into(), text.into()).unwrap();
+        assert_eq!(Vec::from_iter(source.unconstrained), ["cost", "inline"]);
+    }
+}

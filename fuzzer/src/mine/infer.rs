@@ -1,0 +1,310 @@
+//! The claims that hold right after one output in every run, and whether chance explains them.
+
+use std::collections::BTreeSet;
+
+use super::{Reason, linear};
+use crate::invariant::{Claim, Datum, Frame, Invariant, Op, Part, Run, Shape, Term, Var};
+
+/// The runs that could have broken a claim, for it to be more than chance.
+const SUPPORT: usize = 20;
+/// A relation is chance unless it breaks this often once its values come from different runs. Holding in all
+/// runs then has a chance of under one in a million.
+const SHUFFLED_BREAKS: usize = 14;
+/// The runs that must reach an extreme for it to be a bound.
+const HITS: usize = 5;
+/// A bound that has had to move this often is none.
+const MOVES: usize = 3;
+/// The times that one run's repeated output counts, the most variables, and the longest constant.
+const FRAMES: usize = 16;
+const VARS: usize = 32;
+const LONGEST_CONSTANT: usize = 80;
+
+struct Point<'a> {
+    after: &'a str,
+    frames: Vec<Frame<'a>>,
+    found: Vec<(Claim, Option<Reason>)>,
+}
+
+/// Each comes with the reason to drop it, if there is one.
+pub fn at(
+    runs: &[Run],
+    after: &str,
+    is_usable: &dyn Fn(&Var) -> bool,
+    fallen: &[Invariant],
+) -> Vec<(Claim, Option<Reason>)> {
+    let frames = runs.iter().flat_map(|run| run.frames(after).take(FRAMES)).collect();
+    let mut point = Point { after, frames, found: Vec::new() };
+    let mut vars = point.vars(is_usable);
+    vars.retain(|(var, value)| !point.is_constant(var, value));
+    let integers = vars.iter().filter_map(|(var, value)| match value {
+        Datum::Int(_) => Some(Term::Value(var.clone())),
+        Datum::Text(_) | Datum::List(_) => Some(Term::Len(var.clone())),
+        _ => None,
+    });
+    let mut numbers = Vec::from_iter(integers);
+    let equations = point.equations(&mut numbers);
+    let floats = vars.iter().filter(|it| matches!(it.1, Datum::Float(_)));
+    numbers.extend(floats.map(|it| Term::Value(it.0.clone())));
+    let lists = Vec::from_iter(
+        vars.iter().filter(|it| matches!(it.1, Datum::List(_))).map(|it| Term::Each(it.0.clone())),
+    );
+
+    for term in numbers.iter().chain(&lists).filter(|it| it.var().output.as_deref() == Some(after))
+    {
+        point.bounds(term, fallen);
+    }
+    for (var, value) in vars.iter().filter(|it| it.0.output.as_deref() == Some(after)) {
+        point.shapes(var, value);
+    }
+    for (left, right) in
+        numbers.iter().flat_map(|left| numbers.iter().map(move |right| (left, right)))
+    {
+        let is_pair = |defined: &Term, other| {
+            equations.iter().any(|it| it[0] == *defined && it.contains(other))
+        };
+        if left != right && !is_pair(left, right) && !is_pair(right, left) {
+            point.first_of(
+                [Op::Less, Op::AtMost].map(|op| Claim::Compare(left.clone(), op, right.clone())),
+            );
+        }
+    }
+    for (list, number) in
+        lists.iter().flat_map(|list| numbers.iter().map(move |number| (list, number)))
+    {
+        for ops in [[Op::Less, Op::AtMost], [Op::Greater, Op::AtLeast]] {
+            point.first_of(ops.map(|op| Claim::Compare(list.clone(), op, number.clone())));
+        }
+    }
+    for (nth, (later, value)) in vars.iter().enumerate() {
+        for (earlier, _) in &vars[..nth] {
+            let (one, other) = (Term::Value(later.clone()), Term::Value(earlier.clone()));
+            if !matches!(value, Datum::Int(_)) && point.offer(Claim::Compare(one, Op::Equal, other))
+            {
+                continue;
+            }
+            let is_permutation =
+                point.offer(Claim::Part(Part::Permutation, later.clone(), earlier.clone()));
+            for (part, whole) in
+                [(later, earlier), (earlier, later)].into_iter().filter(|_| !is_permutation)
+            {
+                let claim = |how| Claim::Part(how, part.clone(), whole.clone());
+                if !(point.offer(claim(Part::Prefix)) | point.offer(claim(Part::Suffix))) {
+                    point.first_of(
+                        [Part::Within, Part::Subset, Part::Member, Part::MemberUnlessEmpty]
+                            .map(claim),
+                    );
+                }
+            }
+        }
+    }
+    point.found
+}
+
+impl<'a> Point<'a> {
+    /// Those that most runs have, always with one type, and a value of each.
+    fn vars(&self, is_usable: &dyn Fn(&Var) -> bool) -> Vec<(Var, &'a Datum)> {
+        let spread = self.frames.iter().step_by(self.frames.len().div_ceil(SUPPORT).max(1));
+        let mut seen = BTreeSet::new();
+        let mut vars = Vec::from_iter(
+            spread.flat_map(|it| it.vars()).filter(|it| is_usable(it) && seen.insert(it.clone())),
+        );
+        vars.sort_by_key(|var| (var.output.is_some(), var.output.as_deref() == Some(self.after)));
+        let typed = |var: Var| {
+            let values = Vec::from_iter(self.frames.iter().filter_map(|frame| frame.get(&var)));
+            let is_sound = 2 * values.len() > self.frames.len()
+                && values.iter().all(|it| it.is_like(values[0]));
+            is_sound.then(|| (var, values[0]))
+        };
+        let mut vars = Vec::from_iter(vars.into_iter().filter_map(typed));
+        vars.split_off(vars.len().saturating_sub(VARS))
+    }
+
+    fn count(&self, var: &Var, is_it: impl Fn(&Datum) -> bool) -> usize {
+        self.frames.iter().filter_map(|frame| frame.get(var)).filter(|it| is_it(it)).count()
+    }
+
+    fn is_constant(&mut self, var: &Var, value: &Datum) -> bool {
+        let is_constant = self.count(var, |it| it != value) == 0;
+        if is_constant && format!("{value:?}").len() <= LONGEST_CONSTANT {
+            self.offer(Claim::Bound(Term::Value(var.clone()), Op::Equal, value.clone()));
+        }
+        is_constant
+    }
+
+    /// Offers an equation for each term that earlier ones determine, and returns their terms. A term that
+    /// only restates one other is taken out of `terms`.
+    fn equations(&mut self, terms: &mut Vec<Term>) -> Vec<Vec<Term>> {
+        let row = |frame: &Frame<'a>| {
+            terms.iter().map(|it| it.integer(&|var| frame.get(var))).collect::<Option<Vec<_>>>()
+        };
+        let rows = Vec::from_iter(self.frames.iter().filter_map(row));
+        let columns =
+            Vec::from_iter((0..terms.len()).map(|at| rows.iter().map(|row| row[at]).collect()));
+        let (mut all, mut restating) = (Vec::new(), Vec::new());
+        for found in linear::equations(&columns) {
+            let defined = terms[found.column].clone();
+            let others = found.others.iter().map(|&(times, at)| (times, terms[at].clone()));
+            let multiples =
+                Vec::from_iter([(found.times, defined.clone())].into_iter().chain(others));
+            let claim = match (&multiples[..], found.constant) {
+                ([_], constant) => {
+                    Claim::Bound(defined.clone(), Op::Equal, Datum::Int(constant.into()))
+                }
+                ([(1, _), (1, other)], 0) => {
+                    Claim::Compare(defined.clone(), Op::Equal, other.clone())
+                }
+                _ => Claim::Linear(multiples.clone(), found.constant),
+            };
+            if self.doubt(&claim) == Some(None) {
+                restating.extend((multiples.len() <= 2).then_some(defined));
+                all.push(multiples.into_iter().map(|it| it.1).collect());
+            }
+            self.offer(claim);
+        }
+        terms.retain(|term| !restating.contains(term));
+        all
+    }
+
+    fn bounds(&mut self, term: &Term, fallen: &[Invariant]) {
+        let number = |value: &Datum| match *value {
+            Datum::Int(value) => Some(value as f64),
+            Datum::Float(bits) => Some(f64::from_bits(bits)),
+            _ => None,
+        };
+        for (op, sign) in [(Op::AtLeast, -1.0), (Op::AtMost, 1.0)] {
+            let (mut extreme, mut hits, mut values) =
+                (None::<(f64, Datum)>, BTreeSet::new(), BTreeSet::new());
+            for (nth, frame) in self.frames.iter().enumerate() {
+                term.all(&|var| frame.get(var), |value| {
+                    let size = sign * number(value)?;
+                    if extreme.as_ref().is_none_or(|it| size > it.0) {
+                        (extreme, hits) = (Some((size, value.clone())), BTreeSet::new());
+                    }
+                    hits.extend(
+                        (hits.len() < HITS && extreme.as_ref()?.1 == *value).then_some(nth),
+                    );
+                    values.extend((values.len() < SUPPORT).then_some(size.to_bits()));
+                    Some(true)
+                });
+            }
+            let Some((size, limit)) = extreme else { continue };
+            let is_len = matches!(term, Term::Len(_));
+            let has_moved = |it: &&Invariant| matches!(&it.claim, Claim::Bound(known, side, _) if known == term && *side == op);
+            // Past this a float has no exact neighbours, and a bound is one of the type's.
+            let is_firm = hits.len() == HITS
+                && size.abs() < 2_f64.powi(53)
+                && fallen.iter().filter(has_moved).count() < MOVES;
+            let zero = if matches!(limit, Datum::Int(_)) { Datum::Int(0) } else { Datum::Float(0) };
+            if is_firm && !(is_len && size == 0.0) {
+                self.offer(Claim::Bound(term.clone(), op, if size == 0.0 { zero } else { limit }));
+                continue;
+            }
+            if size != 0.0 {
+                self.found.push((Claim::Bound(term.clone(), op, limit), Some(Reason::Chance)));
+            }
+            if size <= 0.0 && values.len() == SUPPORT && !is_len {
+                self.offer(Claim::Bound(term.clone(), op, zero));
+            }
+        }
+    }
+
+    fn shapes(&mut self, var: &Var, value: &Datum) {
+        self.first_of(
+            [Shape::Some, Shape::Ok, Shape::Ascii, Shape::Finite]
+                .map(|it| Claim::Is(var.clone(), it)),
+        );
+        if matches!(value, Datum::List(_)) {
+            let ops = [Op::Less, Op::Greater, Op::Equal, Op::AtMost, Op::AtLeast];
+            self.first_of(ops.map(|op| Claim::Sorted(var.clone(), op)));
+        }
+    }
+
+    fn first_of(&mut self, claims: impl IntoIterator<Item = Claim>) {
+        let _ = claims.into_iter().any(|claim| self.offer(claim));
+    }
+
+    /// Keeps a claim about this output if it holds. Returns whether it does, and is more than chance.
+    fn offer(&mut self, claim: Claim) -> bool {
+        let is_own = claim.vars().iter().any(|var| var.output.as_deref() == Some(self.after));
+        let Some(doubt) = is_own.then(|| self.doubt(&claim)).flatten() else { return false };
+        self.found.push((claim, doubt));
+        doubt.is_none()
+    }
+
+    /// None if it does not hold.
+    fn doubt(&self, claim: &Claim) -> Option<Option<Reason>> {
+        let mut held = 0;
+        for frame in &self.frames {
+            match claim.holds(&|var| frame.get(var)) {
+                Some(false) => return None,
+                Some(true) => held += 1,
+                // An empty list is sorted whatever its type.
+                None if claim.vars().iter().all(|var| frame.get(var).is_some()) => return None,
+                None => {}
+            }
+        }
+        let vars = claim.vars();
+        let is_significant = match claim {
+            Claim::Sorted(var, _) => {
+                self.count(var, |it| matches!(it, Datum::List(items) if items.len() > 1)) >= SUPPORT
+            }
+            Claim::Is(var, Shape::Ascii) => {
+                self.count(var, |it| *it != Datum::Text(String::new())) >= SUPPORT
+            }
+            _ if vars.iter().all(|var| *var == vars[0]) => true,
+            _ => {
+                let breaks = |(nth, frame): &(usize, &Frame<'a>)| {
+                    let stranger =
+                        xxhash_rust::xxh3::xxh3_64(&nth.to_le_bytes()) as usize % self.frames.len();
+                    let get = |var: &Var| {
+                        if var == vars[0] { frame.get(var) } else { self.frames[stranger].get(var) }
+                    };
+                    claim.holds(&get) == Some(false)
+                };
+                self.frames.iter().enumerate().filter(breaks).nth(SHUFFLED_BREAKS - 1).is_some()
+            }
+        };
+        (held > 0).then(|| (held < SUPPORT || !is_significant).then_some(Reason::Chance))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// What is proposed for the output `y`, given its text for each input.
+    fn proposed(
+        inputs: impl Iterator<Item = (i64, i64)>,
+        y: impl Fn(i64, i64) -> String,
+    ) -> Vec<String> {
+        let runs = Vec::from_iter(
+            inputs.map(|(a, b)| Run::new(&format!("({a}, {b})"), [("y", &*y(a, b))].into_iter())),
+        );
+        let name = |var: &Var| var.output.clone().unwrap_or(format!("x{}", var.path));
+        let kept = at(&runs, "y", &|_| true, &[]).into_iter().filter(|it| it.1.is_none());
+        kept.map(|(claim, _)| claim.in_words(&name)).collect()
+    }
+
+    fn grid() -> impl Iterator<Item = (i64, i64)> {
+        (-10..10).flat_map(|a| (100..120).map(move |b| (a, b)))
+    }
+
+    #[test]
+    fn a_bound_that_one_run_reaches_is_only_a_sign() {
+        assert_eq!(
+            proposed(grid(), |a, b| (b - 2 * a + 1).to_string()),
+            ["y = x.1 + 1 - 2 * x.0", "y >= 0"]
+        );
+    }
+
+    #[test]
+    fn an_order_that_the_ranges_explain_is_chance() {
+        assert_eq!(proposed(grid(), |a, _| a.clamp(-3, 4).to_string()), ["y >= -3", "y <= 4"]);
+    }
+
+    #[test]
+    fn a_few_runs_show_nothing() {
+        assert_eq!(proposed(grid().take(5), |_, _| "7".into()), [""; 0]);
+        assert_eq!(proposed(grid(), |_, _| "7".into()), ["y = 7"]);
+    }
+}

@@ -1,0 +1,89 @@
+//! Finds the columns of integers that are a linear function of earlier ones.
+//!
+//! It eliminates modulo a prime, where nothing overflows, and then looks for small whole multiples.
+
+const PRIME: u64 = (1 << 61) - 1;
+/// The largest multiple of the dependent column, and of any other.
+const DIVISOR: u64 = 64;
+const LARGEST: i64 = i32::MAX as i64;
+
+/// `times` the column `column` is the sum of `constant` and the multiples of the `others`.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Equation {
+    pub column: usize,
+    pub times: i64,
+    pub others: Vec<(i64, usize)>,
+    pub constant: i64,
+}
+
+fn product(a: u64, b: u64) -> u64 {
+    (u128::from(a) * u128::from(b) % u128::from(PRIME)) as u64
+}
+
+fn inverse(number: u64) -> u64 {
+    (0..61).rev().fold(1, |power, bit| {
+        product(product(power, power), if (PRIME - 2) >> bit & 1 == 1 { number } else { 1 })
+    })
+}
+
+/// All columns are as long.
+pub fn equations(columns: &[Vec<i128>]) -> Vec<Equation> {
+    let rows = columns.first().map_or(0, Vec::len);
+    let ones = vec![1; rows];
+    // Each vector has its rows, and then how much of each column it is made of.
+    let (mut basis, mut found) = (Vec::<(usize, Vec<u64>)>::new(), Vec::new());
+    for (nth, column) in [&ones].into_iter().chain(columns).enumerate() {
+        let values = column.iter().map(|it| it.rem_euclid(PRIME.into()) as u64);
+        let mut vector =
+            Vec::from_iter(values.chain((0..=columns.len()).map(|it| u64::from(it == nth))));
+        for (pivot, known) in &basis {
+            let times = PRIME - vector[*pivot];
+            vector
+                .iter_mut()
+                .zip(known)
+                .for_each(|(it, known)| *it = (*it + product(times, *known)) % PRIME);
+        }
+        if let Some(pivot) = vector[..rows].iter().position(|&it| it != 0) {
+            let scale = inverse(vector[pivot]);
+            basis.push((pivot, vector.into_iter().map(|it| product(it, scale)).collect()));
+            continue;
+        }
+        found.extend((1..=DIVISOR).filter(|_| nth > 0).find_map(|times| {
+            let signed = |it: u64| if it > PRIME / 2 { (PRIME - it) as i64 } else { -(it as i64) };
+            let multiples =
+                Vec::from_iter(vector[rows..][..nth].iter().map(|&it| signed(product(it, times))));
+            let others = multiples[1..].iter().copied().zip(0..).filter(|it| it.0 != 0).collect();
+            (multiples.iter().all(|it| it.abs() <= LARGEST)).then(|| Equation {
+                column: nth - 1,
+                times: times as i64,
+                others,
+                constant: multiples[0],
+            })
+        }));
+    }
+    found
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_dependent_column_is_told_by_the_earlier_ones() {
+        let column = |value: fn(i128, i128) -> i128| {
+            Vec::from_iter((0..20).map(|n| value(n << 70, n * n % 7)))
+        };
+        let columns = [
+            column(|a, _| 2 * a),
+            column(|_, b| b),
+            column(|a, b| a - 3 * b + 5),
+            column(|a, b| a * b),
+            column(|_, _| -4),
+        ];
+        let expected = [
+            Equation { column: 2, times: 2, others: vec![(1, 0), (-6, 1)], constant: 10 },
+            Equation { column: 4, times: 1, others: vec![], constant: -4 },
+        ];
+        assert_eq!(equations(&columns), expected);
+    }
+}
