@@ -82,6 +82,11 @@ pub struct Invariant {
 }
 
 impl Invariant {
+    /// Its variables from the input, and from other outputs than the one that it follows.
+    pub fn earlier_vars(&self) -> impl Iterator<Item = &Var> {
+        self.claim.vars().into_iter().filter(|var| var.output.as_ref() != Some(&self.after))
+    }
+
     pub fn is_broken_by(&self, run: &Run) -> bool {
         run.frames(&self.after).any(|frame| self.claim.holds(&|var| frame.get(var)) == Some(false))
     }

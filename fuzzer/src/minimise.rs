@@ -11,6 +11,7 @@ use oraclefuzz_trace::dataset::input_id;
 use crate::corpus_folder::CorpusFolder;
 use crate::files::{Durability, write_whole};
 use crate::inputs::read_file;
+use crate::invariant::{Run, Watched};
 use crate::replayer::Replayer;
 use crate::terminal::warn;
 
@@ -65,11 +66,12 @@ impl Minimised {
     }
 }
 
-/// A file is needed for a feature, a failure or an outcome that the others lack, or for being the
+/// A file is needed for a feature, a failure, an outcome or a broken invariant that the others lack, or for being the
 /// nearest to breaking a check, or if it kills its process. One that cannot be read is neither needed nor redundant.
 pub fn minimise(
     mut files: Vec<PathBuf>,
     replayer: &mut Replayer,
+    mut invariants: Vec<Watched>,
     mut progress: impl FnMut(usize, usize),
 ) -> Result<Minimised> {
     files.sort_by_cached_key(|path| path.metadata().map_or(0, |file| file.len()));
@@ -101,6 +103,18 @@ pub fn minimise(
                 continue;
             }
         };
+        if !invariants.is_empty() && covered.failures.is_empty() {
+            let outputs = replayer.run(&input)?.outputs;
+            let run = Run::new(
+                &replayer.describe(&input)?,
+                outputs.iter().map(|it| (&*it.name, &*it.text)),
+            );
+            needed.extend(
+                invariants.extract_if(.., |it| it.invariant.is_broken_by(&run)).map(|_| index),
+            );
+            // This clears the edges that printing those has taken.
+            let _ = replayer.cover(&input)?;
+        }
         let known = failures.len();
         failures.extend(covered.failures);
         let is_first = covered.steering.new_outcome || covered.is_first_judged;

@@ -37,6 +37,8 @@ pub struct Replayer {
     pub warnings: Vec<String>,
     /// Whether one of those was that an oracle could not do its job.
     pub has_warned: bool,
+    /// The workers that have had to be replaced.
+    pub restarts: u32,
     /// Whether a traced run logs its comparisons.
     pub logs_operands: bool,
 }
@@ -59,6 +61,7 @@ impl Replayer {
             info,
             warnings: Vec::new(),
             has_warned: false,
+            restarts: 0,
             logs_operands: false,
         })
     }
@@ -212,7 +215,7 @@ impl Replayer {
     fn prepare(&mut self, limits: Limits) -> Result<()> {
         if !self.alive {
             (self.child, _) = spawn(&self.built, &self.deadline)?;
-            self.alive = true;
+            (self.alive, self.restarts) = (true, self.restarts + 1);
         }
         self.child.printed.take();
         self.child.watch.limits = limits;

@@ -2,6 +2,7 @@
 //! `docs/benchmarks.md` gives the method.
 
 mod data;
+mod mutants;
 mod report;
 #[path = "../support/mod.rs"]
 mod support;
@@ -42,6 +43,9 @@ struct Options {
     /// Export the campaigns of the last run again
     #[arg(long)]
     reuse: bool,
+    /// In place of all else, train on mutants and test on the real bugs
+    #[arg(long)]
+    mutants: bool,
     /// A Python with scikit-learn, to compare with
     #[arg(long)]
     python: Option<PathBuf>,
@@ -117,6 +121,10 @@ fn measure(case: &Case, is_tuned_on: bool, options: &Options) -> Result<Result<M
 
 fn main() -> Result<()> {
     let options = Options::parse();
+    if options.mutants {
+        let real = Case::select(&options.only)?.into_iter().filter(|case| !case.is_planted);
+        return mutants::report(real.collect(), &options);
+    }
     let mut real = Vec::from_iter(Case::select(&[])?.into_iter().filter(|case| !case.is_planted));
     real.sort_by(|a, b| a.id.cmp(&b.id));
     // Every other case, in the order of the alphabet.

@@ -24,7 +24,7 @@ pub struct Case {
 /// A function that a fix changed.
 #[derive(Debug)]
 pub struct Fault {
-    file: String,
+    pub file: String,
     function: String,
     lines: Option<RangeInclusive<i64>>,
 }
@@ -101,6 +101,11 @@ impl Case {
             .map(fault)
             .collect::<Option<_>>()
             .with_context(|| format!("a fault of {} is garbled", self.id))
+    }
+
+    /// The crate that has the bug.
+    pub fn subject(&self) -> Result<&str> {
+        self.text(bug(&self.variant, "crate"), "crate")
     }
 
     pub fn buggy(&self) -> Result<Variant> {

@@ -20,6 +20,9 @@ pub struct Score {
     /// Only mutants in the files that match, such as src/parse.rs or 'src/de/*'. May be repeated
     #[arg(long, value_name = "GLOB")]
     pub file: Vec<String>,
+    /// Only mutants whose name holds this text, such as a function's name. May be repeated
+    #[arg(long, value_name = "TEXT")]
+    pub only: Vec<String>,
     /// Only mutants in the lines that differ from this git revision, or that this unified diff changes
     #[arg(long, value_name = "GIT_REV|FILE")]
     pub in_diff: Option<String>,

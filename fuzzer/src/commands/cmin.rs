@@ -22,7 +22,12 @@ pub fn cmin(target: &Target, options: &cli::Cmin) -> Result<Answer> {
     let files = if folder.exists() { files_in(&folder)? } else { Vec::new() };
     ensure!(!files.is_empty(), "the corpus is empty; first do `{}`", target.command("run", &[]));
     let (before, built) = (files.len(), build_as_last_run(target, &options.setup)?);
-    let minimised = minimise(files, &mut Replayer::start(&built)?, progress("Running input"))?;
+    let minimised = minimise(
+        files,
+        &mut Replayer::start(&built)?,
+        crate::invariant::load(target)?,
+        progress("Running input"),
+    )?;
     let Minimised { needed, redundant, features, edges } = &minimised;
 
     let all = counted(before as u64, "input");

@@ -106,6 +106,7 @@ pub fn mine(target: &Target, options: &cli::Mine) -> Result<Answer> {
     }
     match killing(&mined.lines) {
         _ if mined.lines.is_empty() => {}
+        Some(0) => say("None of them is known to kill a surviving mutant."),
         Some(kills) => say(format_args!(
             "Together they kill at least {} of the {} that changed an output.",
             count(kills as u64),

@@ -88,10 +88,15 @@ fn choose<'a>(listing: &'a Listing, options: &cli::Score) -> Result<Vec<&'a Muta
             listing.subject.name
         );
     }
+    for text in &options.only {
+        let is_met = listing.mutants.iter().any(|mutant| mutant.name().contains(text));
+        ensure!(is_met, "no mutant of {} has {text:?} in its name", listing.subject.name);
+    }
     let changes =
         options.in_diff.as_ref().map(|it| Changes::read(it, &listing.subject)).transpose()?;
     let is_chosen = |mutant: &&Mutant| {
         (options.file.is_empty() || files.iter().any(|(name, _)| **name == mutant.file.name))
+            && (options.only.is_empty() || options.only.iter().any(|it| mutant.name().contains(it)))
             && changes.as_ref().is_none_or(|changes| changes.touch(mutant))
     };
     Ok(listing.mutants.iter().filter(is_chosen).collect())

@@ -42,6 +42,8 @@ pub struct Flow<'a> {
     sources: BTreeMap<String, Words>,
     /// The variables that may hold a result.
     results: Words,
+    /// Those that are mutable, or whose name is bound again.
+    pub changing: Words,
     /// The functions of the file that judge their arguments.
     judges: Words,
     checked: Words,
@@ -66,12 +68,7 @@ impl<'a> Flow<'a> {
         flow.visit_file(file);
         closure.into_iter().for_each(|it| flow.visit_expr_closure(it));
         // An input is a result only if it is changed in place, or its name is used again.
-        let rebound = Words::from_iter(
-            flow.sources.iter().filter(|it| it.1.len() > 1).map(|it| it.0.clone()),
-        );
-        inputs
-            .filter(|it| !rebound.contains(*it) && !text.contains(&format!("mut {it}")))
-            .for_each(|it| _ = flow.results.remove(it));
+        inputs.filter(|it| !flow.changing.contains(*it)).for_each(|it| _ = flow.results.remove(it));
         let mut due = Vec::from_iter(flow.checked.clone());
         while let Some(name) = due.pop() {
             due.extend(
@@ -123,7 +120,8 @@ impl<'a> Flow<'a> {
 
 impl<'ast> Visit<'ast> for Flow<'_> {
     fn visit_pat_ident(&mut self, it: &'ast syn::PatIdent) {
-        self.results.insert(it.ident.to_string());
+        let is_again = !self.results.insert(it.ident.to_string());
+        self.changing.extend((is_again || it.mutability.is_some()).then(|| it.ident.to_string()));
     }
 
     fn visit_local(&mut self, it: &'ast syn::Local) {

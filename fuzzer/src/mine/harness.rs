@@ -43,6 +43,8 @@ pub struct HarnessSource {
     pub text: String,
     pub sites: Vec<Site>,
     bindings: Vec<Binding>,
+    /// The variables whose value may not stay what it was.
+    changing: BTreeSet<String>,
     /// What `check!` is called there.
     pub check: &'static str,
     /// The outputs that no check's condition draws on.
@@ -105,7 +107,8 @@ impl HarnessSource {
         let unconstrained =
             sites.iter().map(|it| &it.name).filter(|it| !checked.contains(it)).cloned().collect();
         let check = if imports_check { "check!" } else { "oraclefuzz::check!" };
-        Ok(Self { path, sites, bindings, check, unconstrained, text })
+        let changing = flow.changing;
+        Ok(Self { path, sites, bindings, changing, check, unconstrained, text })
     }
 
     /// Each once, in the order of the source.
@@ -120,6 +123,16 @@ impl HarnessSource {
             var.path.strip_prefix(&it.path).filter(|rest| rest.is_empty() || rest.starts_with('.'))
         };
         self.bindings.iter().rev().find_map(|it| Some((it, rest(it)?)))
+    }
+
+    /// Whether the code for `var` may mean another value further down.
+    pub fn may_change(&self, var: &Var) -> bool {
+        let sites = self.sites.iter().filter(|site| var.output.as_ref() == Some(&site.name));
+        let input = self.binding(var).filter(|_| var.output.is_none()).map(|it| &it.0.name);
+        let codes = sites.map(|site| &site.code).chain(input);
+        let mut words =
+            codes.flat_map(|it| it.split(|it: char| !it.is_alphanumeric() && it != '_'));
+        words.any(|word| self.changing.contains(word))
     }
 
     pub fn can_name(&self, var: &Var) -> bool {

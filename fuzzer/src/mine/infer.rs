@@ -1,6 +1,6 @@
 //! The claims that hold right after one output in every run, and whether chance explains them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Reason, linear};
 use crate::invariant::{Claim, Datum, Frame, Invariant, Op, Part, Run, Shape, Term, Var};
@@ -10,8 +10,13 @@ const SUPPORT: usize = 20;
 /// A relation is chance unless it breaks this often once its values come from different runs. Holding in all
 /// runs then has a chance of under one in a million.
 const SHUFFLED_BREAKS: usize = 14;
+/// An order whose sides seldom meet must then break in one run of this many: a large value is above most others.
+const LOOSE_PART: usize = 8;
 /// The runs that must reach an extreme for it to be a bound.
 const HITS: usize = 5;
+/// And one run in this many must reach it, unless this many values next to it all occur.
+const PILE: usize = 50;
+const NEIGHBOURS: i128 = 8;
 /// A bound that has had to move this often is none.
 const MOVES: usize = 3;
 /// The times that one run's repeated output counts, the most variables, and the longest constant.
@@ -166,43 +171,44 @@ impl<'a> Point<'a> {
     }
 
     fn bounds(&mut self, term: &Term, fallen: &[Invariant]) {
-        let number = |value: &Datum| match *value {
-            Datum::Int(value) => Some(value as f64),
-            Datum::Float(bits) => Some(f64::from_bits(bits)),
-            _ => None,
-        };
-        for (op, sign) in [(Op::AtLeast, -1.0), (Op::AtMost, 1.0)] {
-            let (mut extreme, mut hits, mut values) =
-                (None::<(f64, Datum)>, BTreeSet::new(), BTreeSet::new());
-            for (nth, frame) in self.frames.iter().enumerate() {
-                term.all(&|var| frame.get(var), |value| {
-                    let size = sign * number(value)?;
-                    if extreme.as_ref().is_none_or(|it| size > it.0) {
-                        (extreme, hits) = (Some((size, value.clone())), BTreeSet::new());
-                    }
-                    hits.extend(
-                        (hits.len() < HITS && extreme.as_ref()?.1 == *value).then_some(nth),
-                    );
-                    values.extend((values.len() < SUPPORT).then_some(size.to_bits()));
-                    Some(true)
-                });
-            }
-            let Some((size, limit)) = extreme else { continue };
-            let is_len = matches!(term, Term::Len(_));
+        // For each value, the last run that had it, and the number of those.
+        let mut counts = BTreeMap::<Datum, (usize, usize)>::new();
+        for (nth, frame) in (1..).zip(&self.frames) {
+            term.all(&|var| frame.get(var), |value| {
+                let (last, runs) =
+                    counts.entry(number(value).and(Some(value.clone()))?).or_default();
+                (*last, *runs) = (nth, *runs + usize::from(*last != nth));
+                Some(true)
+            });
+        }
+        let is_len = matches!(term, Term::Len(_));
+        for (op, sign) in [(Op::AtLeast, -1), (Op::AtMost, 1)] {
+            let size = |value: &Datum| sign as f64 * number(value).unwrap_or_default();
+            let Some((limit, &(_, hits))) =
+                counts.iter().max_by(|a, b| size(a.0).total_cmp(&size(b.0)))
+            else {
+                continue;
+            };
             let has_moved = |it: &&Invariant| matches!(&it.claim, Claim::Bound(known, side, _) if known == term && *side == op);
-            // Past this a float has no exact neighbours, and a bound is one of the type's.
-            let is_firm = hits.len() == HITS
-                && size.abs() < 2_f64.powi(53)
+            // Values that thin out towards their extreme are likely to pass it some day.
+            let is_wall = hits * PILE >= self.frames.len()
+                || matches!(*limit, Datum::Int(limit)
+                if limit != -sign && (1..=NEIGHBOURS).all(|by| counts.contains_key(&Datum::Int(limit.saturating_sub(sign * by)))));
+            // Past 2⁵³ a bound is one of the type's.
+            let is_firm = hits >= HITS
+                && is_wall
+                && size(limit).abs() < 2_f64.powi(53)
                 && fallen.iter().filter(has_moved).count() < MOVES;
             let zero = if matches!(limit, Datum::Int(_)) { Datum::Int(0) } else { Datum::Float(0) };
-            if is_firm && !(is_len && size == 0.0) {
-                self.offer(Claim::Bound(term.clone(), op, if size == 0.0 { zero } else { limit }));
-                continue;
+            if size(limit) != 0.0 {
+                let claim = Claim::Bound(term.clone(), op, limit.clone());
+                if !is_firm {
+                    self.found.push((claim, Some(Reason::Chance)));
+                } else if self.offer(claim) {
+                    continue;
+                }
             }
-            if size != 0.0 {
-                self.found.push((Claim::Bound(term.clone(), op, limit), Some(Reason::Chance)));
-            }
-            if size <= 0.0 && values.len() == SUPPORT && !is_len {
+            if size(limit) <= 0.0 && (is_firm || counts.len() >= SUPPORT) && !is_len {
                 self.offer(Claim::Bound(term.clone(), op, zero));
             }
         }
@@ -231,6 +237,24 @@ impl<'a> Point<'a> {
         doubt.is_none()
     }
 
+    /// Whether it is an order whose sides hardly ever meet.
+    fn is_loose(&self, claim: &Claim) -> bool {
+        let Claim::Compare(left, Op::Less | Op::AtMost | Op::AtLeast | Op::Greater, right) = claim
+        else {
+            return false;
+        };
+        let mut meetings = BTreeSet::new();
+        for frame in &self.frames {
+            let get = &|var: &Var| frame.get(var);
+            right.all(get, |right| left.all(get, |left| {
+                let is_next = matches!((left, right), (Datum::Int(a), Datum::Int(b)) if a.abs_diff(*b) == 1);
+                meetings.extend((left == right || is_next).then(|| right.clone()));
+                Some(true)
+            }));
+        }
+        meetings.len() < HITS
+    }
+
     /// None if it does not hold.
     fn doubt(&self, claim: &Claim) -> Option<Option<Reason>> {
         let mut held = 0;
@@ -252,20 +276,39 @@ impl<'a> Point<'a> {
                 self.count(var, |it| *it != Datum::Text(String::new())) >= SUPPORT
             }
             _ if vars.iter().all(|var| *var == vars[0]) => true,
-            _ => {
-                let breaks = |(nth, frame): &(usize, &Frame<'a>)| {
-                    let stranger =
-                        xxhash_rust::xxh3::xxh3_64(&nth.to_le_bytes()) as usize % self.frames.len();
-                    let get = |var: &Var| {
-                        if var == vars[0] { frame.get(var) } else { self.frames[stranger].get(var) }
-                    };
-                    claim.holds(&get) == Some(false)
+            _ if self.is_loose(claim) => {
+                let mut seen = BTreeSet::new();
+                let is_new = |frame: &Frame<'a>| {
+                    seen.insert(Vec::from_iter(vars.iter().map(|var| frame.get(var))))
                 };
-                self.frames.iter().enumerate().filter(breaks).nth(SHUFFLED_BREAKS - 1).is_some()
+                let distinct = Vec::from_iter(self.frames.iter().copied().filter(is_new));
+                shuffled_breaks(claim, &distinct)
+                    >= SHUFFLED_BREAKS.max(distinct.len() / LOOSE_PART)
             }
+            _ => shuffled_breaks(claim, &self.frames) >= SHUFFLED_BREAKS,
         };
         (held > 0).then(|| (held < SUPPORT || !is_significant).then_some(Reason::Chance))
     }
+}
+
+fn number(value: &Datum) -> Option<f64> {
+    match *value {
+        Datum::Int(value) => Some(value as f64),
+        Datum::Float(bits) => Some(f64::from_bits(bits)),
+        _ => None,
+    }
+}
+
+/// How often `claim` breaks if its first variable comes from one of `frames`, and the rest from another.
+fn shuffled_breaks(claim: &Claim, frames: &[Frame<'_>]) -> usize {
+    let first = claim.vars()[0];
+    let breaks = |(nth, frame): &(u64, &Frame<'_>)| {
+        let stranger =
+            frames[xxhash_rust::xxh3::xxh3_64(&nth.to_le_bytes()) as usize % frames.len()];
+        claim.holds(&|var| if var == first { frame.get(var) } else { stranger.get(var) })
+            == Some(false)
+    };
+    (0..).zip(frames).filter(breaks).count()
 }
 
 #[cfg(test)]

@@ -11,7 +11,7 @@ use crate::invariant::{Cast, Invariant, Var};
 pub struct Line {
     pub invariant: Invariant,
     pub cast: Cast,
-    /// Whether it needs a copy of the input, which the harness moves or changes.
+    /// Whether it needs copies of its earlier values, which the harness moves or changes.
     pub copies: bool,
 }
 
@@ -26,7 +26,7 @@ pub struct Addition {
 pub struct Pasted {
     /// The whole harness.
     pub text: String,
-    /// The copies of the input, each once.
+    /// The copies of earlier values, each once.
     pub copies: Vec<Addition>,
     /// For each invariant, its `check!` after each site of its output.
     pub checks: Vec<Vec<Addition>>,
@@ -51,23 +51,21 @@ impl Pasted {
             }
         };
         for (nth, line) in lines.iter().enumerate() {
-            let inputs = line
-                .invariant
-                .claim
-                .vars()
-                .into_iter()
-                .filter(|it| it.output.is_none() && line.copies);
-            for (var, (binding, rest)) in inputs.filter_map(|var| Some((var, source.binding(var)?)))
-            {
-                let Some(at) = binding.from else { continue };
-                let code = format!(
-                    "let {} = {}{rest}.to_owned();",
-                    input_code(source, var, true),
-                    binding.name
-                );
-                let copy = addition(at, &code);
-                pasted.copies.extend((!pasted.copies.contains(&copy)).then_some(copy));
-                add(at, code, nth);
+            for var in line.invariant.earlier_vars().filter(|_| line.copies) {
+                let sites =
+                    source.sites.iter().filter(|site| var.output.as_ref() == Some(&site.name));
+                let input = source.binding(var).filter(|_| var.output.is_none());
+                let input = input.and_then(|(binding, rest)| {
+                    Some((binding.from?, format!("{}{rest}", binding.name)))
+                });
+                for (at, value) in
+                    sites.map(|it| (it.span.end, format!("{}{}", it.code, var.path))).chain(input)
+                {
+                    let code = format!("let {} = {value}.to_owned();", copy_of(source, var));
+                    let copy = addition(at, &code);
+                    pasted.copies.extend((!pasted.copies.contains(&copy)).then_some(copy));
+                    add(at, code, nth);
+                }
             }
             let mut checks = Vec::new();
             for site in source.sites.iter().filter(|site| site.name == line.invariant.after) {
@@ -110,15 +108,25 @@ impl Pasted {
     }
 }
 
-fn input_code(source: &HarnessSource, var: &Var, is_copy: bool) -> String {
-    let code =
-        source.binding(var).map(|(it, rest)| format!("{}{rest}", it.name)).unwrap_or_default();
-    if is_copy { code.replace("r#", "").replace('.', "_") + "_before" } else { code }
+fn input_code(source: &HarnessSource, var: &Var) -> String {
+    source.binding(var).map(|(it, rest)| format!("{}{rest}", it.name)).unwrap_or_default()
+}
+
+/// The name of a value's copy.
+fn copy_of(source: &HarnessSource, var: &Var) -> String {
+    let name = match &var.output {
+        Some(name) => format!("output_{name}{}", var.path),
+        None => input_code(source, var) + "_before",
+    };
+    name.replace(|it: char| !it.is_ascii_alphanumeric(), "_").to_lowercase()
 }
 
 fn check(source: &HarnessSource, site: &Site, line: &Line) -> String {
     let code = |var: &Var| {
-        let Some(name) = &var.output else { return input_code(source, var, line.copies) };
+        if line.copies && var.output.as_ref() != Some(&site.name) {
+            return copy_of(source, var);
+        }
+        let Some(name) = &var.output else { return input_code(source, var) };
         let named = source.sites.iter().filter(|it| it.name == *name);
         let nearest = named.min_by_key(|it| site.span.start.wrapping_sub(it.span.start));
         format!("{}{}", nearest.unwrap_or(site).code, var.path)

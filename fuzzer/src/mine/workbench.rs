@@ -52,8 +52,12 @@ impl<'a> Workbench<'a> {
         inputs: &[Vec<u8>],
     ) -> Result<(Vec<Line>, BTreeMap<Invariant, Reason>)> {
         let new = invariants.iter().filter(|it| !self.fitted.contains_key(it));
-        let first =
-            |it: &Invariant| Line { invariant: it.clone(), cast: Cast::Plain, copies: false };
+        // Or a list that is sorted in place would be compared with itself, which always holds.
+        let first = |it: &Invariant| Line {
+            invariant: it.clone(),
+            cast: Cast::Plain,
+            copies: it.earlier_vars().any(|var| self.source.may_change(var)),
+        };
         let (mut lines, mut refused) = (Vec::from_iter(new.map(first)), BTreeMap::new());
         let short = Vec::from_iter(inputs.iter().filter(|it| it.len() <= LONGEST));
         while !lines.is_empty() {
@@ -101,13 +105,13 @@ impl<'a> Workbench<'a> {
         let tried = casts.iter().position(|it| it == line)? + 1;
         let is_new =
             |it: &&Line| may_recast && casts[..tried].iter().all(|old| code(old) != code(it));
-        let has_input = line.invariant.claim.vars().iter().any(|var| var.output.is_none());
+        let has_earlier = line.invariant.earlier_vars().next().is_some();
         let copying = Line { copies: true, cast: Cast::Plain, ..line.clone() };
         casts[tried..]
             .iter()
             .find(is_new)
             .cloned()
-            .or((has_input && !line.copies).then_some(copying))
+            .or((has_earlier && !line.copies).then_some(copying))
     }
 
     /// The invariants whose lines a message of the compiler's points at.

@@ -15,7 +15,7 @@ use crate::project::Target;
 use crate::replayer::Replayer;
 use crate::scratch;
 
-/// Each costs a process. After this many, or one hang, no further input is tried.
+/// Each costs a process, as a poisoned lock does too. After this many, or one hang, no further input is tried.
 const DEATHS: u32 = 3;
 /// The changed runs that are kept of a hole, and the bytes of their texts.
 const RUNS: usize = 128;
@@ -116,7 +116,7 @@ impl Trial<'_> {
             (verdict.fate, verdict.crash) = (Fate::Killed, Some(Kind::Crash));
             return Ok(());
         }
-        let (mut replayer, mut deaths) = (started?, 0);
+        let mut replayer = started?;
         let mut changed: Vec<(&Case, Vec<Output>)> = Vec::new();
         for case in cases {
             let effect = baseline.effect(case, replayer.run(&case.input)?);
@@ -142,8 +142,7 @@ impl Trial<'_> {
                 changed.extend((verdict.fate != Fate::Killed).then_some((*case, effect.outputs)));
                 continue;
             }
-            deaths += u32::from(effect.crash.is_some_and(Kind::is_fault));
-            if is_slow || deaths == DEATHS {
+            if is_slow || verdict.crash.is_some() && replayer.restarts >= DEATHS {
                 break;
             }
         }
