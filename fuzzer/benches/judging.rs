@@ -18,7 +18,7 @@ use self::support::{answer, list, number, scratch, tool};
 /// Measures mutation scores, on the fixed releases of real bugs.
 #[derive(Debug, Parser)]
 struct Options {
-    #[arg(default_values = ["strsim_jaro_transpositions", "rangemap_coalesce", "normalization_hangul_tbase"])]
+    #[arg(default_values = ["strsim_jaro_transpositions", "rangemap_coalesce", "humantime_leap_century"])]
     cases: Vec<String>,
     /// The mutants that both tools are timed on
     #[arg(long, default_value_t = 20)]

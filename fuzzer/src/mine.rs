@@ -199,6 +199,9 @@ fn propose(
             let invariant = Invariant { after: after.to_owned(), claim };
             match reason {
                 _ if dropped.contains_key(&invariant) => {}
+                None if source.is_array_length(&invariant) => {
+                    _ = dropped.insert(invariant, Reason::Type)
+                }
                 Some(reason) => _ = dropped.insert(invariant, reason),
                 None => holding.push(invariant),
             }

@@ -13,7 +13,7 @@ use syn::spanned::Spanned;
 use syn::{Expr, ExprClosure, Lit, Member, Pat, Stmt, Token};
 
 use super::flow;
-use crate::invariant::{Invariant, Var};
+use crate::invariant::{Claim, Invariant, Term, Var};
 use crate::project::{Target, read_package};
 use crate::terminal::show_path;
 
@@ -133,6 +133,12 @@ impl HarnessSource {
         let mut words =
             codes.flat_map(|it| it.split(|it: char| !it.is_alphanumeric() && it != '_'));
         words.any(|word| self.changing.contains(word))
+    }
+
+    /// Whether it only counts the items of an array that is written out in the `output!`.
+    pub fn is_array_length(&self, invariant: &Invariant) -> bool {
+        let is_array = |site: &Site| site.name == invariant.after && site.code.starts_with('[');
+        matches!(invariant.claim, Claim::Bound(Term::Len(_), ..)) && self.sites.iter().any(is_array)
     }
 
     pub fn can_name(&self, var: &Var) -> bool {

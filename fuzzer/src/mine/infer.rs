@@ -194,9 +194,12 @@ impl<'a> Point<'a> {
             let is_wall = hits * PILE >= self.frames.len()
                 || matches!(*limit, Datum::Int(limit)
                 if limit != -sign && (1..=NEIGHBOURS).all(|by| counts.contains_key(&Datum::Int(limit.saturating_sub(sign * by)))));
+            // A whole number at the end of fractions is no accident.
+            let fractions = counts.keys().filter(|it| size(it).fract() != 0.0).count();
+            let is_round = size(limit).fract() == 0.0 && 2 * fractions > counts.len();
             // Past 2⁵³ a bound is one of the type's.
             let is_firm = hits >= HITS
-                && is_wall
+                && (is_wall || is_round)
                 && size(limit).abs() < 2_f64.powi(53)
                 && fallen.iter().filter(has_moved).count() < MOVES;
             let zero = if matches!(limit, Datum::Int(_)) { Datum::Int(0) } else { Datum::Float(0) };

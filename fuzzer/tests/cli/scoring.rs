@@ -117,7 +117,8 @@ fn a_killed_score_has_touched_no_file_and_resumes() {
 #[ignore = "needs cargo-mutants"]
 fn a_registry_crate_is_scored_and_fuzzing_kills_what_the_corpus_misses() {
     let campaign = Campaign::new(harnesses().join("demo-fixed"), "jaro");
-    campaign.write("corpus/jaro/empty", "");
+    // Two equal strings.
+    campaign.write("corpus/jaro/alike", "aa\x01");
     let words = "score --package strsim --only jaro_winkler --only generic_jaro->";
     campaign.call(words).exits(2).says("no mutant of strsim has \"generic_jaro->\"");
     let mut command = campaign.command("score --json");
