@@ -1,5 +1,6 @@
 //! Builds a harness as an instrumented library.
 
+pub mod bundle;
 mod cargo;
 mod clang;
 mod constants;
@@ -51,6 +52,8 @@ pub struct Library {
     pub id: BuildId,
     /// The names in `deps` of its crates' files.
     stems: Arc<[String]>,
+    /// In a bundle, the constants that were read from those.
+    bundled: Option<Arc<Constants>>,
     /// Cargo's ids of its dependencies.
     pub dependencies: Arc<BTreeSet<String>>,
     held: Arc<File>,
@@ -63,7 +66,7 @@ impl Library {
             Arc::new(File::open(&path).with_context(|| format!("cannot open {}", path.display()))?);
         let (id, (stems, dependencies, symbols)) =
             (BuildId::of(&descriptor_path(&held))?, Default::default());
-        Ok(Self { path, id, stems, dependencies, held, symbols })
+        Ok(Self { path, id, stems, bundled: None, dependencies, held, symbols })
     }
 
     pub fn constants(&self) -> Constants {
@@ -71,7 +74,7 @@ impl Library {
         self.stems
             .iter()
             .map(|stem| constants::read(&deps, stem))
-            .fold(Constants::default(), Constants::merge)
+            .fold(self.bundled.as_deref().cloned().unwrap_or_default(), Constants::merge)
     }
 
     /// Calls `read` with its debug information, which is parsed only once.
@@ -113,6 +116,9 @@ impl Built {
 
 /// Builds `target` in every way that `setup` needs, with the compiler's messages on stderr.
 pub fn build(target: &Target, setup: Setup) -> Result<Built> {
+    if let Some(bundle) = &target.project.bundle {
+        return bundle.built(&target.project.folder, setup);
+    }
     ensure!(
         setup.against.is_none() || target.native_harness().is_none(),
         "--against needs a Rust harness; in C, link the other version under other names, and check that the two agree"
@@ -139,6 +145,7 @@ pub fn build(target: &Target, setup: Setup) -> Result<Built> {
 
 /// `built` with an unoptimised harness, whose traces follow the source line by line.
 pub fn unoptimised(target: &Target, built: &Built) -> Result<Built> {
+    target.needs_sources()?;
     note("Building without optimisation, to follow the source line by line.");
     Ok(Built { library: compile(target, &built.setup, Flavour::Unoptimised)?, ..built.clone() })
 }

@@ -4,6 +4,7 @@ mod budget;
 mod confirm;
 mod corpus;
 mod crew;
+mod exchange;
 mod fair_sample;
 mod findings;
 mod intake;
@@ -27,7 +28,7 @@ use self::budget::Budget;
 pub use self::budget::DiskUse;
 use self::confirm::Confirmer;
 use self::corpus::Corpus;
-use self::fair_sample::FairSample;
+pub use self::fair_sample::FairSample;
 use self::findings::Findings;
 use self::patience::Patience;
 use self::suspects::Suspects;
@@ -39,6 +40,7 @@ use crate::inputs::read_file;
 use crate::invariant::Watched;
 use crate::ipc::protocol::input_hash;
 use crate::project::Target;
+use crate::shared::{Link, Sharing, Traffic};
 use crate::store::{Finding, History, Point, Store, Summary, orphans};
 use crate::suppressions::Suppressions;
 use crate::terminal::counted;
@@ -65,6 +67,7 @@ pub struct Settings {
     /// Those that were mined, and how many runs there are for each that is held against them.
     pub invariants: Vec<Watched>,
     pub invariants_every: u64,
+    pub sharing: Option<Sharing>,
     /// What they may cover does not stop a campaign.
     pub suppressions: Suppressions,
 }
@@ -130,6 +133,7 @@ pub struct Ending {
     pub unstable: Vec<String>,
     /// The mined invariants that were broken, each with the file of an input.
     pub broken: Vec<(String, PathBuf)>,
+    pub traffic: Option<Traffic>,
 }
 
 struct Campaign<'a> {
@@ -168,6 +172,11 @@ struct Campaign<'a> {
     warnings: Vec<String>,
     unstable: Vec<String>,
     broken: Vec<(String, PathBuf)>,
+    link: Option<Link>,
+    /// Other nodes' inputs that no worker has been given.
+    foreign: Vec<Vec<u8>>,
+    /// Whether the search is over, and only such inputs are still run.
+    is_closing: bool,
 }
 
 /// Fuzzes until a limit in `settings` is reached, or a signal asks for a stop.
@@ -234,9 +243,15 @@ pub fn run(
         warnings,
         unstable: Vec::new(),
         broken: Vec::new(),
+        link: settings.sharing.as_ref().map(|it| Link::open(it, store, built)).transpose()?,
+        foreign: Vec::new(),
+        is_closing: false,
     };
+    if let Some(link) = &mut campaign.link {
+        campaign.corpus.add_seeds(link.first_inputs(&campaign.deadline));
+    }
     store.set_hurry(true)?;
-    let supervised = campaign.supervise(view);
+    let supervised = campaign.supervise(view).and_then(|()| campaign.import_last(view));
     store.set_hurry(false)?;
     let status = campaign.status();
     // Whatever went wrong, what was found so far is saved and shown.
@@ -253,7 +268,8 @@ pub fn run(
             .push(format!("it stopped with {left} of the corpus and the seeds not yet run"));
     }
     let saved = campaign.save(status.seconds);
-    supervised.and(saved)?;
+    let traffic = campaign.leave(status.seconds);
+    let traffic = supervised.and(saved).and(traffic)?;
     let (evicted, covering) = campaign.corpus.evicted;
     let used = campaign.corpus.bytes() + campaign.findings.bytes() + store.bytes();
     Ok(Ending {
@@ -270,6 +286,7 @@ pub fn run(
         warnings: campaign.warnings,
         unstable: campaign.unstable,
         broken: campaign.broken,
+        traffic,
     })
 }
 

@@ -85,7 +85,7 @@ pub fn of<'a>(target: &Target, store: Option<&'a Store>) -> Result<Vec<Candidate
     all.extend(
         store.suspects()?.iter().map(|it| file(Origin::Suspect, None, store.suspect_path(it))),
     );
-    let labelled = store.labels()?.into_values().filter(|it| it.label.is_some());
+    let labelled = store.labels()?.into_values().filter(|it| it.for_dataset().is_some());
     all.extend(labelled.map(|it| bytes(it.origin, it.input)));
     Ok(all)
 }

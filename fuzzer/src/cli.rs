@@ -14,7 +14,7 @@ use oraclefuzz_trace::{DEFAULT_MAX_EDGES, Tape};
 pub use self::judging::{Mine, Score};
 pub use self::learning::{Choosing, Evaluate, Export, Labels, Predict, Review, Selection, Train};
 pub use self::triage::{Mark, Marking, Regress, Report, Show, Suppress, Triage};
-use crate::formats::settings::{CrateFeatures, RunSettings, SetupSettings};
+use crate::formats::settings::{RunSettings, SetupSettings};
 
 /// A fuzzer for bugs that do not crash.
 #[derive(Debug, Parser)]
@@ -58,11 +58,16 @@ pub enum Command {
     Build {
         #[command(flatten)]
         target: Target,
+        /// Also write a bundle here: a fuzz folder with the build and this tool, for machines with no toolchain
+        #[arg(long, value_name = "DIR")]
+        out: Option<PathBuf>,
         #[command(flatten)]
-        features: CrateFeatures,
+        setup: SetupSettings,
     },
     /// Fuzz a target, going on from where its last run stopped
     Run(Run),
+    /// Bring the work of every node of `run --shared` into the work folder
+    Merge(Merge),
     /// List what a target's campaign has found
     Findings(Target),
     /// Minimise the findings' samples, group them into causes, and rank the suspect lines of each
@@ -102,6 +107,8 @@ pub enum Command {
     Cmin(Cmin),
     /// Record the corpus's `output!` values in a file, or report how they have changed
     Snapshot(Snapshot),
+    /// Print a script that has a shell complete these commands
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -155,6 +162,15 @@ pub struct Run {
     pub target: Target,
     #[command(flatten)]
     pub settings: RunSettings,
+}
+
+#[derive(Debug, Args)]
+pub struct Merge {
+    #[command(flatten)]
+    pub target: Target,
+    /// The folder or bucket that the nodes share, which is only read [default: `shared` in oraclefuzz.toml]
+    #[arg(long, value_name = "DIR|s3://BUCKET/PREFIX")]
+    pub shared: Option<String>,
 }
 
 #[derive(Debug, Args)]

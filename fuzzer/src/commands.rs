@@ -2,6 +2,7 @@
 
 mod cause_view;
 mod cmin;
+mod completions;
 mod desk;
 mod evaluate;
 mod export;
@@ -9,6 +10,7 @@ mod finding_view;
 mod findings;
 mod labels;
 mod mark;
+mod merge;
 mod mine;
 mod package;
 mod regress;
@@ -65,7 +67,11 @@ fn dispatch(cli: &Cli) -> Result<Answer> {
         Command::Init { target, lang } => package::init(cli.fuzz_dir.as_deref(), target, *lang),
         Command::Add { target, lang } => package::add(&project()?, &target.name, *lang),
         Command::List => Ok(package::list(&project()?)),
-        Command::Build { target: built, features } => package::build(&target(built)?, features),
+        Command::Build { target: built, out, setup } => {
+            package::build(&target(built)?, setup, out.as_deref())
+        }
+        Command::Merge(options) => merge::merge(&target(&options.target)?, options),
+        Command::Completions { shell } => Ok(completions::completions(*shell)),
         Command::Run(options) => run::run(&target(&options.target)?, options),
         Command::Findings(listed) => findings::findings(&target(listed)?),
         Command::Triage(options) => triage::triage(&target(&options.target)?, options),

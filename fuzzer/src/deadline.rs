@@ -54,6 +54,11 @@ impl Deadline {
         Self { at: self.at.into_iter().chain(at).min(), is_cut: self.is_cut.clone() }
     }
 
+    /// This deadline, but only for what cuts it.
+    pub fn without_time(&self) -> Self {
+        Self { at: None, is_cut: self.is_cut.clone() }
+    }
+
     pub fn cut(&self) {
         self.is_cut.store(true, Relaxed);
     }

@@ -8,7 +8,7 @@ use ahash::AHashMap;
 use anyhow::{Result, ensure};
 use oraclefuzz_feedback::{Reservoir, sampling};
 use oraclefuzz_trace::dataset::{
-    LabelSource, Manifest, Origin, Provenance, Reader, Row, Sampling, Writer, input_id,
+    Encoding, LabelSource, Manifest, Origin, Provenance, Reader, Row, Sampling, Writer, input_id,
 };
 use oraclefuzz_trace::{DEFAULT_MAX_EDGES, Label, PerLabel};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -50,13 +50,20 @@ pub fn export(
     };
     let encoding =
         options.format.map(Into::into).or(like.map(|it| it.encoding)).unwrap_or_default();
+    ensure!(
+        options.part_rows.is_none() || options.format.is_none() || encoding == Encoding::Parquet,
+        "--part-rows writes Parquet, and no other --format"
+    );
     let matrices = like
         .filter(|_| options.matrix.is_empty())
         .map_or(&options.matrix, |it| &it.matrices)
         .clone();
     let mut job = Job {
         tracer: Tracer::start(built, detail)?,
-        writer: Writer::create(&options.out, encoding)?,
+        writer: match options.part_rows {
+            Some(rows) => Writer::in_parts(&options.out, rows)?,
+            None => Writer::create(&options.out, encoding)?,
+        },
         unstable: 0,
     };
     let (sampling, selection, against) = match older {

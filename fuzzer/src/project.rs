@@ -8,6 +8,7 @@ use std::process::Command;
 use anyhow::{Context, Result, bail, ensure};
 use cargo_metadata::{Metadata, Package};
 
+use crate::build::bundle::{Bundle, TOOL, is_bundle};
 use crate::formats::settings::{CrateFeatures, RunSettings, SettingsFile};
 use crate::inputs::{files_in, read_start, read_up_to};
 use crate::library_copy;
@@ -39,6 +40,8 @@ pub struct Project {
     /// Their names, sorted.
     pub targets: Vec<String>,
     sources: BTreeMap<String, Source>,
+    /// If its one target is built already.
+    pub bundle: Option<Bundle>,
 }
 
 /// One harness, and where its campaign is kept.
@@ -68,7 +71,11 @@ impl Project {
         let (folder, mut sources) = (folder.canonicalize()?, BTreeMap::new());
         let mut target_folder = env::var_os("CARGO_TARGET_DIR")
             .map_or(Ok(folder.join("target")), std::path::absolute)?;
-        if folder.join("Cargo.toml").is_file() {
+        if is_bundle(&folder) {
+            let bundle = Bundle::read(&folder)?;
+            let targets = vec![bundle.target.clone()];
+            return Ok(Self { folder, target_folder, targets, sources, bundle: Some(bundle) });
+        } else if folder.join("Cargo.toml").is_file() {
             library_copy::refresh(&folder)?;
             let (metadata, package) = read_package(&folder)?;
             let package = package.with_context(|| {
@@ -87,7 +94,13 @@ impl Project {
                 sources.insert(name.clone(), Source::Native(file.canonicalize()?)).is_none();
             ensure!(is_new, "two targets are named {name:?}; rename {}", show_path(&file));
         }
-        Ok(Self { folder, target_folder, targets: sources.keys().cloned().collect(), sources })
+        Ok(Self {
+            folder,
+            target_folder,
+            targets: sources.keys().cloned().collect(),
+            sources,
+            bundle: None,
+        })
     }
 
     pub fn has_manifest(&self) -> bool {
@@ -120,6 +133,15 @@ impl Project {
 }
 
 impl Target {
+    pub fn needs_sources(&self) -> Result<()> {
+        let folder = show_path(&self.project.folder);
+        ensure!(
+            self.project.bundle.is_none(),
+            "{folder} is a bundle, and this needs the fuzz package that it was built from"
+        );
+        Ok(())
+    }
+
     /// Its file, if it is written in C or C++.
     pub fn native_harness(&self) -> Option<&Path> {
         match self.project.sources.get(&self.name) {
@@ -176,7 +198,16 @@ impl Target {
             flag_like if flag_like.starts_with('-') => quote(&format!("./{flag_like}")),
             path => quote(&path),
         };
-        let mut words = vec![format!("cargo oraclefuzz {verb}"), quote(&self.name)];
+        // Where there is a bundle, there may be no cargo.
+        let tool = self
+            .project
+            .bundle
+            .as_ref()
+            .map(|_| quote(&self.project.folder.join(TOOL).to_string_lossy()));
+        let mut words = vec![
+            format!("{} {verb}", tool.as_deref().unwrap_or("cargo oraclefuzz")),
+            quote(&self.name),
+        ];
         words.extend(files.iter().map(|file| word(file)));
         if nearest_fuzz_folder().and_then(|it| it.canonicalize().ok()).as_ref()
             != Some(&self.project.folder)
@@ -196,7 +227,9 @@ pub fn nearest_fuzz_folder() -> Option<PathBuf> {
 }
 
 fn is_fuzz_folder(folder: &Path) -> bool {
-    folder.join("Cargo.toml").is_file() || native_harnesses(folder).next().is_some()
+    folder.join("Cargo.toml").is_file()
+        || is_bundle(folder)
+        || native_harnesses(folder).next().is_some()
 }
 
 fn native_harnesses(folder: &Path) -> impl Iterator<Item = PathBuf> {

@@ -195,7 +195,13 @@ impl<'a> Review<'a> {
     pub fn labelled(&self, at: usize, label: Option<Label>) -> Entry {
         let entry = self.entries[at].clone();
         Entry {
-            record: Labelled { label, outputs: entry.outputs.clone(), sent: None, ..entry.record },
+            record: Labelled {
+                label,
+                outputs: entry.outputs.clone(),
+                sent: None,
+                is_merged: false,
+                ..entry.record
+            },
             is_stale: false,
             ..entry
         }

@@ -7,6 +7,7 @@ mod explanation;
 mod finding;
 mod history;
 mod label;
+mod ledger;
 mod mark;
 mod mend;
 mod suspect;
@@ -28,6 +29,7 @@ pub use self::explanation::{Explanation, Suspect};
 pub use self::finding::{Finding, FindingId};
 pub use self::history::{History, Point};
 pub use self::label::Labelled;
+pub use self::ledger::{Ledger, Taken};
 pub use self::mark::{Mark, Verdict};
 pub use self::suspect::SuspectRun;
 use crate::build::Built;
@@ -58,13 +60,15 @@ const SCHEMA: &str = "
         label TEXT NOT NULL, key INTEGER NOT NULL, input BLOB NOT NULL,
         PRIMARY KEY (label, key));";
 
-/// The tables of triage and of learning, which a store has only once something has been put in them.
+/// The tables of triage, learning and sharing, which a store has only once something has been put in them.
 const ANNOTATIONS: &str = "
     CREATE TABLE IF NOT EXISTS causes (id TEXT PRIMARY KEY, record TEXT NOT NULL);
     CREATE TABLE IF NOT EXISTS neighbours (cause TEXT NOT NULL, input BLOB NOT NULL);
     CREATE TABLE IF NOT EXISTS marks (id TEXT PRIMARY KEY, record TEXT NOT NULL);
     CREATE TABLE IF NOT EXISTS labels (id TEXT PRIMARY KEY, input BLOB NOT NULL, record TEXT NOT NULL);
-    CREATE TABLE IF NOT EXISTS suspects (record TEXT NOT NULL);";
+    CREATE TABLE IF NOT EXISTS suspects (record TEXT NOT NULL);
+    CREATE TABLE IF NOT EXISTS ledger (record TEXT NOT NULL);
+    CREATE TABLE IF NOT EXISTS shifts (id INTEGER NOT NULL);";
 
 /// The whole campaign, over all its calls of `run`.
 #[derive(Clone, Debug, Serialize, Deserialize)]

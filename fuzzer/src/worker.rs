@@ -144,7 +144,8 @@ fn serve(link: &'static Link) -> Result<()> {
             | Order::Known(_)
             | Order::Seed(_)
             | Order::Search
-            | Order::Import(_) => bail!("an order came out of turn"),
+            | Order::Import(_)
+            | Order::Adopt(_) => bail!("an order came out of turn"),
             Order::Describe(input) => {
                 Report::Described(shared.with_copy(&input, |input| harness.describe(input)))
             }

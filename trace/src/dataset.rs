@@ -4,6 +4,8 @@ mod manifest;
 mod matrices;
 #[cfg(feature = "parquet")]
 mod parquet;
+#[cfg(feature = "parquet")]
+mod parts;
 mod reader;
 mod row;
 mod writer;

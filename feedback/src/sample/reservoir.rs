@@ -90,6 +90,16 @@ impl<T> Reservoir<T> {
         }
     }
 
+    /// Drops the inputs with keys from `limit` up, and takes no more such. Do this with the limit of a
+    /// reservoir whose inputs are offered to this one.
+    pub fn lower_limit(&mut self, limit: u64) {
+        self.limit = self.limit.min(limit);
+        while let Some(highest) = self.keys.peek().copied().filter(|&key| key >= limit) {
+            self.keys.pop();
+            self.bytes -= self.entries.remove(&highest).map_or(0, |(len, _)| len);
+        }
+    }
+
     /// The keys and what is kept for them, by key.
     pub fn sorted(&self) -> Vec<(u64, &T)> {
         let mut entries: Vec<_> = self.entries.iter().map(|(&key, (_, it))| (key, it)).collect();

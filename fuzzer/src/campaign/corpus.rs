@@ -112,6 +112,19 @@ impl Corpus {
         entries
     }
 
+    /// In no order.
+    pub fn inputs(&self) -> impl Iterator<Item = &Vec<u8>> {
+        self.entries.values().map(|(entry, _)| &entry.input)
+    }
+
+    /// Longer ones are cut.
+    pub fn add_seeds(&mut self, mut inputs: Vec<Vec<u8>>) {
+        inputs.iter_mut().for_each(|input| input.truncate(self.max_len));
+        self.seeds.extend(inputs);
+        self.seeds.sort_unstable_by(|a, b| (a.len(), a).cmp(&(b.len(), b)));
+        self.seeds.dedup();
+    }
+
     /// Drops the seeds that a worker has begun, one that killed it included.
     pub fn forget_seeds(&mut self, begun: usize) {
         self.seeds = self.seeds.split_off(begun.min(self.seeds.len()));

@@ -13,6 +13,8 @@ use crate::ipc::child::Child;
 use crate::ipc::protocol::{Entry, Job, Order};
 
 const MODEL_ROOM: u64 = 128 << 20;
+/// The inputs of other nodes that a worker is sent at once.
+const BATCH: usize = 1024;
 
 pub struct Worker {
     pub child: Child,
@@ -21,6 +23,8 @@ pub struct Worker {
     /// The solutions that it has not yet run again, with their failures.
     pub untraced: Vec<(Vec<u8>, Vec<FailureId>)>,
     runs: u64,
+    /// Other nodes' inputs that it has been sent, each with its place among all its imports.
+    adopting: Vec<(u64, Vec<u8>)>,
     /// The worker's own counts, as last added.
     counted: Tally,
     /// The finding for each of its failures, and the hits last added.
@@ -52,6 +56,7 @@ impl Worker {
             child,
             runs_seeds,
             runs,
+            adopting: Vec::new(),
             counted: Tally::default(),
             failures: Vec::new(),
             untraced: Vec::new(),
@@ -68,6 +73,29 @@ impl Worker {
         self.child.send(&Order::Import(input.to_vec()))?;
         self.child.shared().imports.fetch_add(1, Relaxed);
         Ok(())
+    }
+
+    /// Whether it has begun all that it was given to adopt.
+    pub fn has_room(&self) -> bool {
+        let begun = self.child.shared().imports_begun.load(Relaxed);
+        self.adopting.last().is_none_or(|(nth, _)| *nth < begun)
+    }
+
+    /// Sends it a batch of `inputs`, each cut to `max_len`. It reports those that it keeps.
+    pub fn adopt(&mut self, inputs: &mut Vec<Vec<u8>>, max_len: usize) -> Result<()> {
+        self.adopting.clear();
+        for mut input in inputs.drain(..BATCH.min(inputs.len())) {
+            input.truncate(max_len);
+            self.child.send(&Order::Adopt(input.clone()))?;
+            self.adopting.push((self.child.shared().imports.fetch_add(1, Relaxed), input));
+        }
+        Ok(())
+    }
+
+    /// Those that it did not live to begin.
+    pub fn take_unadopted(&mut self) -> impl Iterator<Item = Vec<u8>> {
+        let begun = self.child.shared().imports_begun.load(Relaxed);
+        self.adopting.drain(..).filter(move |(nth, _)| *nth >= begun).map(|(_, input)| input)
     }
 
     pub fn runs_left(&self) -> u64 {

@@ -17,6 +17,7 @@ pub struct FairSample {
     reservoirs: PerLabel<Reservoir<Option<Vec<u8>>>>,
     /// The bytes of the disk for all labels.
     room: u64,
+    capacity: usize,
 }
 
 impl FairSample {
@@ -43,7 +44,7 @@ impl FairSample {
         let (limits, capacity) = (summary.sample_limits, summary.sample_capacity());
         let reservoirs =
             PerLabel::from_fn(|label| Reservoir::below(limits[label]).holding(capacity));
-        let mut sample = Self { reservoirs, room };
+        let mut sample = Self { reservoirs, room, capacity };
         for label in Label::ALL {
             store.drawn(label)?.iter().for_each(|input| sample.offer_as(label, input, None));
         }
@@ -52,6 +53,20 @@ impl FairSample {
 
     pub fn limits(&self) -> PerLabel<u64> {
         PerLabel::from_fn(|label| self.reservoirs[label].limit())
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.capacity
+    }
+
+    /// Prepares for the inputs of another sample, which has all of its own under `limits` and no others.
+    pub fn narrow(&mut self, limits: PerLabel<u64>, capacity: usize) {
+        self.capacity = self.capacity.max(capacity);
+        for label in Label::ALL {
+            let reservoir = &mut self.reservoirs[label];
+            *reservoir = std::mem::take(reservoir).holding(self.capacity);
+            reservoir.lower_limit(limits[label]);
+        }
     }
 
     pub fn offer(&mut self, label: Label, input: &[u8]) {

@@ -27,12 +27,17 @@ impl Campaign<'_> {
             return Ok(());
         }
         self.save_unless_busy()?;
-        self.findings.unconfirmed().into_iter().for_each(|request| self.confirm(request));
-        let (mut workers, jobs) = (Vec::new(), self.settings.jobs as u64);
+        let (jobs, runs) = if self.is_closing {
+            (1, Some(0))
+        } else {
+            self.findings.unconfirmed().into_iter().for_each(|request| self.confirm(request));
+            (self.settings.jobs as u64, self.settings.runs)
+        };
+        let mut workers = Vec::new();
         for index in 0..jobs {
             let share = |runs| runs / jobs + u64::from(index < runs % jobs);
             // The others get the seeds that matter as imports.
-            workers.push(self.spawn(self.settings.runs.map_or(u64::MAX, share), index == 0)?);
+            workers.push(self.spawn(runs.map_or(u64::MAX, share), index == 0)?);
         }
         let mut saved_at = Instant::now();
         while !workers.is_empty() {
@@ -56,6 +61,7 @@ impl Campaign<'_> {
                 self.save_unless_busy()?;
                 saved_at = Instant::now();
             }
+            self.exchange(&mut workers)?;
             if self.started.is_some() {
                 self.note_progress(self.seconds());
                 view.status(self.status());
@@ -75,11 +81,16 @@ impl Campaign<'_> {
             let sorting = if is_to_sort { time_for_sorting(time) } else { Duration::ZERO };
             (time / STOPPING_PART).clamp(STOPPING[0], STOPPING[1]) + sorting
         };
-        let time = self.deadline.left().zip(self.settings.time.map(reserve));
-        let is_news = |it: &Finding| !self.settings.suppressions.may_cover(&it.failure);
-        self.deadline.is_cut()
+        let own_time = self.settings.time.filter(|_| !self.is_closing);
+        let time = self.deadline.left().zip(own_time.map(reserve));
+        self.deadline.has_passed()
             || time.is_some_and(|(left, reserve)| left <= reserve)
-            || self.settings.stop_on_finding && self.findings.failing().any(is_news)
+            || self.has_met_its_goal()
+    }
+
+    pub(super) fn has_met_its_goal(&self) -> bool {
+        let is_news = |it: &Finding| !self.settings.suppressions.may_cover(&it.failure);
+        self.settings.stop_on_finding && self.findings.failing().any(is_news)
     }
 
     fn spawn(&mut self, runs: u64, runs_seeds: bool) -> Result<Worker> {
@@ -140,6 +151,7 @@ impl Campaign<'_> {
             return Ok(Some(worker));
         }
         self.rescue(&mut worker)?;
+        self.foreign.extend(worker.take_unadopted());
         if worker.runs_seeds {
             self.corpus.forget_seeds(worker.child.shared().seeds_begun.load(Relaxed));
         }

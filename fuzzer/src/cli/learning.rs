@@ -22,6 +22,9 @@ pub struct Export {
     /// How rows are written [default: jsonl]
     #[arg(long, value_enum)]
     pub format: Option<Format>,
+    /// Write the traces as a folder of Parquet files with this many rows each, which reads as one table
+    #[arg(long, value_name = "N", value_parser = parse_count)]
+    pub part_rows: Option<u64>,
     /// Also write these matrices: seq, bc1 or bc2
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     pub matrix: Vec<Matrix>,

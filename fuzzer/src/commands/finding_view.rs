@@ -38,6 +38,11 @@ pub fn headline(failure: &Failure) -> String {
     format!("{}{verb}{at}", title(failure))
 }
 
+pub fn oracle_json(oracle: &crate::campaign::OracleCounts) -> serde_json::Value {
+    let (name, it) = (&oracle.name, oracle.verdicts);
+    json!({ "name": name, "passed": it.passed, "failed": it.failed, "unknown": it.unknown })
+}
+
 /// Labelled values, aligned, each line after `indent`.
 pub fn fields(fields: &[(String, String)], indent: &str) -> String {
     let width = fields.iter().map(|(label, _)| label.chars().count()).max().unwrap_or(0);

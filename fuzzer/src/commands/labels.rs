@@ -18,9 +18,11 @@ use crate::inputs::read_up_to;
 use crate::project::Target;
 use crate::review::Review;
 use crate::store::{Labelled, Store};
-use crate::terminal::{count, counted, quote, say, show_path};
+use crate::terminal::{count, counted, quote, say, show_path, table};
 use crate::{candidates, cli};
 
+/// The conflicts that are shown. The JSON has all.
+const SHOWN: usize = 20;
 const MAX_FILE: usize = 256 << 20;
 
 pub fn labels(target: &Target, options: &cli::Labels) -> Result<Answer> {
@@ -34,11 +36,56 @@ pub fn labels(target: &Target, options: &cli::Labels) -> Result<Answer> {
     say(format_args!(
         "The campaign has {pass} labelled by a person as passing, and {fail} as failing."
     ));
+    let conflicts = conflicts(&stored);
+    show_conflicts(target, &conflicts);
     let listed = stored.iter().filter_map(|(id, it)| Some(json!({ "id": id, "label": it.label? })));
     Ok((
         Exit::Clean,
-        json!({ "labels": Vec::from_iter(listed), "changed": changed, "written": written }),
+        json!({ "labels": Vec::from_iter(listed), "changed": changed, "written": written, "conflicts": conflicts }),
     ))
+}
+
+/// A run that people have given different labels.
+#[derive(Debug, serde::Serialize)]
+pub struct Conflict {
+    id: String,
+    /// By node.
+    votes: BTreeMap<String, Label>,
+    /// The one given here, which settles it.
+    label: Option<Label>,
+}
+
+pub fn conflicts(stored: &BTreeMap<String, Labelled>) -> Vec<Conflict> {
+    let conflict = |(id, it): (&String, &Labelled)| {
+        let votes = it.votes.iter().filter_map(|(node, vote)| Some((node.clone(), vote.label?)));
+        Conflict { id: id.clone(), votes: votes.collect(), label: it.label }
+    };
+    stored.iter().filter(|(_, it)| it.is_disputed()).map(conflict).collect()
+}
+
+pub fn show_conflicts(target: &Target, conflicts: &[Conflict]) {
+    if conflicts.is_empty() {
+        return;
+    }
+    let row = |it: &Conflict| {
+        let nodes = |label| {
+            Vec::from_iter(it.votes.iter().filter(|vote| *vote.1 == label).map(|vote| &**vote.0))
+                .join(" ")
+        };
+        vec![
+            it.id.clone(),
+            nodes(Label::Pass),
+            nodes(Label::Fail),
+            it.label.map_or("-".into(), |it| it.to_string()),
+        ]
+    };
+    let rows = Vec::from_iter(conflicts.iter().take(SHOWN).map(row));
+    say(table(&["Run", "Passes, say", "Fails, say", "Here"], &[], &rows));
+    say(format_args!(
+        "Labels conflict for {}. Such a run is exported as unknown until it has a label here, as from: {} --from FILE\n",
+        counted(conflicts.len() as u64, "run"),
+        target.command("labels", &[])
+    ));
 }
 
 fn read(path: &Path) -> Result<BTreeMap<String, Said>> {
@@ -80,6 +127,7 @@ fn take(target: &Target, store: &Store, path: &Path) -> Result<usize> {
         label: Some(said.label).filter(|it| *it != Label::Unknown),
         outputs: known[id].sent.clone(),
         sent: None,
+        is_merged: false,
         ..known[id].clone()
     };
     let changed = Vec::from_iter(news.map(relabel));

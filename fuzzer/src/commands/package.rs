@@ -8,10 +8,10 @@ use serde_json::json;
 use super::Answer;
 use crate::cli::Language;
 use crate::exit::Exit;
-use crate::formats::settings::CrateFeatures;
+use crate::formats::settings::SetupSettings;
 use crate::project::{Project, SETTINGS, Target};
 use crate::setup::Setup;
-use crate::terminal::{say, show_path, wants_json};
+use crate::terminal::{quote, say, show_path, wants_json};
 use crate::{build, scaffold};
 
 pub fn init(folder: Option<&Path>, name: &str, language: Language) -> Result<Answer> {
@@ -34,6 +34,7 @@ pub fn init(folder: Option<&Path>, name: &str, language: Language) -> Result<Ans
 }
 
 pub fn add(project: &Project, name: &str, language: Option<Language>) -> Result<Answer> {
+    anyhow::ensure!(project.bundle.is_none(), "a bundle has no sources to add a target to");
     match language.unwrap_or(if project.has_manifest() { Language::Rust } else { Language::C }) {
         Language::Rust => scaffold::add(project, name)?,
         language => return add_native(&project.folder, name, language),
@@ -68,12 +69,26 @@ pub fn list(project: &Project) -> Answer {
     (Exit::Clean, json!({ "targets": project.targets }))
 }
 
-pub fn build(target: &Target, features: &CrateFeatures) -> Result<Answer> {
-    let features = features.clone().or(target.settings.setup.features.clone());
-    let library = build::build(target, Setup { features, ..Setup::default() })?.library;
-    say(show_path(&library.path));
+pub fn build(target: &Target, flags: &SetupSettings, out: Option<&Path>) -> Result<Answer> {
+    let built = build::build(target, Setup::default().with(&target.settings.setup).with(flags))?;
+    let library = &built.library;
+    match out {
+        None => say(show_path(&library.path)),
+        Some(folder) => {
+            build::bundle::write(target, &built, &std::path::absolute(folder)?)?;
+            let word = |path: &Path| quote(&path.to_string_lossy());
+            say(format_args!(
+                "Wrote a bundle to {}. On any machine with as new a C library:\n  {} run {} --fuzz-dir {} --work-dir LOCAL --shared PLACE",
+                show_path(folder),
+                word(&folder.join(build::bundle::TOOL)),
+                quote(&target.name),
+                word(folder)
+            ));
+        }
+    }
+    let (path, bundle) = (library.path.to_string_lossy(), out.map(Path::to_string_lossy));
     Ok((
         Exit::Clean,
-        json!({ "target": target.name, "library": library.path.to_string_lossy(), "build_id": library.id }),
+        json!({ "target": target.name, "library": path, "build_id": library.id, "bundle": bundle }),
     ))
 }

@@ -1,6 +1,7 @@
 //! `run`: fuzzes a target, with a live status and a closing account.
 
 use std::hash::{BuildHasher, RandomState};
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use bytesize::ByteSize;
@@ -12,11 +13,12 @@ use crate::campaign::{self, Ending, OracleCounts, Settings, Standing, Status, Vi
 use crate::dossier::Dossier;
 use crate::evidence::title;
 use crate::exit::Exit;
-use crate::formats::settings::Sanitizer;
+use crate::formats::settings::{RunSettings, Sanitizer};
 use crate::inputs::files_in;
 use crate::learning::{check_build, load_model};
 use crate::project::Target;
 use crate::setup::Setup;
+use crate::shared::{Node, Place, Sharing};
 use crate::store::{Finding, Store};
 use crate::suppressions::Suppressions;
 use crate::terminal::{
@@ -30,6 +32,8 @@ const REDRAW: f64 = 0.2;
 const LONGEST_SILENCE: f64 = 60.0;
 /// The default of `--model-every`, with which a model takes about half of the time.
 const MODEL_EVERY: u64 = 64;
+/// The least and the most that `--sync-every` is by default.
+const SYNC_EVERY: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(30)];
 /// The default of `--mined-every`.
 const MINED_EVERY: u64 = 64;
 
@@ -47,13 +51,17 @@ pub fn run(target: &Target, options: &cli::Run) -> Result<Answer> {
     );
     let model = options.model.as_deref().map(load_model).transpose()?;
     let every = options.model_every.unwrap_or(MODEL_EVERY);
+    let is_node = options.shared.is_some() || options.node.is_some();
+    let node = is_node.then(|| Node::find(options.node.as_deref())).transpose()?;
+    let seed = node.as_ref().map_or(options.seed, |node| node.seed(options.seed));
     let mut settings = Settings {
+        sharing: sharing(target, &options, node)?,
         time: options.time,
         runs: options.runs,
         stop_on_finding: options.stop_on_finding.unwrap_or(false),
         jobs: options.jobs.unwrap_or(1),
         // Short enough to type again, and exact in any reader of JSON.
-        seed: options.seed.unwrap_or_else(|| RandomState::new().hash_one(0) >> 32),
+        seed: seed.unwrap_or_else(|| RandomState::new().hash_one(0) >> 32),
         max_len: options.max_len,
         disk: options.disk,
         tokens: options
@@ -96,7 +104,12 @@ pub fn run(target: &Target, options: &cli::Run) -> Result<Answer> {
     } else {
         " Ctrl-C stops it, and loses nothing."
     };
-    note(format_args!("Fuzzing {} with seed {}.{until}", target.name, settings.seed));
+    let role = settings
+        .sharing
+        .as_ref()
+        .map(|it| format!(" as node {}", it.node.name))
+        .unwrap_or_default();
+    note(format_args!("Fuzzing {}{role} with seed {}.{until}", target.name, settings.seed));
     let is_live = terminal::is_live();
     let (suppressions, due) = (&settings.suppressions, if is_live { 0.0 } else { 1.0 });
     let mut view = Progress { target, suppressions, is_live, last: (0.0, 0), due };
@@ -136,6 +149,14 @@ pub fn run(target: &Target, options: &cli::Run) -> Result<Answer> {
             (counted(tally.modelled, "run"), if picks { "picked" } else { "suspected" });
         say(format_args!("The model saw {seen}, and {fate} {}.\n", count(tally.suspected)));
     }
+    if let Some(traffic) = &ending.traffic {
+        let [sent, read] = [traffic.packs_sent, traffic.packs_read].map(|it| counted(it, "pack"));
+        say(format_args!(
+            "Node {} sent {sent}, and read {read} with {}.",
+            traffic.node,
+            counted(traffic.imported, "new input")
+        ));
+    }
     for (name, input) in &ending.broken {
         let replay = target.command("replay", &[input]);
         say(format_args!(
@@ -146,9 +167,7 @@ pub fn run(target: &Target, options: &cli::Run) -> Result<Answer> {
     let (name, share) = (built.setup.sanitizer, tally.sanitized_share());
     let sanitizer = (name != Sanitizer::None)
         .then(|| json!({ "name": name, "runs": tally.sanitized, "share": share }));
-    let oracles = tally.oracles().into_iter().map(|OracleCounts { name, verdicts: it, .. }| {
-        json!({ "name": name, "passed": it.passed, "failed": it.failed, "unknown": it.unknown })
-    });
+    let oracles = Vec::from_iter(tally.oracles().iter().map(finding_view::oracle_json));
     let findings =
         ending.findings.iter().map(|finding| finding_view::json(finding, &store, &dossier));
     let answer = json!({
@@ -165,15 +184,32 @@ pub fn run(target: &Target, options: &cli::Run) -> Result<Answer> {
         "rejected": tally.rejected(),
         "restarts": tally.restarts,
         "disk": ending.disk,
-        "oracles": Vec::from_iter(oracles),
+        "oracles": oracles,
         "findings": ([findings.collect::<Result<_>>()?, suspect_view::json(&suspects, &store)].concat()),
         "model": model.map(|_| json!({ "runs": tally.modelled, "suspected": tally.suspected })),
         "warnings": doubts,
         "unstable_outputs": ending.unstable,
         "broken_invariants": Vec::from_iter(ending.broken.iter().map(|(name, input)| json!({ "name": name, "input": input.to_string_lossy() }))),
         "sanitizer": sanitizer,
+        "shared": ending.traffic,
     });
-    Ok((Exit::failure_if(failing > 0), answer))
+    Ok((Exit::failure_if(failing > 0 && options.exit_zero != Some(true)), answer))
+}
+
+fn sharing(target: &Target, options: &RunSettings, node: Option<Node>) -> Result<Option<Sharing>> {
+    let Some((place, node)) = options.shared.as_ref().zip(node) else {
+        ensure!(options.sync_every.is_none(), "--sync-every needs --shared");
+        return Ok(None);
+    };
+    let place = Place::parse(place, &target.name)?;
+    if place.holds(&target.work_folder) {
+        warn(
+            "the work folder lies in the shared place, and SQLite is not safe on a network; give a local --work-dir",
+        );
+    }
+    let usual =
+        options.time.map_or(SYNC_EVERY[1], |time| (time / 10).clamp(SYNC_EVERY[0], SYNC_EVERY[1]));
+    Ok(Some(Sharing { place, node, every: options.sync_every.unwrap_or(usual) }))
 }
 
 struct Progress<'a> {

@@ -65,7 +65,7 @@ impl<'a> Labeller<'a> {
 
     fn by_person(&self, input: &[u8]) -> Option<&Labelled> {
         let found = (!self.by_person.is_empty()).then(|| self.by_person.get(&input_id(input)));
-        found.flatten().filter(|it| it.label.is_some())
+        found.flatten().filter(|it| it.for_dataset().is_some())
     }
 
     /// Whether another version was to label it, and cannot.
@@ -87,14 +87,15 @@ impl<'a> Labeller<'a> {
         let is_withdrawn = only_flaky || has_changed && !run.is_sanitizers_alone();
         let (verdict, failures) =
             if is_withdrawn { (Label::Unknown, &[][..]) } else { (run.label, &run.failures[..]) };
-        let (label, label_source) = match (self.by_person(input).and_then(|it| it.label), verdict) {
-            (Some(label), _) => (label, LabelSource::Person),
-            (_, Label::Pass) if run.versions_agree => (verdict, LabelSource::Version),
-            (_, Label::Fail) if failures.iter().all(|it| it.kind == Kind::Difference) => {
-                (verdict, LabelSource::Version)
-            }
-            _ => (verdict, LabelSource::Oracle),
-        };
+        let (label, label_source) =
+            match (self.by_person(input).and_then(Labelled::for_dataset), verdict) {
+                (Some(label), _) => (label, LabelSource::Person),
+                (_, Label::Pass) if run.versions_agree => (verdict, LabelSource::Version),
+                (_, Label::Fail) if failures.iter().all(|it| it.kind == Kind::Difference) => {
+                    (verdict, LabelSource::Version)
+                }
+                _ => (verdict, LabelSource::Oracle),
+            };
         let (selection, failed) = (self.selection, Failure::names(failures));
         let is_chosen = |finding: &Finding| selection.finding.contains(&finding.id.to_string());
         let is_selected = allows(&selection.label, |it| *it == label)

@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 
 pub use self::file::SettingsFile;
 use super::units::{
-    parse_count, parse_disk, parse_duration, parse_jobs, parse_max_len, parse_memory, parse_sample,
+    parse_count, parse_disk, parse_duration, parse_jobs, parse_max_len, parse_memory, parse_node,
+    parse_sample,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -105,6 +106,8 @@ pub struct NativeSettings {
     pub ldflags: Vec<String>,
 }
 
+const MANY: &str = "Many machines";
+
 /// How a campaign runs.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Args)]
 #[command(about = None, long_about = None)]
@@ -162,6 +165,19 @@ pub struct RunSettings {
     /// Hold the corpus, the seeds and one in this many other runs against the invariants from `mine` [default: 64]
     #[arg(long, value_name = "N", value_parser = parse_count)]
     pub mined_every: Option<u64>,
+    /// Be one node of a campaign on many machines, which share this folder or bucket
+    #[arg(long, value_name = "DIR|s3://BUCKET/PREFIX", help_heading = MANY)]
+    pub shared: Option<String>,
+    /// This node's name, which also sets its seed [default: SLURM_ARRAY_TASK_ID, JOB_COMPLETION_INDEX or the host's]
+    #[arg(long, value_name = "NAME", value_parser = parse_node, help_heading = MANY)]
+    pub node: Option<String>,
+    /// How often it sends and fetches [default: 30s, or a tenth of --time if that is less]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, allow_hyphen_values = true, help_heading = MANY)]
+    pub sync_every: Option<Duration>,
+    /// Exit with status 0 even if something fails, so that a scheduler does not retry the job
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, help_heading = MANY)]
+    #[arg(default_missing_value = "true", hide_possible_values = true)]
+    pub exit_zero: Option<bool>,
     #[command(flatten)]
     pub setup: SetupSettings,
     #[arg(skip)]
@@ -189,6 +205,10 @@ impl RunSettings {
             model_every: self.model_every.or(defaults.model_every),
             model_picks: self.model_picks.or(defaults.model_picks),
             mined_every: self.mined_every.or(defaults.mined_every),
+            shared: self.shared.or(defaults.shared),
+            node: self.node.or(defaults.node),
+            sync_every: self.sync_every.or(defaults.sync_every),
+            exit_zero: self.exit_zero.or(defaults.exit_zero),
             setup: SetupSettings {
                 timeout: setup.timeout.or(usual.timeout),
                 memory: setup.memory.or(usual.memory),

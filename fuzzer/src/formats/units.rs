@@ -68,6 +68,17 @@ pub fn parse_sample(text: &str) -> Result<usize, String> {
         .ok_or_else(|| format!("it must be a number from 1 to {MAX_SAMPLE}"))
 }
 
+/// It becomes a folder's name, and part of a key in a bucket.
+pub fn parse_node(text: &str) -> Result<String, String> {
+    let is_plain = text.bytes().all(|it| it.is_ascii_alphanumeric() || b"._-".contains(&it));
+    (is_plain && (1..=64).contains(&text.len()) && !text.starts_with('.'))
+        .then(|| text.to_owned())
+        .ok_or_else(|| {
+            "a node's name is 1 to 64 letters, digits, `.`, `_` and `-`, with no `.` first"
+                .to_owned()
+        })
+}
+
 pub fn parse_rate(text: &str) -> Result<f64, String> {
     let rate = parse_share(text).ok().filter(|&it| it > 0.0 && it < 1.0);
     rate.ok_or_else(|| "write a share above none and below all, such as 2% or 0.02".to_owned())

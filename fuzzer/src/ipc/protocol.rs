@@ -30,6 +30,8 @@ pub enum Order {
     Search,
     /// After that, an input that another worker found.
     Import(Vec<u8>),
+    /// Or one that another node found. If the worker keeps it, that is an `Entry`.
+    Adopt(Vec<u8>),
     /// Answered by `Replayed`. A trace is left on the shared tape.
     Replay { input: Vec<u8>, traced: bool, operands: bool },
     /// Answered by `Described`.

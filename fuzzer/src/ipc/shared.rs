@@ -24,6 +24,8 @@ pub struct Shared {
     pub stop: AtomicBool,
     /// The number of imports that the supervisor has sent.
     pub imports: AtomicU64,
+    /// Those that it has taken up.
+    pub imports_begun: AtomicU64,
     /// The runs that count, begun so far.
     pub executions: AtomicU64,
     /// The sum of their inputs' lengths.

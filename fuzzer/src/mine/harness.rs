@@ -62,6 +62,7 @@ impl HarnessSource {
             "invariants are written in Rust, and {} is a C or C++ harness",
             target.name
         );
+        target.needs_sources()?;
         let bins = read_package(&target.project.folder)?.1.into_iter().flat_map(|it| it.targets);
         let bin = bins.into_iter().find(|it| it.is_bin() && it.name == target.name);
         let path = crate::mutants::normal(bin.context("the target is gone")?.src_path.as_ref());

@@ -34,6 +34,7 @@ impl Subject {
             "mutants are made of Rust crates, and {} is a C or C++ harness",
             target.name
         );
+        target.needs_sources()?;
         let folder = &target.project.folder;
         let mut flags = target.feature_flags(&built.setup.features);
         // Otherwise cargo fetches the dependencies of every other platform.

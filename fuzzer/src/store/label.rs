@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Store;
 use crate::ipc::protocol::Replayed;
+use crate::shared::Vote;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Labelled {
@@ -22,11 +23,58 @@ pub struct Labelled {
     pub outputs: Option<String>,
     /// That of the run as it last went out in a CSV file.
     pub sent: Option<String>,
+    /// What people at other nodes have said, by node.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub votes: BTreeMap<String, Vote>,
+    /// Whether `label` only repeats those, and nobody here has spoken.
+    #[serde(default)]
+    pub is_merged: bool,
 }
 
 impl Labelled {
     pub fn blank(input: &[u8], origin: Origin) -> Self {
-        Self { input: input.to_vec(), label: None, origin, outputs: None, sent: None }
+        Self {
+            input: input.to_vec(),
+            label: None,
+            origin,
+            outputs: None,
+            sent: None,
+            votes: BTreeMap::new(),
+            is_merged: false,
+        }
+    }
+
+    /// What has been said here, if anything has: a label, or that one is taken back.
+    pub fn own_word(&self) -> Option<Option<Label>> {
+        (!self.is_merged && (self.label.is_some() || self.sent.is_none())).then_some(self.label)
+    }
+
+    /// Takes a node's vote. A label given here stays; otherwise it has the votes' if they all agree.
+    pub fn hear(&mut self, node: &str, vote: Vote) {
+        if self.votes.get(node).is_none_or(|known| known.at <= vote.at) {
+            self.votes.insert(node.to_owned(), vote);
+        }
+        if self.is_merged || self.label.is_none() {
+            let first = self.votes.values().min_by_key(|vote| vote.label.is_none()).cloned();
+            let Some(Vote { label, origin, outputs, .. }) = first else { return };
+            (self.label, self.is_merged) = (None, true);
+            (self.label, self.origin, self.outputs) =
+                (label.filter(|_| !self.is_disputed()), origin, outputs);
+        }
+    }
+
+    /// Whether two people, here or at other nodes, have given it different labels.
+    pub fn is_disputed(&self) -> bool {
+        let said = Vec::from_iter(
+            self.votes.values().map(|vote| vote.label).chain([self.label]).flatten(),
+        );
+        said.iter().any(|label| *label != said[0])
+    }
+
+    /// The label of its row in a dataset, if people have a say in that. A dispute that is not settled here is
+    /// `unknown`.
+    pub fn for_dataset(&self) -> Option<Label> {
+        self.label.or(self.is_disputed().then_some(Label::Unknown))
     }
 
     /// Whether the subject now answers otherwise than when this was labelled.
@@ -47,7 +95,8 @@ impl Store {
         self.annotate(|store| labels.into_iter().try_for_each(|it| store.put_label(it)))
     }
 
-    pub(super) fn put_label(&self, labelled: &Labelled) -> Result<()> {
+    /// Call it inside a transaction.
+    pub fn put_label(&self, labelled: &Labelled) -> Result<()> {
         let row =
             params![input_id(&labelled.input), labelled.input, serde_json::to_string(labelled)?];
         Ok(self

@@ -10,7 +10,9 @@ use oraclefuzz_feedback::Reservoir;
 use oraclefuzz_trace::Label;
 use rusqlite::{Connection, ErrorCode, Row};
 
-use super::{ANNOTATIONS, Cause, DATABASE, Finding, FindingSample, Store, Summary, label, mark};
+use super::{
+    ANNOTATIONS, Cause, DATABASE, Finding, FindingSample, Ledger, Store, Summary, label, mark,
+};
 use crate::terminal::{counted, show_path, warn};
 
 const MENDED: &str = "campaign.db.mended";
@@ -43,6 +45,7 @@ impl Store {
             self.marks()?;
             self.labels()?;
             self.suspects()?;
+            self.ledger()?;
             self.findings()?.iter().try_for_each(|it| self.finding_samples(&it.id).map(drop))?;
             self.rows("SELECT label, key, input FROM sample", [], |row| read_drawn(row).map(drop))
         };
@@ -128,6 +131,16 @@ impl Store {
         for (id, mark) in self.readable("id, record", "marks", mark::read) {
             let row = [id, serde_json::to_string(&mark)?];
             to.database.execute("REPLACE INTO marks VALUES (?, ?)", row)?;
+        }
+        // Without these, the next merge would count everything again.
+        let ledger = |row: &Row<'_>| {
+            Ok(serde_json::to_string(&serde_json::from_str::<Ledger>(&record(row)?)?)?)
+        };
+        for record in self.readable("record", "ledger", ledger) {
+            to.database.execute("INSERT INTO ledger VALUES (?)", [record])?;
+        }
+        for id in self.readable("id", "shifts", |row| Ok(row.get::<_, i64>(0)?)) {
+            to.database.execute("INSERT INTO shifts VALUES (?)", [id])?;
         }
         self.readable(label::COLUMNS, "labels", label::read)
             .iter()

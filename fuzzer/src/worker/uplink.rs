@@ -43,7 +43,8 @@ pub struct Uplink {
     pub covering: u64,
     /// The runs before the last new edge.
     last_edge_at: u64,
-    imported: u64,
+    /// Whether the supervisor lacks the input that was last imported.
+    is_adopting: bool,
     solutions_at_import: Option<CorpusId>,
 }
 
@@ -54,7 +55,7 @@ impl Uplink {
             source: Source::Known,
             covering: 0,
             last_edge_at: 0,
-            imported: 0,
+            is_adopting: false,
             solutions_at_import: None,
         }
     }
@@ -147,12 +148,14 @@ impl EventReceiver<BytesInput, State> for Uplink {
         if self.solutions_at_import.take().is_some_and(|before| before != solutions) {
             send_newest_solution(self.link, state)?;
         }
-        if self.imported == self.link.shared.imports.load(Relaxed) {
+        if self.link.shared.imports_begun.load(Relaxed) == self.link.shared.imports.load(Relaxed) {
             return Ok(None);
         }
-        self.imported += 1;
+        bump(&self.link.shared.imports_begun, 1);
         self.solutions_at_import = Some(solutions);
-        let Order::Import(input) = self.link.receive()? else {
+        let order = self.link.receive()?;
+        self.is_adopting = matches!(order, Order::Adopt(_));
+        let (Order::Import(input) | Order::Adopt(input)) = order else {
             return Err(Error::illegal_state("an order came in the middle of a job"));
         };
         let event = Event::NewTestcase {
@@ -171,7 +174,14 @@ impl EventReceiver<BytesInput, State> for Uplink {
         state: &mut State,
         _: EventWithStats<BytesInput>,
     ) -> Result<(), Error> {
-        self.count_newest(state).map(drop)
+        let id = self.count_newest(state)?;
+        if self.is_adopting {
+            let input = state.corpus().cloned_input_for_id(id)?.into_inner();
+            let has_new_edge =
+                state.corpus().get(id)?.borrow().metadata::<CoverageMetadata>()?.new_edges > 0;
+            self.link.send(&Report::Entry { input, has_new_edge })?;
+        }
+        Ok(())
     }
 }
 

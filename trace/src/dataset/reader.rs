@@ -80,10 +80,20 @@ enum Source<T> {
     /// With the number of rows that have been read.
     #[cfg(feature = "parquet")]
     Parquet(PathBuf, Option<Box<super::parquet::Records>>, usize),
+    /// The part that is being read, and those that follow it, the last first.
+    #[cfg(feature = "parquet")]
+    Parts(Option<Box<Rows<T>>>, Vec<PathBuf>),
 }
 
 impl<T: DeserializeOwned> Rows<T> {
     pub(super) fn open(path: PathBuf, encoding: Encoding) -> Result<Self, Error> {
+        #[cfg(feature = "parquet")]
+        if encoding == Encoding::Parquet && path.is_dir() {
+            return Ok(Self(Source::Parts(
+                None,
+                super::parts::list(&path).map_err(Error::io("read", &path))?,
+            )));
+        }
         let file = File::open(&path).map_err(Error::io("read", &path))?;
         Ok(Self(match encoding {
             Encoding::Jsonl => Source::Lines(Lines::new(BufReader::new(file), path)),
@@ -103,7 +113,7 @@ impl<T: DeserializeOwned> Rows<T> {
         match &self.0 {
             Source::Lines(lines) => lines.warning(),
             #[cfg(feature = "parquet")]
-            Source::Parquet(..) => None,
+            Source::Parquet(..) | Source::Parts(..) => None,
         }
     }
 }
@@ -123,6 +133,16 @@ impl<T: DeserializeOwned> Iterator for Rows<T> {
                 let broken = |cause| Error::BrokenRow { path: path.clone(), row: *read, cause };
                 Some(row.map_err(broken).inspect_err(|_| *records = None))
             }
+            #[cfg(feature = "parquet")]
+            Source::Parts(part, rest) => loop {
+                if let Some(row) = part.as_mut().and_then(Iterator::next) {
+                    return Some(row.inspect_err(|_| rest.clear()));
+                }
+                match Rows::open(rest.pop()?, Encoding::Parquet) {
+                    Ok(next) => *part = Some(Box::new(next)),
+                    Err(error) => return Some(Err(error).inspect_err(|_| rest.clear())),
+                }
+            },
         }
     }
 }

@@ -21,6 +21,8 @@ enum Traces {
     Lines(BufWriter<File>),
     #[cfg(feature = "parquet")]
     Parquet(Box<super::parquet::Table>),
+    #[cfg(feature = "parquet")]
+    Parts(Box<super::parts::Parts>),
 }
 
 /// A dataset that is there already stays whole until [`Writer::finish`]. Memory grows only with the number
@@ -52,21 +54,37 @@ fn files() -> impl Iterator<Item = String> {
 impl Writer {
     /// Starts a dataset in `folder`, where it overwrites nothing but another dataset.
     pub fn create(folder: &Path, encoding: Encoding) -> Result<Self, Error> {
+        Self::with(folder, encoding, |path| match encoding {
+            Encoding::Jsonl => File::create(path).map(|file| Traces::Lines(BufWriter::new(file))),
+            #[cfg(feature = "parquet")]
+            Encoding::Parquet => {
+                super::parquet::Table::of_traces(path).map(|it| Traces::Parquet(Box::new(it)))
+            }
+            #[cfg(not(feature = "parquet"))]
+            Encoding::Parquet => Err(super::no_parquet()),
+        })
+    }
+
+    /// As [`create`](Self::create) for Parquet, but `traces.parquet` is a folder of files with up to `rows` each.
+    #[cfg(feature = "parquet")]
+    pub fn in_parts(folder: &Path, rows: u64) -> Result<Self, Error> {
+        Self::with(folder, Encoding::Parquet, |path| {
+            super::parts::Parts::create(path, rows).map(|it| Traces::Parts(Box::new(it)))
+        })
+    }
+
+    fn with(
+        folder: &Path,
+        encoding: Encoding,
+        open: impl FnOnce(&Path) -> io::Result<Traces>,
+    ) -> Result<Self, Error> {
         fs::create_dir_all(folder).map_err(Error::io("create the folder", folder))?;
         if files().any(|name| folder.join(name).exists()) {
             reader::read_header(folder)?;
         }
         remove_partials(folder);
         let path = partial(folder, &encoding.file(TRACES));
-        let traces = match encoding {
-            Encoding::Jsonl => File::create(&path).map(|file| Traces::Lines(BufWriter::new(file))),
-            #[cfg(feature = "parquet")]
-            Encoding::Parquet => {
-                super::parquet::Table::of_traces(&path).map(|it| Traces::Parquet(Box::new(it)))
-            }
-            #[cfg(not(feature = "parquet"))]
-            Encoding::Parquet => Err(super::no_parquet()),
-        };
+        let traces = open(&path);
         Ok(Self {
             folder: folder.to_owned(),
             encoding,
@@ -103,6 +121,8 @@ impl Writer {
             Traces::Lines(file) => write_line(file, row),
             #[cfg(feature = "parquet")]
             Traces::Parquet(table) => table.add_trace(row),
+            #[cfg(feature = "parquet")]
+            Traces::Parts(parts) => parts.add_trace(row),
         };
         written.map_err(Error::io("write to", &self.folder))
     }
@@ -138,6 +158,8 @@ impl Writer {
             Traces::Lines(file) => file.flush()?,
             #[cfg(feature = "parquet")]
             Traces::Parquet(table) => table.finish()?,
+            #[cfg(feature = "parquet")]
+            Traces::Parts(parts) => parts.finish()?,
         }
         let edges = self.edges.iter().filter_map(|&it| Some((it.0, locator.location(it)?)));
         self.write_places(EDGES, edges.collect())?;
@@ -153,10 +175,12 @@ impl Writer {
         fs::rename(partial(&self.folder, MANIFEST), self.folder.join(MANIFEST))?;
         for name in files().filter(|name| name != MANIFEST) {
             let (new, path) = (partial(&self.folder, &name), self.folder.join(&name));
+            // Only a file can take a file's place in one step.
+            if path.exists() && !(new.is_file() && path.is_file()) {
+                remove(&path)?;
+            }
             if new.exists() {
                 fs::rename(new, path)?;
-            } else if path.exists() {
-                fs::remove_file(path)?;
             }
         }
         Ok(())
@@ -218,7 +242,11 @@ impl Drop for Writer {
 }
 
 fn remove_partials(folder: &Path) {
-    files().for_each(|name| _ = fs::remove_file(partial(folder, &name)));
+    files().for_each(|name| _ = remove(&partial(folder, &name)));
+}
+
+fn remove(table: &Path) -> io::Result<()> {
+    if table.is_dir() { fs::remove_dir_all(table) } else { fs::remove_file(table) }
 }
 
 fn partial(folder: &Path, name: &str) -> PathBuf {

@@ -8,7 +8,8 @@ use toml_edit::{Document, Item, TableLike, Value};
 
 use super::super::text;
 use super::super::units::{
-    parse_count, parse_disk, parse_duration, parse_jobs, parse_max_len, parse_memory, parse_sample,
+    parse_count, parse_disk, parse_duration, parse_jobs, parse_max_len, parse_memory, parse_node,
+    parse_sample,
 };
 use super::{RunSettings, Sanitizer};
 
@@ -33,6 +34,10 @@ const KEYS: &[(&str, Setter)] = &[
     ("model-every", |to, item| set(&mut to.model_every, item, parse_count)),
     ("model-picks", |to, item| set(&mut to.model_picks, item, switch)),
     ("mined-every", |to, item| set(&mut to.mined_every, item, parse_count)),
+    ("shared", |to, item| set(&mut to.shared, item, |place| Ok(place.to_owned()))),
+    ("node", |to, item| set(&mut to.node, item, parse_node)),
+    ("sync-every", |to, item| set(&mut to.sync_every, item, parse_duration)),
+    ("exit-zero", |to, item| set(&mut to.exit_zero, item, switch)),
     ("timeout", |to, item| set(&mut to.setup.timeout, item, parse_duration)),
     ("memory", |to, item| set(&mut to.setup.memory, item, parse_memory)),
     ("against", |to, item| set(&mut to.setup.against, item, |name| Ok(name.to_owned()))),
@@ -92,6 +97,11 @@ impl SettingsFile {
         let mut settings = own.or(self.shared.clone());
         for path in settings.dict.iter_mut().chain(&mut settings.seeds).chain(&mut settings.model) {
             *path = folder.join(&path);
+        }
+        if let Some(place) =
+            settings.shared.as_mut().filter(|it| !it.contains("://") && !it.is_empty())
+        {
+            *place = folder.join(&place).to_string_lossy().into_owned();
         }
         settings
     }

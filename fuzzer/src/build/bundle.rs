@@ -1,0 +1,186 @@
+//! A bundle: a fuzz folder with one harness built already, and the tool, for a machine with no toolchain.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use oraclefuzz_trace::dataset::input_id;
+use serde::{Deserialize, Serialize};
+use toml_edit::{DocumentMut, value};
+
+use super::{Built, Constants, Library};
+use crate::files::{Durability, write_whole};
+use crate::formats::settings::Sanitizer;
+use crate::formats::{check_version, text};
+use crate::inputs::{files_in, read_file};
+use crate::project::{SETTINGS, Target};
+use crate::setup::Setup;
+use crate::terminal::show_path;
+
+const MANIFEST: &str = "bundle.json";
+const FORMAT: &str = "oraclefuzz-bundle";
+const VERSION: i64 = 1;
+pub const TOOL: &str = "cargo-oraclefuzz";
+const FILES: [&str; 3] = ["harness.so", "other.so", "sanitized"];
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Bundle {
+    format: String,
+    version: i64,
+    pub target: String,
+    setup: Setup,
+    /// For each of [`FILES`] that it has.
+    parts: [Option<Part>; 3],
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Part {
+    constants: Constants,
+    dependencies: BTreeSet<String>,
+}
+
+pub fn is_bundle(folder: &Path) -> bool {
+    let start = format!("{{\"format\":\"{FORMAT}\"");
+    crate::inputs::read_start(&folder.join(MANIFEST), start.len())
+        .is_ok_and(|it| it.0 == start.as_bytes())
+}
+
+impl Bundle {
+    pub fn read(folder: &Path) -> Result<Self> {
+        let read = || {
+            let file = read_file(&folder.join(MANIFEST))?;
+            let header: serde_json::Value = serde_json::from_slice(&file)?;
+            check_version(header["version"].as_i64().unwrap_or_default(), VERSION)?;
+            let bundle: Self = serde_json::from_slice(&file)?;
+            ensure!(
+                Path::new(&bundle.target).file_name() == Some(bundle.target.as_ref()),
+                "its target's name is garbled"
+            );
+            Ok(bundle)
+        };
+        read().with_context(|| format!("cannot use {}", show_path(folder.join(MANIFEST))))
+    }
+
+    /// Its builds, unless `setup` needs one that it lacks.
+    pub(super) fn built(&self, folder: &Path, setup: Setup) -> Result<Built> {
+        let (compares, sanitizes) = (setup.against.is_some(), setup.sanitizer != Sanitizer::None);
+        let is_served = (!compares || setup.against == self.setup.against)
+            && (!sanitizes || setup.sanitizer == self.setup.sanitizer)
+            && (setup.features == self.setup.features || setup.features == Default::default());
+        ensure!(
+            is_served,
+            "{} is a bundle, and was not built with that version, sanitizer or features; give those flags to `build --out`",
+            show_path(folder)
+        );
+        let open = |nth: usize| {
+            let Part { constants, dependencies } =
+                self.parts[nth].clone().context("the bundle lacks a build")?;
+            let library = Library::open(folder.join(FILES[nth]))?;
+            anyhow::Ok(Library {
+                bundled: Some(constants.into()),
+                dependencies: dependencies.into(),
+                ..library
+            })
+        };
+        let (other, sanitized) =
+            (compares.then(|| open(1)).transpose()?, sanitizes.then(|| open(2)).transpose()?);
+        Ok(Built {
+            library: open(0)?,
+            other,
+            sanitized,
+            setup: Setup { features: self.setup.features.clone(), ..setup },
+        })
+    }
+}
+
+/// Writes `built` to `folder`, with the target's settings, dictionaries, model and suppressions, and with its
+/// corpus and seeds as seeds. It replaces nothing but another bundle.
+pub fn write(target: &Target, built: &Built, folder: &Path) -> Result<()> {
+    let is_free = fs::read_dir(folder).map_or(!folder.exists(), |mut all| all.next().is_none());
+    ensure!(
+        is_free || is_bundle(folder),
+        "{} holds files that are not a bundle's; name a new or empty folder",
+        show_path(folder)
+    );
+    ensure!(
+        folder.canonicalize().ok().as_ref() != Some(&target.project.folder),
+        "a bundle cannot replace itself"
+    );
+    let put = |name: &str, bytes: &[u8]| write_whole(&folder.join(name), bytes, Durability::Kill);
+    let copy = |from: &Path, name: &str| {
+        put(name, &fs::read(from).with_context(|| format!("cannot read {}", from.display()))?)
+    };
+    let libraries = [Some(&built.library), built.other.as_ref(), built.sanitized.as_ref()];
+    let part =
+        |it: &Library| Part { constants: it.constants(), dependencies: (*it.dependencies).clone() };
+    let (parts, setup) = (libraries.map(|it| it.map(part)), built.setup.clone());
+    let bundle = Bundle {
+        format: FORMAT.into(),
+        version: VERSION,
+        target: target.name.clone(),
+        setup,
+        parts,
+    };
+    // First, so that one that is cut short can be replaced.
+    put(MANIFEST, &serde_json::to_vec(&bundle)?)?;
+    let programs =
+        libraries.into_iter().zip(FILES).filter_map(|(it, name)| Some((it?.held_path(), name)));
+    for (from, name) in programs.chain([(PathBuf::from("/proc/self/exe"), TOOL)]) {
+        copy(&from, name)?;
+        fs::set_permissions(folder.join(name), fs::Permissions::from_mode(0o755))?;
+    }
+
+    let own = &target.settings;
+    let mut settings = flat_settings(target, &built.setup)?;
+    let _ = fs::remove_dir_all(folder.join("seeds"));
+    fs::create_dir_all(folder.join("seeds"))?;
+    let seeds =
+        own.seeds.iter().map(|it| files_in(it)).chain([target.corpus_files(), target.artifacts()]);
+    for input in seeds.collect::<Result<Vec<_>>>()?.concat().iter().flat_map(|it| read_file(it)) {
+        put(&format!("seeds/{}", input_id(&input)), &input)?;
+    }
+    settings["seeds"] = value("seeds");
+    let dictionaries = Vec::from_iter((1..=own.dict.len()).map(|nth| format!("{nth}.dict")));
+    own.dict.iter().zip(&dictionaries).try_for_each(|(from, name)| copy(from, name))?;
+    settings["dict"] = value(toml_edit::Array::from_iter(dictionaries));
+    if let Some(model) = &own.model {
+        copy(model, "model")?;
+        settings["model"] = value("model");
+    }
+    let suppressions = format!("suppressions/{}.toml", target.name);
+    match target.project.folder.join(&suppressions) {
+        path if path.exists() => copy(&path, &suppressions)?,
+        _ => _ = fs::remove_file(folder.join(suppressions)),
+    }
+    put(SETTINGS, settings.to_string().as_bytes())
+}
+
+/// The keys that apply to `target`, with `setup` in place of those that it overrides.
+fn flat_settings(target: &Target, setup: &Setup) -> Result<DocumentMut> {
+    let file = fs::read(target.project.folder.join(SETTINGS)).unwrap_or_default();
+    let (all, mut flat) = (text::decode(&file)?.parse::<DocumentMut>()?, DocumentMut::new());
+    let own = all.get("targets").and_then(|it| it.get(&target.name)?.as_table_like());
+    for (key, item) in all.iter().chain(own.into_iter().flat_map(|it| it.iter())) {
+        flat[&key.replace('_', "-")] = item.clone();
+    }
+    let built_in = [
+        "targets",
+        "sources",
+        "cflags",
+        "ldflags",
+        "features",
+        "no-default-features",
+        "all-features",
+    ];
+    flat.retain(|key, _| !built_in.contains(&key));
+    flat["timeout"] = value(humantime::format_duration(setup.limits.timeout).to_string());
+    flat["memory"] = value(setup.limits.memory.to_string());
+    flat["against"] = value(setup.against.as_deref().unwrap_or("none"));
+    flat["sanitizer"] = value(setup.sanitizer.name());
+    if let Some(place) = &target.settings.shared {
+        flat["shared"] = value(place);
+    }
+    Ok(flat)
+}

@@ -1,0 +1,181 @@
+//! The thread that talks to the shared place, so that a slow or lost one never holds a campaign up.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use super::place::Shelf;
+use super::publisher::{Publisher, waiting};
+use super::{Pack, PackName, Place, Sharing};
+
+/// The most nodes that one round looks at, the most packs that it reads, and the bytes after which it reads no
+/// more. These bound its cost, however many nodes there are.
+const NODES: usize = 32;
+const PACKS: usize = 128;
+const BYTES: u64 = 64 << 20;
+
+/// For each shift, the number of the last pack that was read.
+pub type Cursors = BTreeMap<u64, u32>;
+
+/// What one round has done.
+#[derive(Debug, Default)]
+pub struct Round {
+    pub inputs: Vec<Vec<u8>>,
+    pub cursors: Cursors,
+    /// Names, and what is wrong.
+    pub skipped: Vec<(String, String)>,
+    /// Whether the place has lost all that it was given.
+    pub was_wiped: bool,
+    pub sent: u64,
+    pub read: u64,
+    pub requests: u64,
+    pub bytes: u64,
+    pub time: Duration,
+    /// What ended it early.
+    pub error: Option<anyhow::Error>,
+}
+
+pub struct Courier {
+    /// Each says whether to read as well as send.
+    orders: Sender<bool>,
+    rounds: Receiver<Round>,
+    is_busy: bool,
+    may_read: Arc<AtomicBool>,
+}
+
+struct Walker {
+    place: Place,
+    shelf: Box<dyn Shelf>,
+    outbox: PathBuf,
+    own_shift: u64,
+    cursors: Cursors,
+    /// Where among the nodes the next round starts. Each node starts elsewhere.
+    turn: usize,
+    /// Whether the place must have packs, and has not been seen to yet.
+    expects_packs: bool,
+    may_read: Arc<AtomicBool>,
+}
+
+impl Courier {
+    pub fn start(
+        sharing: &Sharing,
+        publisher: &Publisher,
+        cursors: Cursors,
+        has_reached: bool,
+    ) -> Result<Self> {
+        let ((orders, queue), (done, rounds)) = (mpsc::channel(), mpsc::channel());
+        let may_read = Arc::new(AtomicBool::new(true));
+        let mut walker = Walker {
+            place: sharing.place.clone(),
+            shelf: sharing.place.open(!has_reached)?,
+            outbox: publisher.outbox.clone(),
+            own_shift: publisher.shift.id,
+            cursors,
+            turn: publisher.shift.id as u32 as usize,
+            expects_packs: has_reached,
+            may_read: may_read.clone(),
+        };
+        std::thread::spawn(move || {
+            queue.into_iter().try_for_each(|reads| done.send(walker.round(reads)))
+        });
+        Ok(Self { orders, rounds, is_busy: false, may_read })
+    }
+
+    /// Starts a round, unless one is under way.
+    pub fn send(&mut self, reads: bool) {
+        self.is_busy = self.is_busy || self.orders.send(reads).is_ok();
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.is_busy
+    }
+
+    pub fn stop_reading(&self) {
+        self.may_read.store(false, Relaxed);
+    }
+
+    pub fn next(&mut self, wait: Duration) -> Option<Round> {
+        let round = self.is_busy.then(|| self.rounds.recv_timeout(wait).ok())??;
+        self.is_busy = false;
+        Some(round)
+    }
+}
+
+impl Walker {
+    fn round(&mut self, reads: bool) -> Round {
+        let (mut round, began) = (Round::default(), Instant::now());
+        let sent = self.send(&mut round);
+        // A node that may not write can still learn from the others.
+        let read = if reads { self.read(&mut round) } else { Ok(()) };
+        Round {
+            error: sent.and(read).err(),
+            cursors: self.cursors.clone(),
+            time: began.elapsed(),
+            ..round
+        }
+    }
+
+    fn send(&self, round: &mut Round) -> Result<()> {
+        for (name, path) in waiting(&self.outbox) {
+            let node = path.parent().and_then(Path::file_name).unwrap_or_default();
+            let bytes = fs::read(&path)?;
+            (round.requests, round.bytes) = (round.requests + 1, round.bytes + bytes.len() as u64);
+            self.shelf.write(&node.to_string_lossy(), &name.to_string(), bytes)?;
+            fs::remove_file(path)?;
+            round.sent += 1;
+        }
+        Ok(())
+    }
+
+    fn read(&mut self, round: &mut Round) -> Result<()> {
+        round.requests += 1;
+        let nodes = self.shelf.sound_nodes()?;
+        round.was_wiped = std::mem::take(&mut self.expects_packs) && nodes.is_empty();
+        let visited =
+            nodes.iter().cycle().skip(self.turn % nodes.len().max(1)).take(NODES.min(nodes.len()));
+        let mut queues = VecDeque::new();
+        for node in visited.take_while(|_| self.may_read.load(Relaxed)) {
+            round.requests += 1;
+            let is_new = |it: &PackName| {
+                it.has_inputs
+                    && it.shift != self.own_shift
+                    && self.cursors.get(&it.shift).is_none_or(|&last| it.number > last)
+            };
+            queues.push_back((
+                node,
+                VecDeque::from_iter(self.shelf.packs(node)?.into_iter().filter(is_new)),
+            ));
+        }
+        self.turn += NODES;
+        // One of each in turn, so that no node's backlog keeps another's news waiting.
+        let (mut fetched, limit) = (0, round.bytes + BYTES);
+        while let Some((node, mut packs)) = queues.pop_front()
+            && fetched < PACKS
+            && round.bytes < limit
+            && self.may_read.load(Relaxed)
+        {
+            let Some(name) = packs.pop_front() else { continue };
+            queues.push_back((node, packs));
+            (fetched, round.requests) = (fetched + 1, round.requests + 1);
+            let file = self.shelf.read(node, &name.to_string())?;
+            round.bytes += file.as_ref().map_or(0, |bytes| bytes.len() as u64);
+            match file.and_then(|bytes| Pack::decode(&bytes, node, name)) {
+                Ok(pack) => {
+                    round.inputs.extend(pack.inputs);
+                    round.read += 1;
+                }
+                Err(error) => {
+                    round.skipped.push((self.place.path(node, name), format!("{error:#}")))
+                }
+            }
+            self.cursors.insert(name.shift, name.number);
+        }
+        Ok(())
+    }
+}

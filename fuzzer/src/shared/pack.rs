@@ -1,0 +1,220 @@
+//! A pack: some of one node's work, in a file that is written once. `docs/cluster.md` gives the format.
+//!
+//! Nothing in one is ever used as a path. An input is named by its bytes, and a finding by its failure.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use anyhow::{Context, Result, ensure};
+use oraclefuzz_trace::dataset::Origin;
+use oraclefuzz_trace::{BuildId, Label, PerLabel};
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_128;
+
+use crate::campaign::OracleCounts;
+use crate::formats::check_version;
+use crate::formats::units::MAX_INPUT;
+use crate::setup::Setup;
+use crate::store::Finding;
+
+const MAGIC: &[u8; 8] = b"OrFzPack";
+const VERSION: u32 = 1;
+/// No node writes one of half this size.
+pub const MAX_PACK: u64 = 128 << 20;
+
+/// `SHIFT-NUMBER.inputs` or `SHIFT-NUMBER.account`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct PackName {
+    pub shift: u64,
+    /// From 1, in the order in which a shift's packs are sent.
+    pub number: u32,
+    /// Whether it holds inputs to fuzz from. Only `merge` reads the others.
+    pub has_inputs: bool,
+}
+
+impl PackName {
+    pub fn parse(name: &str) -> Option<Self> {
+        let (shift, rest) = name.split_once('-')?;
+        let (number, kind) = rest.split_once('.')?;
+        let (shift, number) = (u64::from_str_radix(shift, 16).ok()?, number.parse().ok()?);
+        Some(Self { shift, number, has_inputs: kind == "inputs" })
+            .filter(|it| it.to_string() == name)
+    }
+}
+
+impl fmt::Display for PackName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let kind = if self.has_inputs { "inputs" } else { "account" };
+        write!(f, "{:016x}-{:06}.{kind}", self.shift, self.number)
+    }
+}
+
+/// One call of `run` on one node. Counts belong to it, so a node that starts again adds to them.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Shift {
+    /// Random.
+    pub id: u64,
+    pub node: String,
+    /// In milliseconds since 1970.
+    pub started: u64,
+    pub build: BuildId,
+    pub other_build: Option<BuildId>,
+    pub setup: Setup,
+}
+
+/// All of a shift's so far.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Counts {
+    pub milliseconds: u64,
+    pub executions: u64,
+    pub edges: u64,
+    /// Those that the fair sample is drawn from.
+    pub runs: PerLabel<u64>,
+    pub oracles: Vec<OracleCounts>,
+    /// By the signature of the finding.
+    pub hits: BTreeMap<String, u64>,
+    /// Every input of the node's with a key under this is in one of the shift's packs.
+    pub sample_limits: PerLabel<u64>,
+    pub sample_size: usize,
+}
+
+/// What a person at one node has said of a run.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Vote {
+    /// None takes a label back.
+    pub label: Option<Label>,
+    pub origin: Origin,
+    pub outputs: Option<String>,
+    /// The start of the shift that told of it, and the pack's number. Of one node's votes, the latest counts.
+    pub at: (u64, u32),
+}
+
+/// What an input is there for.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Item {
+    Corpus,
+    /// It is one of the finding's samples, and stands for it if the record says so.
+    Finding(Box<Finding>),
+    Drawn(Label),
+    Labelled(Vote),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Pack {
+    pub shift: Shift,
+    pub number: u32,
+    pub counts: Option<Counts>,
+    /// Each with the number of `inputs` that it is for.
+    pub items: Vec<(Item, usize)>,
+    #[serde(skip)]
+    pub inputs: Vec<Vec<u8>>,
+}
+
+impl Pack {
+    pub fn groups(&self) -> impl Iterator<Item = (&Item, &[Vec<u8>])> {
+        let mut rest = &self.inputs[..];
+        self.items.iter().map_while(move |(item, count)| Some((item, rest.split_off(..*count)?)))
+    }
+
+    pub fn encode(&self) -> Result<Vec<u8>> {
+        // JSON, so that a field can be added without a new version.
+        let body = postcard::to_stdvec(&(serde_json::to_string(self)?, &self.inputs))?;
+        let (len, checksum) = ((body.len() as u64).to_le_bytes(), xxh3_128(&body).to_le_bytes());
+        Ok([&MAGIC[..], &VERSION.to_le_bytes(), &len, &checksum, &body].concat())
+    }
+
+    /// Reads the file `name` of `node`.
+    pub fn decode(file: &[u8], node: &str, name: PackName) -> Result<Self> {
+        ensure!(file.len() as u64 <= MAX_PACK, "it is over the limit of {} MiB", MAX_PACK >> 20);
+        ensure!(file.starts_with(&MAGIC[..file.len().min(MAGIC.len())]), "it is not a pack");
+        let header = || {
+            let (version, rest) = file.get(MAGIC.len()..)?.split_first_chunk()?;
+            let (len, rest) = rest.split_first_chunk()?;
+            let (checksum, body) = rest.split_first_chunk()?;
+            Some((
+                u32::from_le_bytes(*version),
+                u64::from_le_bytes(*len),
+                u128::from_le_bytes(*checksum),
+                body,
+            ))
+        };
+        let (version, len, checksum, body) = header().context("it is cut short")?;
+        check_version(version.into(), VERSION.into())?;
+        ensure!(body.len() as u64 >= len, "it is cut short");
+        ensure!(body.len() as u64 == len && xxh3_128(body) == checksum, "its checksum is wrong");
+        let (record, inputs): (&str, Vec<Vec<u8>>) = postcard::from_bytes(body)?;
+        let pack = Self { inputs, ..serde_json::from_str(record)? };
+        // Or a copy would be counted twice.
+        let is_own =
+            (&*pack.shift.node, pack.shift.id, pack.number) == (node, name.shift, name.number);
+        ensure!(is_own, "it was written under another name");
+        let grouped: usize = pack.groups().map(|(_, inputs)| inputs.len()).sum();
+        ensure!(
+            grouped == pack.inputs.len() && pack.groups().count() == pack.items.len(),
+            "it is garbled"
+        );
+        ensure!(
+            pack.inputs.iter().all(|input| input.len() <= MAX_INPUT),
+            "an input in it is too long"
+        );
+        Ok(pack)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::damage::{config, damaged};
+
+    const NAME: PackName = PackName { shift: 7, number: 1, has_inputs: true };
+
+    fn file() -> Vec<u8> {
+        let build = serde_json::from_str("\"b\"").unwrap();
+        let shift = Shift {
+            id: 7,
+            node: "a".into(),
+            started: 0,
+            build,
+            other_build: None,
+            setup: Setup::default(),
+        };
+        let inputs = vec![b"one".to_vec(), b"two".to_vec()];
+        Pack { shift, number: 1, counts: None, items: vec![(Item::Corpus, 2)], inputs }
+            .encode()
+            .unwrap()
+    }
+
+    #[test]
+    fn only_a_name_that_a_node_would_write_is_a_packs() {
+        assert_eq!(PackName::parse("0000000000000007-000001.inputs"), Some(NAME));
+        for name in
+            ["7-1.inputs", "../0000000000000007-000001.inputs", "0000000000000007-000001.inputs/.."]
+        {
+            assert_eq!(PackName::parse(name), None);
+        }
+    }
+
+    #[test]
+    fn a_torn_a_later_and_a_copied_pack_are_each_named() {
+        let error = |file: &[u8], node| Pack::decode(file, node, NAME).unwrap_err().to_string();
+        let mut file = file();
+        assert!((0..file.len()).all(|len| error(&file[..len], "a") == "it is cut short"));
+        assert_eq!(error(&file, "b"), "it was written under another name");
+        file[MAGIC.len()] = 2;
+        assert!(error(&file, "a").contains("format 2"));
+    }
+
+    proptest! {
+        #![proptest_config(config(1000))]
+
+        #[test]
+        fn a_damaged_pack_is_refused_or_reads_as_it_was_written(bytes in damaged(file())) {
+            if let Ok(pack) = Pack::decode(&bytes, "a", NAME) {
+                prop_assert_eq!(pack.encode().unwrap(), file());
+            }
+        }
+    }
+}
