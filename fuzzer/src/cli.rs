@@ -121,7 +121,7 @@ pub enum Language {
 
 #[derive(Debug, Args)]
 pub struct Target {
-    /// A [[bin]] of the fuzz package, or a C or C++ harness in it
+    /// A harness of the fuzz package, as `list` names it
     #[arg(value_name = "TARGET")]
     pub name: String,
     /// Where the corpus and the store are kept [default: the fuzz package]

@@ -52,7 +52,7 @@ pub enum Shape {
 pub enum Part {
     Prefix,
     Suffix,
-    /// Of a text.
+    /// In one piece.
     Within,
     /// It has the same items, as often each.
     Permutation,
@@ -163,6 +163,9 @@ impl Part {
             (Self::Within, Text(part), Text(whole)) => whole.contains(part),
             (Self::Prefix, List(part), List(whole)) => whole.starts_with(part),
             (Self::Suffix, List(part), List(whole)) => whole.ends_with(part),
+            (Self::Within, List(part), List(whole)) => {
+                part.is_empty() || whole.windows(part.len()).any(|it| it == part)
+            }
             (Self::Permutation, List(part), List(whole)) => {
                 part.len() == whole.len() && sorted(part) == sorted(whole)
             }

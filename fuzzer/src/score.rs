@@ -63,7 +63,8 @@ pub fn score(
         ));
     }
     if due.is_empty() {
-        log.begin(None)?;
+        // An empty diff must not take the last score out of the report.
+        (!plan.mutants.is_empty()).then(|| log.begin(None)).transpose()?;
         return Ok(log.score());
     }
 

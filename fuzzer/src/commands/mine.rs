@@ -28,6 +28,15 @@ pub fn mine(target: &Target, options: &cli::Mine) -> Result<Answer> {
         return Ok((Exit::Clean, json!({ "invariants": [] })));
     }
     let source = HarnessSource::read(target)?;
+    if let Some(out) = options.out.as_ref().filter(|it| it.exists()) {
+        let is_harness =
+            std::fs::read_to_string(out).is_ok_and(|it| it.is_empty() || it.contains("target!"));
+        anyhow::ensure!(
+            is_harness,
+            "{} is there already, and is no harness; name another file",
+            show_path(out)
+        );
+    }
     let setup = last_setup(target)?;
     let features = options.features.clone().or(setup.features.clone());
     let built = build::build(
@@ -39,7 +48,8 @@ pub fn mine(target: &Target, options: &cli::Mine) -> Result<Answer> {
     let mut mined = mine::mine(target, &built, &source, effort, &Deadline::on_signals()?)?;
 
     let scores = Score::all(target);
-    let holes = Vec::from_iter(scores.iter().flat_map(|score| score.with(Fate::Hole)));
+    let verdicts = scores.iter().flat_map(|score| score.verdicts.iter().chain(&score.others));
+    let holes = Vec::from_iter(verdicts.filter(|it| it.fate == Fate::Hole));
     let read = |it: &crate::score::Witness| {
         Run::new(&it.decoded, it.mutant.iter().map(|(name, text)| (&**name, &**text)))
     };
@@ -63,7 +73,7 @@ pub fn mine(target: &Target, options: &cli::Mine) -> Result<Answer> {
     let file = show_path(&source.path);
     if !mined.lines.is_empty() {
         say(format_args!(
-            "\n{STRONG}To adopt an invariant, paste its line into {file}:{STRONG:#}\n"
+            "\n{STRONG}To adopt an invariant, paste its line into {file}, or have --out FILE paste them all:{STRONG:#}\n"
         ));
     }
     for copy in &pasted.copies {
@@ -77,12 +87,14 @@ pub fn mine(target: &Target, options: &cli::Mine) -> Result<Answer> {
     for (line, checks) in mined.lines.iter().zip(&pasted.checks) {
         let kills = killing(std::slice::from_ref(line));
         let gain = kills
+            .filter(|it| *it > 0)
             .map(|it| format!("; kills {}", counted(it as u64, "survivor")))
             .unwrap_or_default();
         for check in checks {
             say(format_args!(
-                "    {} {FAINT}// after line {}{gain}{FAINT:#}",
+                "    {} {FAINT}// after output!({:?}), line {}{gain}{FAINT:#}",
                 escape(&check.code),
+                line.invariant.after,
                 check.after_line
             ));
         }
@@ -169,6 +181,11 @@ fn conclude(source: &HarnessSource, mined: &Mined) {
         };
         format!("{} {why}", count(all))
     };
+    for name in source.output_names().into_iter().filter(|name| source.has_effects(name)) {
+        warn(format_args!(
+            "the output {name:?} is left out: a check would repeat its call, which may change something; bind it with `let` first"
+        ));
+    }
     if !reasons.is_empty() {
         say(format_args!(
             "Dropped {}.",

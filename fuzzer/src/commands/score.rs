@@ -180,15 +180,19 @@ fn show(target: &Target, score: &Score) {
         return say(format_args!("No mutant of {} was scored.", header.package));
     }
     let style = if holes.is_empty() { GOOD } else { CAUTION };
+    let reached =
+        Some(totals.mutants - unreached.len()).filter(|it| (1..totals.mutants).contains(it));
+    let reached = reached.map(|it| {
+        format!(" That is {}% of the {} reached.", 100 * totals.killed / it, count(it as u64))
+    });
     say(format_args!(
-        "{style}Score {}:{style:#} {} of {} of {} killed, by {}. Of the {} that were reached: {}%.",
+        "{style}Score {}:{style:#} {} of {} of {} killed, by {}.{}",
         totals.percent(totals.killed),
         count(totals.killed as u64),
         counted(totals.mutants as u64, "mutant"),
         header.package,
         counted(header.inputs as u64, "input"),
-        count((totals.mutants - unreached.len()) as u64),
-        100 * totals.killed / (totals.mutants - unreached.len()).max(1),
+        reached.unwrap_or_default(),
     ));
     if !holes.is_empty() {
         say(format_args!("For checks that may close the holes: {}", target.command("mine", &[])));

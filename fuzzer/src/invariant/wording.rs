@@ -112,10 +112,17 @@ impl Claim {
 
     /// A condition that moves nothing. `code` gives expressions to which a method call can be appended.
     pub fn in_rust(&self, code: &dyn Fn(&Var) -> String, cast: Cast) -> String {
+        // A closure's parameter must hide none of the harness's variables.
+        let codes = Vec::from_iter(self.vars().into_iter().map(code)).join(" ");
+        let words = Vec::from_iter(codes.split(|it: char| !it.is_alphanumeric() && it != '_'));
+        let unused = |stem: &str| {
+            (0..).map(|more| stem.to_owned() + &"_".repeat(more)).find(|it| !words.contains(&&**it))
+        };
+        let [each, other] = ["item", "other"].map(|stem| unused(stem).unwrap_or_default());
         let bare = |term: &Term| match term {
             Term::Value(var) => code(var),
             Term::Len(var) => format!("{}.len()", code(var)),
-            Term::Each(_) => "*item".to_owned(),
+            Term::Each(_) => format!("*{each}"),
         };
         let widened = |term: &Term| match (cast, term) {
             (Cast::Float, _) => format!("{} as f64", bare(term)),
@@ -124,7 +131,7 @@ impl Claim {
         };
         let printed = |term: &Term| format!("format!(\"{{:?}}\", {})", bare(term));
         let for_all = |term: &Term, test: String| match term {
-            Term::Each(var) => format!("{}.iter().all(|item| {test})", code(var)),
+            Term::Each(var) => format!("{}.iter().all(|{each}| {test})", code(var)),
             _ => test,
         };
         match self {
@@ -183,20 +190,23 @@ impl Claim {
                 let has = |item: &str| match cast {
                     Cast::Plain => format!("{whole}.contains({item})"),
                     Cast::Printed => format!(
-                        "{whole}.iter().any(|it| format!(\"{{it:?}}\") == format!(\"{{:?}}\", {item}))"
+                        "{whole}.iter().any(|{other}| format!(\"{{{other}:?}}\") == format!(\"{{:?}}\", {item}))"
                     ),
-                    _ => format!("{whole}.iter().any(|it| it == {item})"),
+                    _ => format!("{whole}.iter().any(|{other}| {other} == {item})"),
                 };
                 let item = if cast == Cast::Owned { part.clone() } else { format!("&{part}") };
                 match how {
                     Part::Prefix => format!("{whole}.starts_with({slice})"),
                     Part::Suffix => format!("{whole}.ends_with({slice})"),
+                    Part::Within if cast == Cast::Owned => format!(
+                        "{part}.is_empty() || {whole}.windows({part}.len()).any(|{other}| {other} == &{part}[..])"
+                    ),
                     Part::Within => format!("{whole}.contains({slice})"),
                     Part::Permutation => format!(
                         "{{ let (mut x, mut y) = (Vec::from_iter({part}.iter()), Vec::from_iter({whole}.iter())); \
                          x.sort(); y.sort(); x == y }}"
                     ),
-                    Part::Subset => format!("{part}.iter().all(|item| {})", has("item")),
+                    Part::Subset => format!("{part}.iter().all(|{each}| {})", has(&each)),
                     Part::Member => has(&item),
                     Part::MemberUnlessEmpty => format!("{whole}.is_empty() || {}", has(&item)),
                 }

@@ -11,15 +11,19 @@ use super::harness::arguments;
 
 type Words = BTreeSet<String>;
 
-/// The identifiers in a piece of `text`, and nothing from its strings.
+/// The identifiers in a piece of `text`, but for its fields and methods.
 pub fn words(text: &str, span: Span) -> Words {
     fn collect(tokens: TokenStream, words: &mut Words) {
+        let mut dots = 0;
         for token in tokens {
+            let is_dot = matches!(&token, TokenTree::Punct(it) if it.as_char() == '.');
             match token {
-                TokenTree::Ident(word) => _ = words.insert(word.to_string()),
+                // After one dot it is a field or a method, and after two the end of a range.
+                TokenTree::Ident(word) if dots != 1 => _ = words.insert(word.to_string()),
                 TokenTree::Group(group) => collect(group.stream(), words),
                 _ => {}
             }
+            dots = if is_dot { dots + 1 } else { 0 };
         }
     }
     let mut words = Words::new();
@@ -168,6 +172,7 @@ impl<'ast> Visit<'ast> for Flow<'_> {
             }
             Expr::MethodCall(it) => it.args.iter().for_each(|argument| match argument {
                 Expr::Closure(closure) => self.derive(closure.inputs.span(), it.receiver.span()),
+                _ if words(self.text, Self::root(&it.receiver)).is_disjoint(&self.changing) => {}
                 _ => self.derive(Self::root(&it.receiver), argument.span()),
             }),
             _ => {}
@@ -190,10 +195,12 @@ mod tests {
                 output!("cost", cost);
                 output!("size", size + 1);
                 output!("inline", subject(|| weigh(&text)));
-                sane(size);
+                let (low, high) = (n.min(size), n.max(size));
+                output!("high", high);
+                sane(size + back.high);
                 check_eq!("no cost", back, text, "{} for {cost}", cost);
             });"#;
         let source = HarnessSource::parse("".into(), text.into()).unwrap();
-        assert_eq!(Vec::from_iter(source.unconstrained), ["cost", "inline"]);
+        assert_eq!(Vec::from_iter(source.unconstrained), ["cost", "high", "inline"]);
     }
 }

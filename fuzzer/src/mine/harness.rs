@@ -131,8 +131,7 @@ impl HarnessSource {
         let sites = self.sites.iter().filter(|site| var.output.as_ref() == Some(&site.name));
         let input = self.binding(var).filter(|_| var.output.is_none()).map(|it| &it.0.name);
         let codes = sites.map(|site| &site.code).chain(input);
-        let mut words =
-            codes.flat_map(|it| it.split(|it: char| !it.is_alphanumeric() && it != '_'));
+        let mut words = codes.flat_map(|it| it.split(|it| !is_in_word(it)));
         words.any(|word| self.changing.contains(word))
     }
 
@@ -142,9 +141,34 @@ impl HarnessSource {
         matches!(invariant.claim, Claim::Bound(Term::Len(_), ..)) && self.sites.iter().any(is_array)
     }
 
+    /// Whether an output's expression calls something on a mutable variable, other than a mere look at it.
+    pub fn has_effects(&self, name: &str) -> bool {
+        const LOOKS: &str = "len is_empty iter clone first last get count sum min max copied cloned unwrap unwrap_or \
+                             as_str as_slice as_bytes chars to_vec to_string to_owned is_some is_ok contains abs";
+        let calls = |site: &Site| {
+            let before = site.code.split_inclusive('(').filter_map(|it| it.strip_suffix('('));
+            let mut called =
+                before.filter_map(|it| it.trim_end().rsplit(|it| !is_in_word(it)).next());
+            called
+                .any(|word| !word.is_empty() && !LOOKS.split_whitespace().any(|look| look == word))
+        };
+        self.may_change(&Var { output: Some(name.to_owned()), path: String::new() })
+            && self.sites.iter().any(|site| site.name == name && calls(site))
+    }
+
+    /// `name`, or one like it that the harness does not use.
+    pub fn unused(&self, mut name: String) -> String {
+        while self.text.split(|it| !is_in_word(it)).any(|word| word == name) {
+            name.push('_');
+        }
+        name
+    }
+
     pub fn can_name(&self, var: &Var) -> bool {
         match &var.output {
-            Some(name) => self.sites.iter().any(|site| site.name == *name),
+            Some(name) => {
+                self.sites.iter().any(|site| site.name == *name) && !self.has_effects(name)
+            }
             None => self.binding(var).is_some(),
         }
     }
@@ -158,6 +182,10 @@ impl HarnessSource {
             (None, _) => format!("the input{}", var.path),
         })
     }
+}
+
+fn is_in_word(letter: char) -> bool {
+    letter.is_alphanumeric() || letter == '_'
 }
 
 /// `fuzz_target!` may have `init: …,` first.

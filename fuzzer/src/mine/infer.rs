@@ -64,10 +64,12 @@ pub fn at(
     for (left, right) in
         numbers.iter().flat_map(|left| numbers.iter().map(move |right| (left, right)))
     {
-        let is_pair = |defined: &Term, other| {
-            equations.iter().any(|it| it[0] == *defined && it.contains(other))
-        };
-        if left != right && !is_pair(left, right) && !is_pair(right, left) {
+        // If their difference is a third term, its sign says as much.
+        let is_pair = equations.iter().any(|it| {
+            let times = |term| it.iter().find(|(_, known)| known == term).map(|(times, _)| *times);
+            it.len() == 3 && times(left).zip(times(right)).is_some_and(|(a, b)| a == -b)
+        });
+        if left != right && !is_pair {
             point.first_of(
                 [Op::Less, Op::AtMost].map(|op| Claim::Compare(left.clone(), op, right.clone())),
             );
@@ -136,9 +138,9 @@ impl<'a> Point<'a> {
         is_constant
     }
 
-    /// Offers an equation for each term that earlier ones determine, and returns their terms. A term that
+    /// Offers an equation for each term that earlier ones determine, and returns each as a sum that is constant. A term that
     /// only restates one other is taken out of `terms`.
-    fn equations(&mut self, terms: &mut Vec<Term>) -> Vec<Vec<Term>> {
+    fn equations(&mut self, terms: &mut Vec<Term>) -> Vec<Vec<(i64, Term)>> {
         let row = |frame: &Frame<'a>| {
             terms.iter().map(|it| it.integer(&|var| frame.get(var))).collect::<Option<Vec<_>>>()
         };
@@ -162,7 +164,10 @@ impl<'a> Point<'a> {
             };
             if self.doubt(&claim) == Some(None) {
                 restating.extend((multiples.len() <= 2).then_some(defined));
-                all.push(multiples.into_iter().map(|it| it.1).collect());
+                let signed = |(nth, (times, term)): (usize, (i64, Term))| {
+                    (if nth == 0 { -times } else { times }, term)
+                };
+                all.push(multiples.into_iter().enumerate().map(signed).collect());
             }
             self.offer(claim);
         }
@@ -210,6 +215,10 @@ impl<'a> Point<'a> {
                 } else if self.offer(claim) {
                     continue;
                 }
+            }
+            // A share may come near to the whole, and never reach it.
+            if (0.9..1.0).contains(&size(limit)) && fractions >= SUPPORT {
+                self.offer(Claim::Bound(term.clone(), op, Datum::Float((sign as f64).to_bits())));
             }
             if size(limit) <= 0.0 && (is_firm || counts.len() >= SUPPORT) && !is_len {
                 self.offer(Claim::Bound(term.clone(), op, zero));

@@ -118,7 +118,7 @@ fn copy_of(source: &HarnessSource, var: &Var) -> String {
         Some(name) => format!("output_{name}{}", var.path),
         None => input_code(source, var) + "_before",
     };
-    name.replace(|it: char| !it.is_ascii_alphanumeric(), "_").to_lowercase()
+    source.unused(name.replace(|it: char| !it.is_ascii_alphanumeric(), "_").to_lowercase())
 }
 
 fn check(source: &HarnessSource, site: &Site, line: &Line) -> String {

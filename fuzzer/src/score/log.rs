@@ -68,6 +68,8 @@ pub struct Score {
     pub header: Header,
     /// In the order of the source.
     pub verdicts: Vec<Verdict>,
+    /// Those of earlier calls that chose other mutants.
+    pub others: Vec<Verdict>,
 }
 
 impl Score {
@@ -84,7 +86,8 @@ impl Score {
     }
 
     fn of(header: Header, mut all: BTreeMap<String, Verdict>) -> Self {
-        Self { verdicts: header.chosen.iter().filter_map(|id| all.remove(id)).collect(), header }
+        let verdicts = header.chosen.iter().filter_map(|id| all.remove(id)).collect();
+        Self { header, verdicts, others: all.into_values().collect() }
     }
 
     pub fn totals(&self) -> Totals {
@@ -139,12 +142,11 @@ impl Log {
             target.name
         );
         let mut verdicts = BTreeMap::new();
-        if let Some((earlier, known)) =
-            read(&path)?.filter(|it| resumes && it.0.stamp == header.stamp)
-        {
+        if let Some((earlier, known)) = read(&path)?.filter(|it| it.0.stamp == header.stamp) {
             (header, verdicts) =
                 (Header { chosen: header.chosen, listed: header.listed, ..earlier }, known);
         }
+        header.chosen.iter().filter(|_| !resumes).for_each(|id| _ = verdicts.remove(id));
         Ok(Self { path, header, verdicts, file: None, _lock: lock })
     }
 

@@ -17,6 +17,8 @@ use crate::scratch;
 
 /// Each costs a process, as a poisoned lock does too. After this many, or one hang, no further input is tried.
 const DEATHS: u32 = 3;
+/// A run that seems to hang is tried again, with this many times the limit.
+const SECOND_CHANCE: u32 = 3;
 /// The changed runs that are kept of a hole, and the bytes of their texts.
 const RUNS: usize = 128;
 const RUN_BYTES: usize = 64 << 10;
@@ -119,7 +121,15 @@ impl Trial<'_> {
         let mut replayer = started?;
         let mut changed: Vec<(&Case, Vec<Output>)> = Vec::new();
         for case in cases {
-            let effect = baseline.effect(case, replayer.run(&case.input)?);
+            let mut effect = baseline.effect(case, replayer.run(&case.input)?);
+            if effect.crash == Some(Kind::Timeout) {
+                // A busy machine stalls too.
+                let mut patient = baseline.impatient(built.clone());
+                patient.setup.limits.timeout *= SECOND_CHANCE;
+                let run =
+                    Replayer::until(&patient, self.plan.deadline.clone())?.run(&case.input)?;
+                effect = baseline.effect(case, run);
+            }
             let Effect { oracles, crash, .. } = &effect;
             let is_slow = crash.is_some_and(Kind::is_slow);
             let is_news =

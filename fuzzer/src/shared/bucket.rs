@@ -25,6 +25,10 @@ impl Bucket {
     /// The endpoint, the region and the keys come from the `AWS_…` variables.
     pub fn open(name: &str, prefix: &str) -> Result<Self> {
         // An error only says that there is one already.
+        #[allow(
+            deprecated,
+            reason = "ring has no post-quantum key exchange, but compiles far sooner"
+        )]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let retry = RetryConfig {
             max_retries: RETRIES,

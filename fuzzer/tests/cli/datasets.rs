@@ -183,3 +183,21 @@ fn parquet_holds_what_json_lines_do_and_twins_are_counted() {
     campaign.write("parquet/traces.parquet", &file[..file.len() / 2]);
     crate::learning::learn(&campaign, "train parquet --out model").exits(2).says("traces.parquet");
 }
+
+#[test]
+#[ignore = "needs Python with DuckDB"]
+fn parquet_in_parts_is_one_table() {
+    let campaign = Campaign::puzzle("learnable");
+    campaign.call("run --seed 1 --runs 20000 --sample 300").exits(1);
+    let rows = number(&campaign.json("export --out d --part-rows 100", 0)["rows"]);
+    let parts = std::fs::read_dir(campaign.path("d/traces.parquet")).unwrap().count() as u64;
+    assert_eq!(parts, rows.div_ceil(100));
+    let script = "import duckdb; print(duckdb.sql(\"select count(distinct id) from 'd/traces.parquet/*.parquet'\").fetchone()[0])";
+    let counted = Done::of(
+        std::process::Command::new("python3").current_dir(&campaign.work).args(["-c", script]),
+    );
+    assert_eq!(counted.exits(0).stdout.trim(), rows.to_string());
+    // It is read back whole, and one file can take its place.
+    assert_eq!(campaign.json("export --from d --out d", 0)["rows"], rows);
+    assert!(campaign.path("d/traces.parquet").is_file());
+}

@@ -3,6 +3,7 @@
 mod builds;
 mod campaigns;
 mod cargo_fuzz;
+mod clusters;
 mod datasets;
 mod disk;
 mod errors;
@@ -22,6 +23,7 @@ mod sanitizers;
 mod scoring;
 mod search;
 mod settings;
+mod sharing;
 mod signals;
 mod snapshots;
 mod suppressions;

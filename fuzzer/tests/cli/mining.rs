@@ -89,9 +89,11 @@ fn lines_are_fitted_to_moved_values_and_references_and_a_false_one_falls() {
         let kept: Vec<u16> = items.into_iter().filter(|it| it % 2 == 0).collect();
         oraclefuzz::output!(\"kept\", kept);
         match kept.iter().max() {
-            Some(top) => oraclefuzz::output!(\"top\", top),
+            Some(item) => oraclefuzz::output!(\"top\", item),
             None => {}
         }
+        let mut stack = vec![1, 7];
+        oraclefuzz::output!(\"popped\", stack.pop().unwrap());
         oraclefuzz::check!(\"even\", kept.iter().all(|it| it % 2 == 0));
     });";
     let campaign = editable("fitted", Some(harness));
@@ -100,8 +102,12 @@ fn lines_are_fitted_to_moved_values_and_references_and_a_false_one_falls() {
     for known in ["each of kept is in items", "each of kept <= top", "top is in kept"] {
         assert!(names.contains(&known), "no {known:?} in {mined:#}");
     }
-    assert!(!names.iter().any(|it| it.contains("rare")), "{names:?}");
-    assert_eq!(mined["unconstrained"], serde_json::json!(["rare", "top"]));
+    assert!(!names.iter().any(|it| it.contains("rare") || it.contains("popped")), "{names:?}");
+    assert!(
+        text(&find(&mined["invariants"], "name", "each of kept <= top")["check"])
+            .contains("|item_|")
+    );
+    assert_eq!(mined["unconstrained"], serde_json::json!(["popped", "rare", "top"]));
     campaign.call("run --runs 200000 --seed 2").exits(0);
 }
 

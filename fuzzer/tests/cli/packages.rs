@@ -136,3 +136,20 @@ fn findings_keep_their_ids_when_lines_move_and_are_fixed_when_they_stop_failing(
         [text(&find(&before["findings"], "oracle", "is odd")["id"])]
     );
 }
+
+#[test]
+#[ignore = "needs bash"]
+fn bash_completes_commands_and_flags_through_cargo() {
+    let script = Done::of(tool().args(["completions", "bash"])).exits(0).stdout;
+    let complete = |words: &str| {
+        let ask = format!(
+            "COMP_WORDS=({words}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))
+             _cargo_with_oraclefuzz cargo \"${{COMP_WORDS[-1]}}\" \"${{COMP_WORDS[-2]}}\"; echo \"${{COMPREPLY[@]}}\""
+        );
+        Done::of(std::process::Command::new("bash").arg("-c").arg(format!("{script}\n{ask}")))
+            .exits(0)
+            .stdout
+    };
+    assert_eq!(complete("cargo oraclefuzz mer"), "merge\n");
+    assert_eq!(complete("cargo oraclefuzz score parse --thr"), "--threshold\n");
+}

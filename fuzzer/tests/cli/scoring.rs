@@ -65,6 +65,7 @@ fn stronger_checks_get_strictly_higher_scores() {
         .says("Resuming")
         .says("under the threshold of 90%");
     campaign.call("score --file sort.rs --threshold 10%").exits(0).says("mutant    sorted = [");
+    campaign.call("score --in-diff /dev/null --threshold 100%").exits(0).says("No mutant");
     campaign.call("report --out r.html").exits(0);
     let page = fs::read_to_string(campaign.path("r.html")).unwrap();
     assert!(
