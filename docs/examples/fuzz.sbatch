@@ -18,6 +18,7 @@ bundle=${1:?the bundle} target=${2:?the target} place=${3:?the shared folder or 
 shift 3
 
 # The store must be on a local disk. A task that is requeued on the same machine goes on from it.
+# It is left for the machine to clean up, since it may hold packs that could not be sent.
 work=${TMPDIR:-/tmp}/oraclefuzz-$UID-$SLURM_ARRAY_JOB_ID-$SLURM_ARRAY_TASK_ID
 
 # The node's name and seed come from SLURM_ARRAY_TASK_ID. With `exec`, it gets Slurm's SIGTERM and sends what it has.

@@ -13,7 +13,7 @@ spec:
   completionMode: Indexed
   completions: 16
   parallelism: 16
-  backoffLimit: 16
+  backoffLimitPerIndex: 2
   podFailurePolicy:
     rules:
       # Being pre-empted is no failure.
@@ -21,12 +21,6 @@ spec:
         onPodConditions:
           - type: DisruptionTarget
             status: "True"
-      # The call or the harness is at fault, and a retry would not help.
-      - action: FailJob
-        onExitCodes:
-          containerName: fuzz
-          operator: In
-          values: [2]
   template:
     spec:
       restartPolicy: Never

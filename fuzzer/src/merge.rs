@@ -17,7 +17,7 @@ use crate::corpus_folder::{CorpusFolder, Merit};
 use crate::project::Target;
 use crate::shared::{Item, Pack, Place};
 use crate::store::{Labelled, Store, Taken};
-use crate::terminal::warn;
+use crate::terminal::{counted, warn};
 
 #[derive(Debug, Default, Serialize)]
 pub struct Merged {
@@ -29,6 +29,13 @@ pub struct Merged {
     pub skipped: Vec<String>,
     /// The number of different builds that have been merged so far.
     pub builds: usize,
+}
+
+impl Merged {
+    fn skip(&mut self, name: String, cause: &anyhow::Error) {
+        warn(format_args!("skipped {name}: {cause:#}"));
+        self.skipped.push(name);
+    }
 }
 
 /// `progress` is told how many of how many nodes are done. The database changes all at once or not at all.
@@ -50,7 +57,16 @@ pub fn merge(
     let mut sample = FairSample::load(&store, &summary, u64::MAX)?;
     for (done, node) in nodes.iter().enumerate() {
         progress(done, nodes.len());
-        let names = shelf.packs(node).with_context(unreachable)?;
+        let names = shelf.packs(node).with_context(unreachable)?.unwrap_or_else(|error| {
+            merged.skip(place.folder(node), &error);
+            Vec::new()
+        });
+        let gaps = names
+            .chunk_by(|a, b| a.shift == b.shift)
+            .map(|all| u64::from(all[all.len() - 1].number).saturating_sub(all.len() as u64));
+        if let missing @ 1.. = gaps.sum() {
+            warn(format_args!("{place} lacks {} of the node {node}", counted(missing, "pack")));
+        }
         merged.nodes.extend((!names.is_empty()).then(|| node.clone()));
         for name in names.into_iter().filter(|name| !own.contains(&name.shift)) {
             if ledger.shifts.get(&name.shift).is_some_and(|taken| taken.has(name.number)) {
@@ -60,8 +76,7 @@ pub fn merge(
             let pack = match file.and_then(|bytes| Pack::decode(&bytes, node, name)) {
                 Ok(pack) => pack,
                 Err(error) => {
-                    warn(format_args!("skipped the pack {}: {error:#}", place.path(node, name)));
-                    merged.skipped.push(place.path(node, name));
+                    merged.skip(place.path(node, name), &error);
                     continue;
                 }
             };

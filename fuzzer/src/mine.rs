@@ -35,6 +35,8 @@ const SHORT_ROUNDS: usize = 4;
 const SHORT_PART: u32 = 16;
 /// Then a long one, and if that changes anything, further ones.
 const LONG_PARTS: [u32; 3] = [2, 8, 8];
+/// Stretched inputs up to this length are seeds too, so that fuzzing does not keep to short ones.
+const LONGEST_SEED: usize = 256;
 /// The most that are tried at once.
 const MOST: usize = 200;
 
@@ -127,7 +129,10 @@ pub fn mine(
     crate::mutants::inputs(target, DRAWN)?.into_iter().try_for_each(|input| evidence.add(input))?;
     let mut seeds =
         evidence.reap(fuzz(built, crate::mutants::inputs(target, 0)?, 0, SHORT_PART)?)?;
-    stretch::each(&seeds, target.settings.max_len, effort.seed, |input| evidence.add(input))?;
+    stretch::each(&seeds.clone(), target.settings.max_len, effort.seed, |input| {
+        seeds.extend((input.len() <= LONGEST_SEED).then(|| input.clone()));
+        evidence.add(input)
+    })?;
     ensure!(
         !evidence.runs.is_empty(),
         "no run that passes has an `output!`, so there is nothing to learn from; `run` tells what fails, and \

@@ -50,7 +50,6 @@ struct Memory {
     cursors: Cursors,
     /// The hashes of the corpus's entries that are in some pack.
     known: BTreeSet<u64>,
-    has_reached: bool,
 }
 
 /// How sharing went in one call of `run`.
@@ -84,6 +83,8 @@ pub struct Link {
     courier: Courier,
     synced_at: Instant,
     is_down: bool,
+    /// Whether the place has lost packs since the last were made.
+    must_repack: bool,
     pub traffic: Traffic,
 }
 
@@ -94,8 +95,7 @@ impl Link {
         let memory = std::fs::read(folder.join("memory.json")).unwrap_or_default();
         let memory: Memory = serde_json::from_slice(&memory).unwrap_or_default();
         let publisher = Publisher::begin(sharing, store, built, folder.join("outbox"))?;
-        let courier =
-            Courier::start(sharing, &publisher, memory.cursors.clone(), memory.has_reached)?;
+        let courier = Courier::start(sharing, &publisher, memory.cursors.clone())?;
         Ok(Self {
             sharing: sharing.clone(),
             known: memory.known.iter().copied().collect(),
@@ -103,6 +103,7 @@ impl Link {
             traffic: Traffic { node: sharing.node.name.clone(), ..Traffic::default() },
             synced_at: Instant::now(),
             is_down: false,
+            must_repack: false,
             folder,
             memory,
             publisher,
@@ -158,11 +159,15 @@ impl Link {
         if has_run_all {
             self.memory.cursors = self.cursors.clone();
         }
-        self.seal(store, entries, counts, true)?;
+        let entries = Vec::from_iter(entries);
+        self.seal(store, entries.iter().copied(), counts.clone(), true)?;
         let (began, deadline) = (Instant::now(), Deadline::default().within(Some(LAST_WAIT)));
         self.courier.stop_reading();
         self.receive(&deadline);
-        while self.publisher.unsent() > 0 && !deadline.has_passed() {
+        while (self.must_repack || self.publisher.unsent() > 0) && !deadline.has_passed() {
+            if self.must_repack {
+                self.seal(store, entries.iter().copied(), counts.clone(), true)?;
+            }
             self.courier.send(false);
             self.receive(&deadline);
             if self.is_down && began.elapsed() >= self.sharing.every * LAST_TRIES {
@@ -194,6 +199,7 @@ impl Link {
             .iter()
             .filter(|(hash, _)| !self.known.contains(hash) && !self.memory.known.contains(hash));
         self.publisher.seal(store, new.map(|it| it.1), counts, is_last)?;
+        self.must_repack = false;
         let before = self.memory.known.len();
         self.memory.known.extend(entries.iter().map(|it| it.0));
         if self.memory.known.len() > before { self.remember() } else { Ok(()) }
@@ -239,12 +245,20 @@ impl Link {
             None => {}
         }
         if round.was_wiped {
-            (self.known, self.memory.known) = Default::default();
+            warn(format_args!(
+                "{} has lost this node's packs, as if it were emptied or not mounted; they are sent again",
+                self.sharing.place
+            ));
+            (self.known, self.memory.known, self.must_repack) =
+                (AHashSet::new(), BTreeSet::new(), true);
+            self.publisher.forget();
         }
-        self.memory.has_reached |= round.error.is_none();
+        self.memory.cursors.sent.clone_from(&round.cursors.sent);
         for (name, cause) in round.skipped {
-            warn(format_args!("skipped the pack {name}: {cause}"));
-            self.traffic.skipped.push(name);
+            if !self.traffic.skipped.contains(&name) {
+                warn(format_args!("skipped {name}: {cause}"));
+                self.traffic.skipped.push(name);
+            }
         }
         if self.known.len() > MAX_KNOWN {
             self.known.clear();

@@ -37,6 +37,7 @@ pub struct Bundle {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 struct Part {
+    id: oraclefuzz_trace::BuildId,
     constants: Constants,
     dependencies: BTreeSet<String>,
 }
@@ -75,9 +76,14 @@ impl Bundle {
             show_path(folder)
         );
         let open = |nth: usize| {
-            let Part { constants, dependencies } =
+            let Part { id, constants, dependencies } =
                 self.parts[nth].clone().context("the bundle lacks a build")?;
             let library = Library::open(folder.join(FILES[nth]))?;
+            ensure!(
+                library.id == id,
+                "{} is not the file that was bundled; copy or build the bundle again",
+                show_path(&library.path)
+            );
             anyhow::Ok(Library {
                 bundled: Some(constants.into()),
                 dependencies: dependencies.into(),
@@ -113,8 +119,11 @@ pub fn write(target: &Target, built: &Built, folder: &Path) -> Result<()> {
         put(name, &fs::read(from).with_context(|| format!("cannot read {}", from.display()))?)
     };
     let libraries = [Some(&built.library), built.other.as_ref(), built.sanitized.as_ref()];
-    let part =
-        |it: &Library| Part { constants: it.constants(), dependencies: (*it.dependencies).clone() };
+    let part = |it: &Library| Part {
+        id: it.id.clone(),
+        constants: it.constants(),
+        dependencies: (*it.dependencies).clone(),
+    };
     let (parts, setup) = (libraries.map(|it| it.map(part)), built.setup.clone());
     let bundle = Bundle {
         format: FORMAT.into(),

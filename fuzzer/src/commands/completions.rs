@@ -40,7 +40,10 @@ pub fn completions(shell: Shell) -> Answer {
         Shell::Fish => THROUGH_CARGO_IN_FISH,
         _ => "",
     };
-    let script = String::from_utf8_lossy(&script) + through_cargo;
+    // For bash, clap_complete 4.6 spells a name with a hyphen in two ways, and so completes no flag.
+    let script = String::from_utf8_lossy(&script)
+        .replace("cargo__subcmd__oraclefuzz", "cargo__oraclefuzz")
+        + through_cargo;
     if !wants_json() {
         say(script.trim_end());
     }

@@ -49,16 +49,20 @@ pub fn labels(target: &Target, options: &cli::Labels) -> Result<Answer> {
 #[derive(Debug, serde::Serialize)]
 pub struct Conflict {
     id: String,
-    /// By node.
-    votes: BTreeMap<String, Label>,
+    /// The nodes that say each.
+    pass: Vec<String>,
+    fail: Vec<String>,
     /// The one given here, which settles it.
     label: Option<Label>,
 }
 
 pub fn conflicts(stored: &BTreeMap<String, Labelled>) -> Vec<Conflict> {
     let conflict = |(id, it): (&String, &Labelled)| {
-        let votes = it.votes.iter().filter_map(|(node, vote)| Some((node.clone(), vote.label?)));
-        Conflict { id: id.clone(), votes: votes.collect(), label: it.label }
+        let [pass, fail] = [Label::Pass, Label::Fail].map(|label| {
+            let voters = it.votes.iter().filter(|(_, vote)| vote.label == Some(label));
+            voters.filter_map(|(voter, _)| Some(voter.split_once('/')?.0.to_owned())).collect()
+        });
+        Conflict { id: id.clone(), pass, fail, label: it.label }
     };
     stored.iter().filter(|(_, it)| it.is_disputed()).map(conflict).collect()
 }
@@ -68,14 +72,10 @@ pub fn show_conflicts(target: &Target, conflicts: &[Conflict]) {
         return;
     }
     let row = |it: &Conflict| {
-        let nodes = |label| {
-            Vec::from_iter(it.votes.iter().filter(|vote| *vote.1 == label).map(|vote| &**vote.0))
-                .join(" ")
-        };
         vec![
             it.id.clone(),
-            nodes(Label::Pass),
-            nodes(Label::Fail),
+            it.pass.join(" "),
+            it.fail.join(" "),
             it.label.map_or("-".into(), |it| it.to_string()),
         ]
     };

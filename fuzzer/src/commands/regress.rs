@@ -12,6 +12,7 @@ use crate::terminal::{note, say, show_path};
 use crate::{cli, regression};
 
 pub fn regress(target: &Target, options: &cli::Regress) -> Result<Answer> {
+    target.needs_sources()?;
     let ids = std::slice::from_ref(&options.item.id);
     let mut desk = Desk::open(target, &options.setup, ids)?;
     ensure!(!desk.triage(ids, None)?.was_cut, Cancelled);

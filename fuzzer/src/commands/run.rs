@@ -193,12 +193,22 @@ pub fn run(target: &Target, options: &cli::Run) -> Result<Answer> {
         "sanitizer": sanitizer,
         "shared": ending.traffic,
     });
-    Ok((Exit::failure_if(failing > 0 && options.exit_zero != Some(true)), answer))
+    // To a scheduler, a node that has not delivered has failed.
+    let has_unsent = ending.traffic.as_ref().is_some_and(|it| it.packs_unsent > 0);
+    let exit = match options.exit_zero {
+        Some(true) if has_unsent => Exit::Error,
+        Some(true) => Exit::Clean,
+        _ => Exit::failure_if(failing > 0),
+    };
+    Ok((exit, answer))
 }
 
 fn sharing(target: &Target, options: &RunSettings, node: Option<Node>) -> Result<Option<Sharing>> {
     let Some((place, node)) = options.shared.as_ref().zip(node) else {
         ensure!(options.sync_every.is_none(), "--sync-every needs --shared");
+        if options.node.is_some() {
+            warn("without --shared, --node only sets the seed");
+        }
         return Ok(None);
     };
     let place = Place::parse(place, &target.name)?;

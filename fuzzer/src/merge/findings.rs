@@ -150,9 +150,12 @@ impl Findings {
                         || !it.signatures.contains_key(&build) && it.position().1 == column)
             };
             let nearest = || {
-                (0..all.len())
-                    .filter(|&at| may_be(&all[at]))
-                    .min_by_key(|&at| all[at].position().0.abs_diff(line))
+                (0..all.len()).filter(|&at| may_be(&all[at])).min_by_key(|&at| {
+                    (
+                        all[at].finding.failure.evidence != failure.evidence,
+                        all[at].position().0.abs_diff(line),
+                    )
+                })
             };
             match all.iter().position(has_it).or_else(nearest) {
                 Some(at) => all[at].absorb(arrival),

@@ -1,6 +1,6 @@
 //! The thread that talks to the shared place, so that a slow or lost one never holds a campaign up.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -9,6 +9,7 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 
 use super::place::Shelf;
 use super::publisher::{Publisher, waiting};
@@ -20,8 +21,16 @@ const NODES: usize = 32;
 const PACKS: usize = 128;
 const BYTES: u64 = 64 << 20;
 
-/// For each shift, the number of the last pack that was read.
-pub type Cursors = BTreeMap<u64, u32>;
+/// How far a node has come with a place.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Cursors {
+    /// For each shift, the number of the last pack that was read.
+    read: BTreeMap<u64, u32>,
+    /// The shifts and numbers of those that could not be. Each call of `run` tries them once more.
+    skipped: BTreeSet<(u64, u32)>,
+    /// The node and the name of the last pack that was sent.
+    pub sent: Option<(String, String)>,
+}
 
 /// What one round has done.
 #[derive(Debug, Default)]
@@ -30,7 +39,7 @@ pub struct Round {
     pub cursors: Cursors,
     /// Names, and what is wrong.
     pub skipped: Vec<(String, String)>,
-    /// Whether the place has lost all that it was given.
+    /// Whether the place has lost what it was given.
     pub was_wiped: bool,
     pub sent: u64,
     pub read: u64,
@@ -57,28 +66,23 @@ struct Walker {
     cursors: Cursors,
     /// Where among the nodes the next round starts. Each node starts elsewhere.
     turn: usize,
-    /// Whether the place must have packs, and has not been seen to yet.
-    expects_packs: bool,
+    /// The skipped packs that this call has yet to try.
+    retries: BTreeSet<(u64, u32)>,
     may_read: Arc<AtomicBool>,
 }
 
 impl Courier {
-    pub fn start(
-        sharing: &Sharing,
-        publisher: &Publisher,
-        cursors: Cursors,
-        has_reached: bool,
-    ) -> Result<Self> {
+    pub fn start(sharing: &Sharing, publisher: &Publisher, cursors: Cursors) -> Result<Self> {
         let ((orders, queue), (done, rounds)) = (mpsc::channel(), mpsc::channel());
         let may_read = Arc::new(AtomicBool::new(true));
         let mut walker = Walker {
             place: sharing.place.clone(),
-            shelf: sharing.place.open(!has_reached)?,
+            shelf: sharing.place.open(cursors.sent.is_none())?,
             outbox: publisher.outbox.clone(),
             own_shift: publisher.shift.id,
+            retries: cursors.skipped.clone(),
             cursors,
             turn: publisher.shift.id as u32 as usize,
-            expects_packs: has_reached,
             may_read: may_read.clone(),
         };
         std::thread::spawn(move || {
@@ -121,12 +125,19 @@ impl Walker {
         }
     }
 
-    fn send(&self, round: &mut Round) -> Result<()> {
+    fn send(&mut self, round: &mut Round) -> Result<()> {
+        // An emptied folder and the folder under a lost mount look alike. Sending all again mends either.
+        if let Some((node, name)) = &self.cursors.sent {
+            round.requests += 1;
+            round.was_wiped = !self.shelf.files(node)?.contains(name);
+            self.cursors.sent.take_if(|_| round.was_wiped);
+        }
         for (name, path) in waiting(&self.outbox) {
             let node = path.parent().and_then(Path::file_name).unwrap_or_default();
             let bytes = fs::read(&path)?;
             (round.requests, round.bytes) = (round.requests + 1, round.bytes + bytes.len() as u64);
             self.shelf.write(&node.to_string_lossy(), &name.to_string(), bytes)?;
+            self.cursors.sent = Some((node.to_string_lossy().into(), name.to_string()));
             fs::remove_file(path)?;
             round.sent += 1;
         }
@@ -136,21 +147,24 @@ impl Walker {
     fn read(&mut self, round: &mut Round) -> Result<()> {
         round.requests += 1;
         let nodes = self.shelf.sound_nodes()?;
-        round.was_wiped = std::mem::take(&mut self.expects_packs) && nodes.is_empty();
         let visited =
             nodes.iter().cycle().skip(self.turn % nodes.len().max(1)).take(NODES.min(nodes.len()));
         let mut queues = VecDeque::new();
         for node in visited.take_while(|_| self.may_read.load(Relaxed)) {
             round.requests += 1;
             let is_new = |it: &PackName| {
+                let is_unread =
+                    self.cursors.read.get(&it.shift).is_none_or(|&last| it.number > last);
                 it.has_inputs
                     && it.shift != self.own_shift
-                    && self.cursors.get(&it.shift).is_none_or(|&last| it.number > last)
+                    && (is_unread || self.retries.contains(&(it.shift, it.number)))
             };
-            queues.push_back((
-                node,
-                VecDeque::from_iter(self.shelf.packs(node)?.into_iter().filter(is_new)),
-            ));
+            match self.shelf.packs(node)? {
+                Ok(packs) => {
+                    queues.push_back((node, VecDeque::from_iter(packs.into_iter().filter(is_new))))
+                }
+                Err(error) => round.skipped.push((self.place.folder(node), format!("{error:#}"))),
+            }
         }
         self.turn += NODES;
         // One of each in turn, so that no node's backlog keeps another's news waiting.
@@ -163,18 +177,23 @@ impl Walker {
             let Some(name) = packs.pop_front() else { continue };
             queues.push_back((node, packs));
             (fetched, round.requests) = (fetched + 1, round.requests + 1);
+            let key = (name.shift, name.number);
             let file = self.shelf.read(node, &name.to_string())?;
             round.bytes += file.as_ref().map_or(0, |bytes| bytes.len() as u64);
             match file.and_then(|bytes| Pack::decode(&bytes, node, name)) {
                 Ok(pack) => {
                     round.inputs.extend(pack.inputs);
                     round.read += 1;
+                    self.cursors.skipped.remove(&key);
                 }
                 Err(error) => {
-                    round.skipped.push((self.place.path(node, name), format!("{error:#}")))
+                    round.skipped.push((self.place.path(node, name), format!("{error:#}")));
+                    self.cursors.skipped.insert(key);
                 }
             }
-            self.cursors.insert(name.shift, name.number);
+            self.retries.remove(&key);
+            let last = self.cursors.read.entry(name.shift).or_default();
+            *last = name.number.max(*last);
         }
         Ok(())
     }

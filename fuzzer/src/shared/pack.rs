@@ -85,7 +85,9 @@ pub struct Vote {
     pub label: Option<Label>,
     pub origin: Origin,
     pub outputs: Option<String>,
-    /// The start of the shift that told of it, and the pack's number. Of one node's votes, the latest counts.
+    /// Tells apart the stores that have had one node's name.
+    pub store: u64,
+    /// The start of the shift that told of it, and the pack's number. Of one store's votes, the latest counts.
     pub at: (u64, u32),
 }
 

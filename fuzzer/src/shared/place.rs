@@ -43,12 +43,15 @@ impl dyn Shelf {
         Ok(nodes)
     }
 
-    /// Sorted. Other files are nobody's business.
-    pub fn packs(&self, node: &str) -> Result<Vec<PackName>> {
-        let mut packs =
-            Vec::from_iter(self.files(node)?.iter().filter_map(|it| PackName::parse(it)));
+    /// Sorted. Other files are nobody's business. An error inside is that one node's.
+    pub fn packs(&self, node: &str) -> Result<Result<Vec<PackName>>> {
+        let files = match self.files(node) {
+            Ok(files) => files,
+            Err(error) => return self.nodes().map(|_| Err(error)),
+        };
+        let mut packs = Vec::from_iter(files.iter().filter_map(|it| PackName::parse(it)));
         packs.sort();
-        Ok(packs)
+        Ok(Ok(packs))
     }
 }
 
@@ -101,7 +104,11 @@ impl Place {
 
     /// Where a pack is, for a person.
     pub fn path(&self, node: &str, pack: PackName) -> String {
-        format!("{self}/{}/{node}/{pack}", self.target)
+        format!("{}/{pack}", self.folder(node))
+    }
+
+    pub fn folder(&self, node: &str) -> String {
+        format!("{self}/{}/{node}", self.target)
     }
 }
 
@@ -128,7 +135,7 @@ impl Folder {
         if self.may_create.get() {
             fs::create_dir_all(&self.root).context("cannot create it")?;
         }
-        fs::read_dir(&self.root).context("cannot read it")?;
+        fs::read_dir(&self.root).context("it must be a folder that is there")?;
         self.may_create.set(false);
         Ok(())
     }

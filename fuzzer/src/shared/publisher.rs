@@ -26,6 +26,8 @@ pub struct Publisher {
     pub shift: Shift,
     /// It holds `NODE/PACK`.
     pub outbox: PathBuf,
+    /// That of the store's first shift.
+    store_id: u64,
     packs: u32,
     seals: u64,
     /// The hashes of the records and inputs that this shift has packed.
@@ -57,13 +59,27 @@ impl Publisher {
             setup: built.setup.clone(),
         };
         store.note_own_shift(shift.id)?;
+        let store_id = store.own_shifts()?.first().copied().unwrap_or(shift.id);
         let earlier_hits =
             store.findings()?.into_iter().map(|it| (it.id.to_string(), it.hits)).collect();
-        Ok(Self { shift, outbox, packs: 0, seals: 0, packed: AHashSet::new(), earlier_hits })
+        Ok(Self {
+            shift,
+            outbox,
+            store_id,
+            packs: 0,
+            seals: 0,
+            packed: AHashSet::new(),
+            earlier_hits,
+        })
     }
 
     pub fn unsent(&self) -> usize {
         waiting(&self.outbox).len()
+    }
+
+    /// Has all be packed again.
+    pub fn forget(&mut self) {
+        (self.packed, self.seals) = (AHashSet::new(), 0);
     }
 
     /// Whether `what` is yet to be packed. After this it is not.
@@ -92,18 +108,18 @@ impl Publisher {
             }
             counts.hits.insert(signature, hits);
             let finding = Finding { hits: 0, runs_to_clear: None, ..finding };
-            let is_changed = self.is_new(&finding)?;
+            // Told twice, it outlasts the loss of one pack.
+            let is_changed = self.is_new(&finding)? || is_last;
             let mut samples = Vec::new();
             for sample in store.finding_samples(&finding.id)? {
                 let stands_for_it = sample.input_id == finding.input_id;
-                if self.is_new(&(&id, &sample.input_id))? || stands_for_it && is_changed {
+                let is_first = self.is_new(&(&id, &sample.input_id))?;
+                if is_first || stands_for_it && is_changed {
                     let input = store.read_sample(&finding.id, &sample.input_id);
                     // A fault would cost every node a worker, and teach it nothing.
-                    inputs.extend(
-                        input.clone().filter(|_| {
-                            stands_for_it && hits > 0 && !finding.failure.kind.is_fault()
-                        }),
-                    );
+                    inputs.extend(input.clone().filter(|_| {
+                        stands_for_it && hits > 0 && is_first && !finding.failure.kind.is_fault()
+                    }));
                     samples.extend(input);
                 }
             }
@@ -116,7 +132,7 @@ impl Publisher {
                 let (origin, outputs, at) =
                     (labelled.origin, labelled.outputs, (self.shift.started, self.packs));
                 account.push((
-                    Item::Labelled(Vote { label, origin, outputs, at }),
+                    Item::Labelled(Vote { label, origin, outputs, store: self.store_id, at }),
                     vec![labelled.input],
                 ));
                 is_urgent = true;

@@ -23,7 +23,7 @@ pub struct Labelled {
     pub outputs: Option<String>,
     /// That of the run as it last went out in a CSV file.
     pub sent: Option<String>,
-    /// What people at other nodes have said, by node.
+    /// What people at other nodes have said, by `NODE/STORE`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub votes: BTreeMap<String, Vote>,
     /// Whether `label` only repeats those, and nobody here has spoken.
@@ -51,8 +51,9 @@ impl Labelled {
 
     /// Takes a node's vote. A label given here stays; otherwise it has the votes' if they all agree.
     pub fn hear(&mut self, node: &str, vote: Vote) {
-        if self.votes.get(node).is_none_or(|known| known.at <= vote.at) {
-            self.votes.insert(node.to_owned(), vote);
+        let voter = format!("{node}/{:x}", vote.store);
+        if self.votes.get(&voter).is_none_or(|known| known.at <= vote.at) {
+            self.votes.insert(voter, vote);
         }
         if self.is_merged || self.label.is_none() {
             let first = self.votes.values().min_by_key(|vote| vote.label.is_none()).cloned();

@@ -53,10 +53,9 @@ impl Store {
         Ok(self.rows_if_any("ledger", "record", read)?.pop().unwrap_or_default())
     }
 
-    /// The shifts that ran in this store, whose work is here already.
-    pub fn own_shifts(&self) -> Result<BTreeSet<u64>> {
-        let ids = self.rows_if_any("shifts", "id", |row| Ok(row.get::<_, i64>(0)? as u64))?;
-        Ok(ids.into_iter().collect())
+    /// The shifts that ran in this store, whose work is here already, in their order.
+    pub fn own_shifts(&self) -> Result<Vec<u64>> {
+        self.rows_if_any("shifts", "id", |row| Ok(row.get::<_, i64>(0)? as u64))
     }
 
     pub fn note_own_shift(&self, id: u64) -> Result<()> {

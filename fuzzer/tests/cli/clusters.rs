@@ -12,6 +12,8 @@ use crate::running::{Running, eventually};
 use crate::sharing::node;
 use crate::tool::*;
 
+const SECRETS: [&str; 3] = ["the secret of 0", "quinces ripen late", "BLUE HERONS WADE 9"];
+
 /// Dropping it stops the servers.
 struct Servers {
     folder: TempDir,
@@ -83,9 +85,7 @@ fn a_slurm_array_with_a_cancelled_task_merges_whole() {
     );
     let (job, user) = (job.trim(), client("id -u"));
     let corpus = |task: u32| format!("oraclefuzz-{}-{job}-{task}/corpus/secrets", user.trim());
-    (0..3).for_each(|task| {
-        all.write(&format!("{}/seed", corpus(task)), format!("the secret of {task}"))
-    });
+    (0..3).for_each(|task| all.write(&format!("{}/seed", corpus(task)), SECRETS[task as usize]));
     client(&format!("scontrol release {job}"));
     let log = |task: u32| {
         fs::read_to_string(all.path(&format!("oraclefuzz-{job}-{task}.log"))).unwrap_or_default()
@@ -113,12 +113,7 @@ fn a_slurm_array_with_a_cancelled_task_merges_whole() {
 fn nodes_outlast_a_restart_of_their_s3_server() {
     let s3 = Servers::start("s3", 18_330);
     let endpoint: &str = format!("http://127.0.0.1:{}", s3.port).leak();
-    let mut nodes = [
-        node(&["the secret of 0"]),
-        node(&["the secret of 1"]),
-        node(&["the secret of 2"]),
-        node(&[]),
-    ];
+    let mut nodes = [&SECRETS[..1], &SECRETS[1..2], &SECRETS[2..], &[]].map(node);
     for node in &mut nodes {
         let keys = [
             ("AWS_ACCESS_KEY_ID", "test"),

@@ -192,7 +192,7 @@ fn parquet_in_parts_is_one_table() {
     let rows = number(&campaign.json("export --out d --part-rows 100", 0)["rows"]);
     let parts = std::fs::read_dir(campaign.path("d/traces.parquet")).unwrap().count() as u64;
     assert_eq!(parts, rows.div_ceil(100));
-    let script = "import duckdb; print(duckdb.sql(\"select count(distinct id) from 'd/traces.parquet/*.parquet'\").fetchone()[0])";
+    let script = "import duckdb; print(duckdb.sql(\"select count(distinct id) from 'd/traces.parquet/*.parquet'\").fetchall()[0][0])";
     let counted = Done::of(
         std::process::Command::new("python3").current_dir(&campaign.work).args(["-c", script]),
     );

@@ -51,7 +51,7 @@ fn state(campaign: &Campaign) -> String {
 fn a_seed_of_one_node_reaches_a_running_node_and_a_late_one() {
     let (place, nodes) = (
         tempfile::tempdir().unwrap(),
-        [node(&[]), node(&["the secret of 1", "a harmless secret"]), node(&[])],
+        [node(&[]), node(&["quinces ripen late", "a harmless secret"]), node(&[])],
     );
     let mut first = Running::start(
         &nodes[0],
@@ -72,9 +72,9 @@ fn a_seed_of_one_node_reaches_a_running_node_and_a_late_one() {
 fn merging_twice_or_in_another_order_gives_the_same_campaign() {
     let places = [(); 2].map(|()| tempfile::tempdir().unwrap());
     let nodes = [
-        node(&["the secret of 0", "the lower panic"]),
-        node(&["the secret of 0", "the upper panic"]),
-        node(&["the secret of 2"]),
+        node(&["the secret of 0", "trouble below 42"]),
+        node(&["the secret of 0", "ALARM on high"]),
+        node(&["BLUE HERONS WADE 9"]),
     ];
     // The last has the first's name and an empty disk.
     let mut ran = Vec::from_iter(
@@ -103,7 +103,7 @@ fn merging_twice_or_in_another_order_gives_the_same_campaign() {
     assert_eq!(find(&merged["findings"], "oracle", "not 0")["hits"], failed(&merged));
     assert_eq!(
         merged["conflicts"],
-        json!([{ "id": id("the secret of 0"), "votes": { "a": "pass", "b": "fail" }, "label": null }])
+        json!([{ "id": id("the secret of 0"), "pass": ["a"], "fail": ["b"], "label": null }])
     );
     let rows = Value::from(json_lines(&one.path("data/traces.jsonl")));
     assert_eq!(find(&rows, "id", &id("the secret of 0"))["label"], "unknown");
@@ -131,15 +131,29 @@ fn a_torn_or_corrupt_pack_is_skipped_by_name_and_taken_once_it_is_whole() {
     let [inputs, account] = <[PathBuf; 2]>::try_from(packs(place.path(), "a")).unwrap();
     let whole = fs::read(&account).unwrap();
     fs::write(&account, &whole[..whole.len() / 2]).unwrap();
-    let mut flipped = fs::read(&inputs).unwrap();
+    let sound = fs::read(&inputs).unwrap();
+    let mut flipped = sound.clone();
     *flipped.last_mut().unwrap() ^= 1;
     fs::write(&inputs, flipped).unwrap();
     fs::write(place.path().join("secrets/.DS_Store"), "").unwrap();
-    let ran = run(&node(&[]), "b", place.path());
-    assert_eq!((&ran["shared"]["skipped"], &ran["findings"]), (&json!([inputs]), &json!([])));
+    std::os::unix::fs::symlink("loop", place.path().join("secrets/loop")).unwrap();
+    let late = node(&[]);
+    let ran = run(&late, "b", place.path());
+    let unreadable = place.path().join("secrets/loop");
+    assert_eq!(
+        (&ran["shared"]["skipped"], &ran["findings"]),
+        (&json!([unreadable, inputs]), &json!([]))
+    );
     let all = node(&[]);
-    assert_eq!(merge(&all, place.path())["skipped"], json!([inputs, account]));
+    assert_eq!(merge(&all, place.path())["skipped"], json!([inputs, account, unreadable]));
     fs::write(&account, whole).unwrap();
+    fs::remove_file(&inputs).unwrap();
+    node(&[])
+        .call(&format!("merge --shared {}", place.path().display()))
+        .exits(0)
+        .says("lacks 1 pack of the node a");
+    fs::write(&inputs, sound).unwrap();
+    assert_eq!(each(&run(&late, "b", place.path())["findings"], "oracle"), ["not 0"]);
     assert_eq!(each(&merge(&all, place.path())["findings"], "oracle"), ["not 0"]);
 }
 
@@ -185,6 +199,16 @@ fn a_node_outlasts_an_outage_and_catches_up() {
     running.await_line("is in reach again");
     running.kill();
     assert_eq!(each(&merge(&node(&[]), &place)["findings"], "oracle"), ["not 0"]);
+    // Emptied, and used by another node since.
+    fs::remove_dir_all(place.join("secrets")).unwrap();
+    run(&node(&[]), "b", &place);
+    own.call(&format!("{words} --runs 0")).exits(1).says("has lost this node's packs");
+    let again = node(&[]);
+    assert_eq!(each(&merge(&again, &place)["findings"], "oracle"), ["not 0"]);
+    assert!(own.corpus().iter().filter(|it| again.corpus().contains(it)).count() > 1);
+    own.call("run --runs 0 --exit-zero --sync-every 10ms --shared seeds/secret/x")
+        .exits(2)
+        .says("did not get");
     own.call("merge --shared nowhere").exits(2).says("nowhere is out of reach");
 }
 
@@ -193,7 +217,7 @@ fn nodes_of_different_builds_give_one_finding_that_the_next_run_checks() {
     let place = tempfile::tempdir().unwrap();
     let [buggy, fixed] =
         ["demo", "demo-fixed"].map(|name| Campaign::new(harnesses().join(name), "jaro"));
-    let words = format!("run --runs 30000 --seed 1 --shared {}", place.path().display());
+    let words = format!("run --runs 300000 --seed 1 --shared {}", place.path().display());
     buggy.call(&format!("{words} --node old")).exits(1);
     assert!(number(&fixed.json(&format!("{words} --node new"), 0)["shared"]["imported"]) > 0);
     let all = Campaign::new(harnesses().join("demo-fixed"), "jaro");
@@ -209,7 +233,7 @@ fn nodes_of_different_builds_give_one_finding_that_the_next_run_checks() {
 #[test]
 fn a_bundle_runs_with_no_toolchain_and_is_named_by_its_scheduler() {
     let campaign = node(&[]);
-    campaign.write("corpus/secrets/seed", "the secret of 2");
+    campaign.write("corpus/secrets/seed", "BLUE HERONS WADE 9");
     campaign.call("build --out bundle --timeout 2s").exits(0);
     fs::rename(campaign.path("bundle"), campaign.path("moved")).unwrap();
     let seeds = [

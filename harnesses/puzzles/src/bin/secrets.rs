@@ -13,11 +13,11 @@ const fn hash(mut bytes: &[u8]) -> u64 {
 target!(|bytes: &[u8]| {
     let seen = hash(bytes);
     check!("not 0", seen != const { hash(b"the secret of 0") });
-    check!("not 1", seen != const { hash(b"the secret of 1") });
-    check!("not 2", seen != const { hash(b"the secret of 2") });
+    check!("not 1", seen != const { hash(b"quinces ripen late") });
+    check!("not 2", seen != const { hash(b"BLUE HERONS WADE 9") });
     if seen == const { hash(b"a harmless secret") } {
         output!("harmless", true);
     }
-    assert!(seen != const { hash(b"the upper panic") }, "upper");
-    assert!(seen != const { hash(b"the lower panic") }, "lower");
+    assert!(seen != const { hash(b"ALARM on high") }, "upper");
+    assert!(seen != const { hash(b"trouble below 42") }, "lower");
 });
