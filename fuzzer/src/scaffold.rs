@@ -30,13 +30,15 @@ cargo-fuzz = true
 
 const IGNORED: &str = "/target\n/corpus\n/store\n";
 
-const HARNESS: &str = r#"use oraclefuzz::{check_eq, subject, target};
+const HARNESS: &str = r#"use oraclefuzz::{check_eq, output, subject, target};
 
 // The input may be `&[u8]` or any `Arbitrary + Debug` type.
 target!(|text: String| {
-    // Call the code under test inside `subject`...
+    // In place of this example, call your crate inside `subject`, as in `my_crate::parse(&text)`...
     let reversed: String = subject(|| text.chars().rev().collect());
-    // ...and give a name to each thing that must hold of its result.
+    // ...name what it returned, for findings, `score` and `mine`...
+    output!("reversed", reversed);
+    // ...and name each thing that must hold of it.
     check_eq!("keeps its length", reversed.len(), text.len());
 });
 "#;
