@@ -140,9 +140,13 @@ where
             for _ in 0..COLOUR_RUNS {
                 let Some(range) = ranges.pop_front() else { break };
                 let mut coloured = input.clone();
-                coloured[range.clone()].fill_with(|| state.rand_mut().next() as u8);
-                let (logged, _, taken) = self.observe(|| run(state, coloured.clone()))?;
-                if taken == edges {
+                // With its top bits kept, ASCII stays valid text.
+                for byte in &mut coloured[range.clone()] {
+                    *byte ^= state.rand_mut().next() as u8 & 0x7f;
+                }
+                let (logged, legs, taken) = self.observe(|| run(state, coloured.clone()))?;
+                // Another path may have as many edges, and lack the comparison.
+                if taken == edges && legs == route {
                     (input, comparisons) = (coloured, logged);
                 } else if range.len() > 1 {
                     let middle = range.start + range.len() / 2;

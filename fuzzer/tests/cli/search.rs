@@ -24,6 +24,15 @@ fn magic_numbers_and_keywords_are_solved() {
 }
 
 #[test]
+fn a_keyword_is_solved_in_text_that_repeats_itself() {
+    for seed in 1..=3 {
+        let campaign = Campaign::puzzle("periodic");
+        campaign.write("seeds/periodic", format!("\0{}", "abcdef".repeat(9)));
+        campaign.json(&format!("run --seed {seed} --runs 200000 --seeds seeds"), 1);
+    }
+}
+
+#[test]
 fn values_that_no_comparison_holds_are_found() {
     for seed in 1..=3 {
         let run = Campaign::puzzle("values").json(&format!("run --seed {seed} --runs 2000000"), 1);
