@@ -20,6 +20,9 @@ const DRAWN: usize = 1000;
 /// The rows of one mutant, and the further inputs that help to match its edges.
 const ROWS: usize = 25;
 const GUIDES: usize = 25;
+/// No coverage tells whether a mutant of a constant matters, and a crate may have thousands. After this many
+/// that gave no row, the rest are passed over.
+const BLIND_BUILDS: usize = 30;
 
 /// A mutant that has given rows. The id of each of those ends with a `-` and its own.
 #[derive(Debug, serde::Serialize)]
@@ -51,12 +54,15 @@ pub fn add(
     copy.build(built, Speed::QuickToRun)?.expect_built()?;
     let (mut shuffled, mut notes) = (Vec::from_iter(&listing.mutants), Vec::new());
     shuffled.sort_by_cached_key(|mutant| tracing_rank(mutant.name().as_bytes()));
+    let mut blind = 0;
     for mutant in shuffled {
         let mut cases =
             Vec::from_iter(reach.cases(mutant).into_iter().map(|at| &baseline.cases[at]));
-        if notes.len() == wanted || cases.is_empty() {
+        let is_blind = mutant.may_run_early();
+        if notes.len() == wanted || cases.is_empty() || is_blind && blind == BLIND_BUILDS {
             continue;
         }
+        blind += usize::from(is_blind);
         let Some(faulty) = mutant.build(&mut copy, built, Speed::QuickToRun)? else { continue };
         let mut tracer = match Tracer::start(&baseline.impatient(faulty), original.detail) {
             Err(error) if error.is::<DeadAtStart>() => continue,
@@ -66,6 +72,7 @@ pub fn add(
         cases.sort_by_cached_key(|case| tracing_rank(&[id.as_bytes(), &case.input].concat()));
         let rows = rows(&baseline, &cases, &mut tracer, original)?;
         if !rows.is_empty() {
+            blind -= usize::from(is_blind);
             notes.push(MutantNote { id: id.clone(), name: mutant.name(), rows: rows.len() as u64 });
             note(format_args!("Mutant {} of {wanted}: {}", notes.len(), escape(&mutant.name())));
         }

@@ -9,6 +9,8 @@ use super::text::unmarked;
 /// For each file, by its new name, the lines that were added and those on either side of a removal.
 pub fn changed_lines(file: &[u8]) -> Result<BTreeMap<String, BTreeSet<u32>>> {
     let text = without_colour(&String::from_utf8_lossy(&unmarked(file)));
+    // Beside line feeds, a lone carriage return is part of a line, as it is to git.
+    let text = if text.contains('\n') { text } else { text.replace('\r', "\n") };
     let (mut files, mut name) = (BTreeMap::<String, BTreeSet<u32>>::new(), None);
     let mut lines = (1..).zip(text.lines());
     while let Some((number, line)) = lines.next() {
@@ -91,7 +93,8 @@ mod tests {
         let windows = format!("\u{feff}{}", DIFF.replace('\n', "\r\n"));
         let utf16 = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
         let coloured = DIFF.replace("@@ -", "\x1b[36m@@ -").replace('\n', "\x1b[m\n");
-        for saved in [DIFF.into(), windows.into_bytes(), utf16, coloured.into_bytes()] {
+        let mac = DIFF.replace('\n', "\r");
+        for saved in [DIFF.into(), windows.into_bytes(), utf16, coloured.into_bytes(), mac.into()] {
             let expected = BTreeMap::from([("b/é.rs".to_owned(), BTreeSet::from([2, 8, 9]))]);
             assert_eq!(changed_lines(&saved).unwrap(), expected);
         }

@@ -13,7 +13,7 @@ use super::outline::{Outline, evaluated_early};
 use super::{Mutant, SourceFile, Subject};
 use crate::build::{Crate, Overlay};
 use crate::project::{Target, cargo};
-use crate::terminal::shorten;
+use crate::terminal::{note, shorten};
 
 /// The characters of a statement that name its deletion.
 const QUOTED: usize = 60;
@@ -56,6 +56,7 @@ struct Position {
 
 impl Listing {
     pub fn of(subject: Subject, with_deletions: bool) -> Result<Self> {
+        note(format_args!("Listing the mutants of {}.", subject.name));
         let listed: Vec<Listed> = ask(&subject, "--list")?;
         let mut sources = BTreeMap::new();
         for ListedFile { path: key } in ask(&subject, "--list-files")? {
