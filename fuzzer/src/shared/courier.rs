@@ -86,7 +86,7 @@ impl Courier {
             may_read: may_read.clone(),
         };
         std::thread::spawn(move || {
-            queue.into_iter().try_for_each(|reads| done.send(walker.round(reads)))
+            queue.into_iter().try_for_each(|reads| done.send(walker.round(reads)).ok())
         });
         Ok(Self { orders, rounds, is_busy: false, may_read })
     }
