@@ -2,6 +2,7 @@
 
 mod baseline;
 mod changes;
+mod choice;
 mod listing;
 mod outline;
 mod reach;
@@ -14,7 +15,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 pub use self::baseline::{Baseline, Case, Effect, inputs};
-pub use self::changes::Changes;
+pub use self::choice::Choice;
 pub use self::listing::{Listing, normal};
 pub use self::reach::Reach;
 pub use self::subject::Subject;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::{Answer, build_as_last_run, finding_view};
@@ -11,7 +11,7 @@ use crate::build::Speed;
 use crate::cli;
 use crate::deadline::Deadline;
 use crate::exit::Exit;
-use crate::mutants::{Changes, Listing, Mutant, Subject};
+use crate::mutants::{Choice, Listing, Subject};
 use crate::project::Target;
 use crate::score::{self, Fate, Plan, Score, Verdict};
 use crate::scratch::Effort;
@@ -27,9 +27,10 @@ const OTHERS: usize = 10;
 pub fn score(target: &Target, options: &cli::Score) -> Result<Answer> {
     let built = build_as_last_run(target, &options.setup)?;
     let subject = Subject::find(target, &built, options.package.as_deref())?;
-    let listing = Listing::of(subject, !options.no_deletions)?;
+    let choice = Choice::new(&subject, &options.file, &options.only, options.in_diff.as_deref())?;
+    let listing = Listing::of(subject, !options.no_deletions, |file| choice.has_file(file))?;
     let plan = Plan {
-        mutants: choose(&listing, options)?,
+        mutants: choice.among(&listing)?,
         listing: &listing,
         speed: if options.optimised { Speed::QuickToRun } else { Speed::QuickToBuild },
         fuzzing: Effort { time: options.fuzz, runs: options.fuzz_runs, seed: options.seed },
@@ -64,42 +65,6 @@ pub fn score(target: &Target, options: &cli::Score) -> Result<Answer> {
         ));
     }
     Ok((Exit::failure_if(is_under.is_some()), json(target, &score)))
-}
-
-fn choose<'a>(listing: &'a Listing, options: &cli::Score) -> Result<Vec<&'a Mutant>> {
-    let mut files = Vec::new();
-    for text in &options.file {
-        let pattern = glob::Pattern::new(text.trim_start_matches("./").trim_end_matches('/'));
-        let pattern = pattern.with_context(|| format!("--file {text:?} is no pattern"))?;
-        let from_here = std::path::Path::new(text).canonicalize().ok();
-        let before = files.len();
-        files.extend(listing.files.iter().map(|it| (&it.name, &it.path)).filter(|(name, path)| {
-            let name = std::path::Path::new(name);
-            name.ancestors()
-                .chain(name.file_name().map(AsRef::as_ref))
-                .any(|it| pattern.matches_path(it))
-                || from_here.as_ref().is_some_and(|it| path.starts_with(it))
-        }));
-        let known =
-            Vec::from_iter(listing.files.iter().take(OTHERS).map(|it| &*it.name)).join(", ");
-        ensure!(
-            files.len() > before,
-            "no file of {} matches {text:?}; its files include {known}",
-            listing.subject.name
-        );
-    }
-    for text in &options.only {
-        let is_met = listing.mutants.iter().any(|mutant| mutant.name().contains(text));
-        ensure!(is_met, "no mutant of {} has {text:?} in its name", listing.subject.name);
-    }
-    let changes =
-        options.in_diff.as_ref().map(|it| Changes::read(it, &listing.subject)).transpose()?;
-    let is_chosen = |mutant: &&Mutant| {
-        (options.file.is_empty() || files.iter().any(|(name, _)| **name == mutant.file.name))
-            && (options.only.is_empty() || options.only.iter().any(|it| mutant.name().contains(it)))
-            && changes.as_ref().is_none_or(|changes| changes.touch(mutant))
-    };
-    Ok(listing.mutants.iter().filter(is_chosen).collect())
 }
 
 fn show(target: &Target, score: &Score) {

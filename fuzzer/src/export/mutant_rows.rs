@@ -40,7 +40,7 @@ pub fn add(
     original: &mut Tracer,
     mut write: impl FnMut(Row) -> Result<()>,
 ) -> Result<Vec<MutantNote>> {
-    let listing = Listing::of(Subject::find(target, built, Some(package))?, true)?;
+    let listing = Listing::of(Subject::find(target, built, Some(package))?, true, |_| true)?;
     let (inputs, deadline) = (mutants::inputs(target, DRAWN)?, Deadline::default());
     ensure!(
         !inputs.is_empty(),

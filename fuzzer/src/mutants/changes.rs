@@ -1,12 +1,13 @@
 //! The lines that a diff touches, to mutate only those.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
 use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Mutant, Subject};
+use super::{SourceFile, Subject};
 use crate::formats::diff::changed_lines;
 use crate::inputs::read_up_to;
 
@@ -50,18 +51,19 @@ impl Changes {
         Ok(Self { lines: changed_lines(&diff)?, new })
     }
 
-    pub fn touch(&self, mutant: &Mutant) -> bool {
+    /// Whether any of these `lines` of `file` has changed.
+    pub fn touch(&self, file: &SourceFile, lines: RangeInclusive<u32>) -> bool {
         // A name starts at the repository's root, as a rule behind a `b/`.
         let is_it = |name: &str| {
             let names = [name, name.split_once('/').map_or(name, |it| it.1)];
-            let root = mutant.file.path.ancestors().find(|it| it.join(".git").exists());
+            let root = file.path.ancestors().find(|it| it.join(".git").exists());
             names.iter().any(|name| match root {
-                Some(root) => mutant.file.path == root.join(name) || mutant.file.name == *name,
-                None => mutant.file.path.ends_with(name) && name.len() >= mutant.file.name.len(),
+                Some(root) => file.path == root.join(name) || file.name == *name,
+                None => file.path.ends_with(name) && name.len() >= file.name.len(),
             })
         };
-        let is_changed = |(name, lines): (&String, &BTreeSet<u32>)| {
-            lines.range(mutant.lines.clone()).next().is_some() && is_it(name)
+        let is_changed = |(name, changed): (&String, &BTreeSet<u32>)| {
+            changed.range(lines.clone()).next().is_some() && is_it(name)
         };
         self.lines.iter().any(is_changed) || self.new.iter().any(|name| is_it(&format!("b/{name}")))
     }

@@ -1,7 +1,9 @@
 //! Lists a package's mutants: those of cargo-mutants, and the deletion of each statement.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsStr;
 use std::fs;
+use std::os::unix::process::CommandExt;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
@@ -22,8 +24,10 @@ const QUOTED: usize = 60;
 pub struct Listing {
     pub subject: Subject,
     pub files: Vec<Arc<SourceFile>>,
-    /// In the order of the source.
+    /// Those of the wanted files, in the order of the source.
     pub mutants: Vec<Mutant>,
+    /// The number in all files.
+    pub total: usize,
 }
 
 #[derive(Deserialize)]
@@ -55,11 +59,14 @@ struct Position {
 }
 
 impl Listing {
-    pub fn of(subject: Subject, with_deletions: bool) -> Result<Self> {
+    pub fn of(
+        subject: Subject,
+        with_deletions: bool,
+        is_wanted: impl Fn(&SourceFile) -> bool,
+    ) -> Result<Self> {
         note(format_args!("Listing the mutants of {}.", subject.name));
-        let listed: Vec<Listed> = ask(&subject, "--list")?;
         let mut sources = BTreeMap::new();
-        for ListedFile { path: key } in ask(&subject, "--list-files")? {
+        for ListedFile { path: key } in parse(&ask(&subject, ["--list-files", "--json"])?)? {
             // Its paths start at the workspace's root.
             let found = subject.folder.ancestors().map(|it| normal(&it.join(&key)));
             let (inside, outside): (Vec<_>, _) =
@@ -77,8 +84,24 @@ impl Listing {
             sources.insert(key, (Arc::new(SourceFile { path, name, text }), outline));
         }
         let early = evaluated_early(sources.values().map(|(_, outline)| outline));
+        let (wanted, others): (Vec<_>, Vec<_>) = sources.iter().partition(|it| is_wanted(&it.1.0));
+        // Its JSON has a diff for each mutant, which in a file of huge tables takes minutes. Its names do not.
+        let (mut listed, mut unwanted) = (Vec::<Listed>::new(), 0);
+        if !wanted.is_empty() {
+            let files = wanted.iter().filter(|_| !others.is_empty()).map(|it| file_flag(it.0));
+            let words = ["--list".to_owned(), "--json".to_owned()].into_iter().chain(files);
+            listed = parse(&ask(&subject, words)?)?;
+        }
+        if !others.is_empty() {
+            let names = ask(&subject, ["--list"])?;
+            for (key, (_, outline)) in others {
+                let prefix = format!("{}:", key.display());
+                unwanted += names.lines().filter(|name| name.starts_with(&prefix)).count();
+                unwanted += if with_deletions { outline.statements.len() } else { 0 };
+            }
+        }
         let mut mutants = Vec::new();
-        for (key, (file, outline)) in &sources {
+        for (key, (file, outline)) in wanted {
             let starts = file.text.match_indices('\n').map(|(at, _)| at + 1);
             let starts = Vec::from_iter([0].into_iter().chain(starts));
             let line_of = |at: usize| starts.partition_point(|&start| start <= at);
@@ -122,7 +145,8 @@ impl Listing {
             }
         }
         mutants.sort_by(|a, b| (&a.file.name, a.span.start).cmp(&(&b.file.name, b.span.start)));
-        Ok(Self { subject, files: sources.into_values().map(|it| it.0).collect(), mutants })
+        let files = sources.into_values().map(|it| it.0).collect();
+        Ok(Self { subject, files, total: mutants.len() + unwanted, mutants })
     }
 
     /// A copy of the subject, to build mutants in.
@@ -155,10 +179,23 @@ pub fn normal(path: &Path) -> PathBuf {
     })
 }
 
+/// cargo-mutants takes a glob, which may match further files.
+fn file_flag(path: &Path) -> String {
+    format!("--file={}", path.to_string_lossy().replace(['*', '[', ']', '{', '}', '\\'], "?"))
+}
+
 /// Listing builds nothing and writes nothing.
-fn ask<T: DeserializeOwned>(subject: &Subject, flag: &str) -> Result<Vec<T>> {
+fn ask(subject: &Subject, flags: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Result<String> {
     let mut command = cargo(&subject.folder);
-    command.args(["mutants", flag, "--json", "--colors=never", "--package", &subject.name]);
+    command.args(["mutants", "--colors=never", "--package", &subject.name]).args(flags);
+    // While it lists, it ignores Ctrl-C.
+    // SAFETY: `prctl` is a plain system call, which may be made between fork and exec.
+    unsafe {
+        command.pre_exec(|| {
+            libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
+            Ok(())
+        })
+    };
     let output = command.output().context("cannot run cargo")?;
     let said = String::from_utf8_lossy(&output.stderr);
     if said.contains("no such command") {
@@ -168,7 +205,11 @@ fn ask<T: DeserializeOwned>(subject: &Subject, flag: &str) -> Result<Vec<T>> {
         );
     }
     ensure!(output.status.success(), "cargo-mutants cannot list {}:\n{said}", subject.name);
-    serde_json::from_slice(&output.stdout).context(
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+fn parse<T: DeserializeOwned>(json: &str) -> Result<Vec<T>> {
+    serde_json::from_str(json).context(
         "cannot read cargo-mutants' list; to update it: cargo install --locked cargo-mutants",
     )
 }

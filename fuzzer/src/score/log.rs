@@ -53,7 +53,7 @@ impl Header {
             build: built.library.id.clone(),
             stamp,
             chosen: plan.mutants.iter().map(|it| it.id()).collect(),
-            listed: plan.listing.mutants.len(),
+            listed: plan.listing.total,
             oracles: Vec::new(),
             inputs: 0,
             failing: 0,

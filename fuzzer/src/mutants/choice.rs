@@ -1,0 +1,85 @@
+//! The mutants that the user has asked for.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use glob::Pattern;
+
+use super::changes::Changes;
+use super::{Listing, Mutant, SourceFile, Subject};
+
+/// The files that an error names as examples.
+const EXAMPLES: usize = 10;
+
+#[derive(Debug)]
+pub struct Choice<'a> {
+    files: Vec<FilePattern<'a>>,
+    names: &'a [String],
+    changes: Option<Changes>,
+}
+
+#[derive(Debug)]
+struct FilePattern<'a> {
+    text: &'a str,
+    pattern: Pattern,
+    /// What the text names from the current folder.
+    from_here: Option<PathBuf>,
+}
+
+impl<'a> FilePattern<'a> {
+    fn new(text: &'a str) -> Result<Self> {
+        let pattern = Pattern::new(text.trim_start_matches("./").trim_end_matches('/'));
+        let pattern = pattern.with_context(|| format!("--file {text:?} is no pattern"))?;
+        Ok(Self { text, pattern, from_here: Path::new(text).canonicalize().ok() })
+    }
+
+    fn matches(&self, file: &SourceFile) -> bool {
+        let name = Path::new(&file.name);
+        let mut parts = name.ancestors().chain(name.file_name().map(AsRef::as_ref));
+        parts.any(|it| self.pattern.matches_path(it))
+            || self.from_here.as_ref().is_some_and(|it| file.path.starts_with(it))
+    }
+}
+
+impl<'a> Choice<'a> {
+    /// From the values of `--file`, `--only` and `--in-diff`.
+    pub fn new(
+        subject: &Subject,
+        files: &'a [String],
+        names: &'a [String],
+        diff: Option<&str>,
+    ) -> Result<Self> {
+        let files = files.iter().map(|it| FilePattern::new(it)).collect::<Result<_>>()?;
+        Ok(Self { files, names, changes: diff.map(|it| Changes::read(it, subject)).transpose()? })
+    }
+
+    pub fn has_file(&self, file: &SourceFile) -> bool {
+        (self.files.is_empty() || self.files.iter().any(|it| it.matches(file)))
+            && self.changes.as_ref().is_none_or(|it| it.touch(file, 0..=u32::MAX))
+    }
+
+    /// `listing` is of the files that it [has](Self::has_file). A pattern or a name that matches nothing is an error.
+    pub fn among<'b>(&self, listing: &'b Listing) -> Result<Vec<&'b Mutant>> {
+        let package = &listing.subject.name;
+        for pattern in &self.files {
+            let known = Vec::from_iter(listing.files.iter().take(EXAMPLES).map(|it| &*it.name));
+            ensure!(
+                listing.files.iter().any(|file| pattern.matches(file)),
+                "no file of {package} matches {:?}; its files include {}",
+                pattern.text,
+                known.join(", ")
+            );
+        }
+        // A diff may well leave none.
+        for text in self.names.iter().filter(|_| self.changes.is_none()) {
+            let is_met = listing.mutants.iter().any(|mutant| mutant.name().contains(text));
+            let place = if self.files.is_empty() { "" } else { " in those files" };
+            ensure!(is_met, "no mutant of {package}{place} has {text:?} in its name");
+        }
+        let is_chosen = |it: &&Mutant| {
+            (self.names.is_empty() || self.names.iter().any(|text| it.name().contains(text)))
+                && self.changes.as_ref().is_none_or(|all| all.touch(&it.file, it.lines.clone()))
+        };
+        Ok(listing.mutants.iter().filter(is_chosen).collect())
+    }
+}
