@@ -71,6 +71,7 @@ fn stronger_checks_get_strictly_higher_scores() {
     assert!(
         page.contains("Mutation score of subject") && page.contains("sorted[at - 1] &lt; item")
     );
+    assert!(page.contains("and 42 that were not chosen"));
 
     // What `mine` says that its best line kills is what `score` then finds.
     let mined = campaigns[0].json("mine --runs 200000", 0);
