@@ -14,7 +14,7 @@ pub use self::log::Score;
 use self::log::{Header, Log};
 use self::trial::Trial;
 pub use self::verdict::{Fate, Totals, Verdict, Witness};
-use crate::build::{Built, Speed};
+use crate::build::{self, Built, Speed};
 use crate::deadline::{Cancelled, Deadline};
 use crate::mutants::{self, Baseline, Listing, Mutant, Reach};
 use crate::project::Target;
@@ -74,7 +74,11 @@ pub fn score(
         plan.listing.subject.name
     ));
     let mut copy = plan.listing.copy(target)?;
-    let original = copy.build(built, plan.speed);
+    // Each of these builds keeps about one core busy.
+    let (original, plain) = thread::scope(|scope| {
+        let plain = scope.spawn(|| build::unoptimised(target, built));
+        (copy.build(built, plan.speed), plain.join().ok().context("a build panicked").flatten())
+    });
     plan.deadline.check()?;
     let original = original?.expect_built()?;
     let baseline = Baseline::of(&original, inputs, &plan.deadline)?;
@@ -89,7 +93,7 @@ pub fn score(
         ));
     }
     log.begin(Some(&baseline))?;
-    let reach = Reach::of(target, built, plan.listing, &baseline.cases, &plan.deadline)?;
+    let reach = Reach::of(plain, plan.listing, &baseline.cases, &plan.deadline)?;
 
     let trial = Trial { target, built, plan, baseline: &baseline, reach: &reach };
     let (queue, (sender, verdicts)) = (Mutex::new(due.into_iter()), mpsc::channel());

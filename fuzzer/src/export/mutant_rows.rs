@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use oraclefuzz_trace::dataset::{LabelSource, Origin, Row, input_id, tracing_rank};
 use oraclefuzz_trace::{EdgeId, Label, Location, Observation, SiteId};
 
-use crate::build::{Built, Speed};
+use crate::build::{self, Built, Speed};
 use crate::deadline::Deadline;
 use crate::ipc::child::DeadAtStart;
 use crate::mutants::{self, Baseline, Case, Listing, Reach, Subject};
@@ -49,7 +49,7 @@ pub fn add(
     );
     let built = &Built { sanitized: None, ..built.clone() };
     let baseline = Baseline::of(built, inputs, &deadline)?;
-    let reach = Reach::of(target, built, &listing, &baseline.cases, &deadline)?;
+    let reach = Reach::of(build::unoptimised(target, built), &listing, &baseline.cases, &deadline)?;
     let mut copy = listing.copy(target)?;
     copy.build(built, Speed::QuickToRun)?.expect_built()?;
     let (mut shuffled, mut notes) = (Vec::from_iter(&listing.mutants), Vec::new());

@@ -12,9 +12,8 @@ use fixedbitset::FixedBitSet;
 
 use super::listing::normal;
 use super::{Case, Listing, Mutant};
-use crate::build::{self, Built};
+use crate::build::Built;
 use crate::deadline::Deadline;
-use crate::project::Target;
 use crate::replayer::Replayer;
 use crate::terminal::{progress, warn};
 
@@ -36,14 +35,14 @@ struct Map {
 }
 
 impl Reach {
+    /// `plain` is the [unoptimised](crate::build::unoptimised) build.
     pub fn of(
-        target: &Target,
-        built: &Built,
+        plain: Result<Built>,
         listing: &Listing,
         cases: &[Case],
         deadline: &Deadline,
     ) -> Result<Self> {
-        let plain = build::unoptimised(target, built).inspect_err(|error| {
+        let plain = plain.inspect_err(|error| {
             warn(format_args!("every mutant is built, since reach cannot be told: {error:#}"));
         });
         deadline.check()?;
