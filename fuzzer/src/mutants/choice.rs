@@ -58,7 +58,7 @@ impl<'a> Choice<'a> {
             && self.changes.as_ref().is_none_or(|it| it.touch(file, 0..=u32::MAX))
     }
 
-    /// `listing` is of the files that it [has](Self::has_file). A pattern or a name that matches nothing is an error.
+    /// `listing` must want the files that it [has](Self::has_file). A pattern or a name that matches nothing is an error.
     pub fn among<'b>(&self, listing: &'b Listing) -> Result<Vec<&'b Mutant>> {
         let package = &listing.subject.name;
         for pattern in &self.files {
@@ -70,14 +70,14 @@ impl<'a> Choice<'a> {
                 known.join(", ")
             );
         }
-        // A diff may well leave none.
-        for text in self.names.iter().filter(|_| self.changes.is_none()) {
-            let is_met = listing.mutants.iter().any(|mutant| mutant.name().contains(text));
-            let place = if self.files.is_empty() { "" } else { " in those files" };
-            ensure!(is_met, "no mutant of {package}{place} has {text:?} in its name");
+        for text in self.names {
+            let is_met = listing.mutants.iter().any(|mutant| mutant.name().contains(text))
+                || listing.unlisted.iter().any(|name| name.contains(text));
+            ensure!(is_met, "no mutant of {package} has {text:?} in its name");
         }
         let is_chosen = |it: &&Mutant| {
-            (self.names.is_empty() || self.names.iter().any(|text| it.name().contains(text)))
+            self.has_file(&it.file)
+                && (self.names.is_empty() || self.names.iter().any(|text| it.name().contains(text)))
                 && self.changes.as_ref().is_none_or(|all| all.touch(&it.file, it.lines.clone()))
         };
         Ok(listing.mutants.iter().filter(is_chosen).collect())

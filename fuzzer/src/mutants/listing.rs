@@ -24,10 +24,10 @@ const QUOTED: usize = 60;
 pub struct Listing {
     pub subject: Subject,
     pub files: Vec<Arc<SourceFile>>,
-    /// Those of the wanted files, in the order of the source.
+    /// In the order of the source.
     pub mutants: Vec<Mutant>,
-    /// The number in all files.
-    pub total: usize,
+    /// Of cargo-mutants' own in the files that are not wanted, there are only these names.
+    pub unlisted: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -84,24 +84,23 @@ impl Listing {
             sources.insert(key, (Arc::new(SourceFile { path, name, text }), outline));
         }
         let early = evaluated_early(sources.values().map(|(_, outline)| outline));
-        let (wanted, others): (Vec<_>, Vec<_>) = sources.iter().partition(|it| is_wanted(&it.1.0));
+        let (wanted, others): (Vec<_>, Vec<_>) =
+            sources.keys().partition(|key| is_wanted(&sources[*key].0));
         // Its JSON has a diff for each mutant, which in a file of huge tables takes minutes. Its names do not.
-        let (mut listed, mut unwanted) = (Vec::<Listed>::new(), 0);
+        let (mut listed, mut unlisted) = (Vec::<Listed>::new(), Vec::new());
         if !wanted.is_empty() {
-            let files = wanted.iter().filter(|_| !others.is_empty()).map(|it| file_flag(it.0));
+            let files = wanted.iter().filter(|_| !others.is_empty()).map(|key| file_flag(key));
             let words = ["--list".to_owned(), "--json".to_owned()].into_iter().chain(files);
             listed = parse(&ask(&subject, words)?)?;
+            listed.retain(|it| wanted.contains(&&it.file));
         }
         if !others.is_empty() {
-            let names = ask(&subject, ["--list"])?;
-            for (key, (_, outline)) in others {
-                let prefix = format!("{}:", key.display());
-                unwanted += names.lines().filter(|name| name.starts_with(&prefix)).count();
-                unwanted += if with_deletions { outline.statements.len() } else { 0 };
-            }
+            let prefixes = Vec::from_iter(others.iter().map(|key| format!("{}:", key.display())));
+            unlisted.extend(ask(&subject, ["--list"])?.lines().map(str::to_owned));
+            unlisted.retain(|name| prefixes.iter().any(|it| name.starts_with(it)));
         }
         let mut mutants = Vec::new();
-        for (key, (file, outline)) in wanted {
+        for (key, (file, outline)) in &sources {
             let starts = file.text.match_indices('\n').map(|(at, _)| at + 1);
             let starts = Vec::from_iter([0].into_iter().chain(starts));
             let line_of = |at: usize| starts.partition_point(|&start| start <= at);
@@ -146,7 +145,7 @@ impl Listing {
         }
         mutants.sort_by(|a, b| (&a.file.name, a.span.start).cmp(&(&b.file.name, b.span.start)));
         let files = sources.into_values().map(|it| it.0).collect();
-        Ok(Self { subject, files, total: mutants.len() + unwanted, mutants })
+        Ok(Self { subject, files, mutants, unlisted })
     }
 
     /// A copy of the subject, to build mutants in.

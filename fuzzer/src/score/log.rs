@@ -53,7 +53,7 @@ impl Header {
             build: built.library.id.clone(),
             stamp,
             chosen: plan.mutants.iter().map(|it| it.id()).collect(),
-            listed: plan.listing.total,
+            listed: plan.listing.mutants.len() + plan.listing.unlisted.len(),
             oracles: Vec::new(),
             inputs: 0,
             failing: 0,

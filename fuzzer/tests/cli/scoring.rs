@@ -66,6 +66,8 @@ fn stronger_checks_get_strictly_higher_scores() {
         .says("under the threshold of 90%");
     campaign.call("score --file sort.rs --threshold 10%").exits(0).says("mutant    sorted = [");
     campaign.call("score --in-diff /dev/null --threshold 100%").exits(0).says("No mutant");
+    campaign.call("score --in-diff /dev/null --only is_short").exits(0).says("No mutant");
+    campaign.call("score --in-diff /dev/null --only is_shrot").exits(2).says("in its name");
     campaign.call("report --out r.html").exits(0);
     let page = fs::read_to_string(campaign.path("r.html")).unwrap();
     assert!(
