@@ -10,6 +10,8 @@ use libafl_bolts::tuples::{MatchName, RefIndexable};
 
 use self::supervisor::Supervisor;
 use crate::harness::Harness;
+use crate::observers::counters::CountersObserver;
+use crate::observers::oracle::OracleObserver;
 
 /// Runs a [`Harness`] in this process. Its observers must include an [`OracleObserver`](crate::OracleObserver).
 ///
@@ -43,12 +45,31 @@ impl<OT, V: Supervisor> HarnessExecutor<OT, V> {
         self.is_counting = on;
     }
 
-    /// Returns the `Debug` text of `input` as the harness decodes it. The text is empty for a fatal input.
+    pub(crate) fn harness(&self) -> Harness {
+        self.harness
+    }
+}
+
+impl<OT: MatchName, V: Supervisor> HarnessExecutor<OT, V> {
+    #[inline]
+    pub(crate) fn counters(&self) -> Result<&CountersObserver, Error> {
+        CountersObserver::among(&self.observers)
+    }
+
+    #[inline]
+    pub(crate) fn oracles(&self) -> Result<&OracleObserver, Error> {
+        crate::oracles(&self.observers)
+    }
+
+    /// Returns the `Debug` text of `input` as the harness decodes it. The text is empty for a fatal input. Decoding and
+    /// printing are instrumented too, so this clears the coverage.
     pub(crate) fn describe(&mut self, input: &[u8]) -> String {
         if self.supervisor.is_fatal(input) {
             return String::new();
         }
-        self.supervisor.watch_decoding(input, |input| self.harness.describe(input))
+        let text = self.supervisor.watch_decoding(input, |input| self.harness.describe(input));
+        CountersObserver::clear_among(&mut self.observers);
+        text
     }
 }
 

@@ -185,13 +185,17 @@ impl Harness {
     /// Runs `input` again on this library alone, without counting the run or leaving coverage
     /// behind. Returns the decoded input and the run's outputs.
     pub(crate) fn values_of(self, input: &[u8]) -> (String, Vec<(String, Value)>) {
+        (self.describe(input), self.outputs_of(input))
+    }
+
+    /// Works like [`Self::values_of`], but returns only the outputs.
+    pub(crate) fn outputs_of(self, input: &[u8]) -> Vec<(String, Value)> {
         let usual = self.0.mode.load(Relaxed);
         self.run_alone(input, mode::OUTPUTS | usual & mode::HURRY);
         self.0.run_recorder.restore_mode(usual);
-        let values = (self.describe(input), self.outputs());
         // SAFETY: the counters can be written for as long as their library is loaded.
         self.counters().for_each(|map| unsafe { map.cast::<u8>().write_bytes(0, map.len()) });
-        values
+        self.outputs()
     }
 
     /// Returns every map of counters that this harness's runs write to. The image's own map comes

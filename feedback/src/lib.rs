@@ -21,6 +21,11 @@
 //! | [`TrimStage`], [`ConstantStage`] | Shorten new entries, and try the [`Constants`] that no comparison reports |
 //! | [`RevisitStage`], [`ComparisonStage`] | Explore from failing inputs, and solve comparisons |
 //! | [`BoundaryStage`] | Moves an input's numbers and characters to where comparisons turn |
+//! | [`StructureStage`], [`RarityFeedback`], [`BitMutator`] | Learn the structure of inputs, and walk from those with rare edges |
+//! | [`CombinationFeedback`], [`OutputFeedback`] | Keep new pairs of rare edges, and new kinds of output |
+//! | [`SuggestionStage`], [`GrammarStage`] | Run the subject's own outputs and examples, and the sentences of a [`Grammar`] |
+//! | [`JobStage`] | Gives each variant of an enum equal time |
+//! | [`DepthFeedback`] | Measures how varied the runs are that reach each oracle |
 //! | [`ModelObjective`], [`PickStage`] | Keep the runs that a learned oracle suspects, or send them to slow oracles |
 //! | [`write_dataset`] | Exports a fuzzer's state as labelled traces |
 
@@ -34,6 +39,7 @@ mod observers;
 mod schedulers;
 mod search;
 mod stages;
+mod technique;
 #[cfg(test)]
 mod test_state;
 
@@ -44,10 +50,14 @@ pub use crate::dataset::write_dataset;
 pub use crate::executor::HarnessExecutor;
 pub use crate::executor::supervisor::Supervisor;
 pub use crate::feedbacks::admitted::AdmittedFeedback;
+pub use crate::feedbacks::combinations::{Combination, CombinationFeedback, CombinationMetadata};
 pub use crate::feedbacks::coverage::{CoverageFeedback, CoverageMetadata};
+pub use crate::feedbacks::depth::{DepthFeedback, PathSketch, unlike};
 pub use crate::feedbacks::invariants::{InvariantFeedback, IsNews};
 pub use crate::feedbacks::judged::{JudgedFeedback, JudgedMetadata};
+pub use crate::feedbacks::outputs::{OutputFeedback, OutputMetadata};
 pub use crate::feedbacks::progress::{ProgressFeedback, ProgressMetadata};
+pub use crate::feedbacks::rarity::{RarityFeedback, RarityMetadata};
 pub use crate::feedbacks::sample::{
     FairSample, InState, Reservoir, SampleFeedback, SampleSink, sampling,
 };
@@ -61,6 +71,7 @@ pub use crate::harness::{
     Agreement, CustomMutator, Harness, LoadError, Notice, Outcome, Sanitizer, SiteInfo, SiteRole,
     SubjectCall,
 };
+pub use crate::mutators::bits::BitMutator;
 pub use crate::mutators::bytes::ByteMutator;
 pub use crate::mutators::fields::{Field, Kind as FieldKind, Layout};
 pub use crate::mutators::neighbours::NeighbourMutator;
@@ -72,6 +83,7 @@ pub use crate::observers::footprint::Footprint;
 pub use crate::observers::oracle::OracleObserver;
 pub use crate::observers::trace::TraceObserver;
 pub use crate::schedulers::energy::{CostMetadata, LookalikeMetadata};
+pub use crate::schedulers::jobs::JobMetadata;
 pub use crate::schedulers::power::PowerScheduler;
 pub use crate::search::Search;
 pub use crate::search::bounds::{SearchManager, SearchState};
@@ -81,12 +93,18 @@ pub use crate::stages::comparisons::ComparisonStage;
 pub use crate::stages::constants::ConstantStage;
 pub use crate::stages::custom::CustomMutatorStage;
 pub use crate::stages::fields::FieldStage;
+pub use crate::stages::grammar::GrammarStage;
 pub use crate::stages::growth::GrowthStage;
 pub use crate::stages::havoc::HavocStage;
+pub use crate::stages::jobs::JobStage;
 pub use crate::stages::lookalikes::opens_new_code;
 pub use crate::stages::picks::PickStage;
 pub use crate::stages::revisit::{RevisitStage, TraceMetadata};
+pub use crate::stages::structure::StructureStage;
+pub use crate::stages::suggestions::SuggestionStage;
 pub use crate::stages::trim::{NoTrimMetadata, TrimStage};
+pub use crate::technique::Technique;
+pub use oraclefuzz_trace::grammar::{Grammar, GrammarError, Symbol};
 
 /// Makes rustdoc compile and run the examples in the manual of oracles.
 #[cfg(doctest)]

@@ -18,11 +18,12 @@ use libafl_bolts::tuples::tuple_list_type;
 
 use self::bounds::{SearchManager, SearchState};
 use crate::{
-    AdmittedFeedback, BoundaryStage, ByteMutator, ComparisonStage, ConstantStage, CountersObserver,
-    CoverageFeedback, CustomMutatorStage, FieldStage, GrowthStage, Harness, HarnessExecutor,
-    HavocStage, InvariantFeedback, JudgedFeedback, NoTrimMetadata, OracleObjective, OracleObserver,
-    PickStage, PowerScheduler, ProgressFeedback, RevisitStage, SteeringFeedback, Supervisor,
-    TraceObserver, TrimStage,
+    AdmittedFeedback, BoundaryStage, ByteMutator, CombinationFeedback, ComparisonStage,
+    ConstantStage, CountersObserver, CoverageFeedback, CustomMutatorStage, FieldStage,
+    GrammarStage, GrowthStage, Harness, HarnessExecutor, HavocStage, InvariantFeedback, JobStage,
+    JudgedFeedback, NoTrimMetadata, OracleObjective, OracleObserver, OutputFeedback, PickStage,
+    PowerScheduler, ProgressFeedback, RarityFeedback, RevisitStage, SteeringFeedback,
+    StructureStage, SuggestionStage, Supervisor, TraceObserver, TrimStage,
 };
 
 /// At first an input may have this many bytes more than the shortest input that the harness can decode.
@@ -31,25 +32,35 @@ const FIRST_LEN: usize = 8;
 const REPORT_EVERY: Duration = Duration::from_secs(15);
 
 type Observers = tuple_list_type!(OracleObserver, CountersObserver, TraceObserver);
-type Keeping = Or<CoverageFeedback, Or<JudgedFeedback, Or<SteeringFeedback, InvariantFeedback>>>;
-type Feedbacks<F> = Or<FastAndFeedback<AdmittedFeedback, Keeping>, Or<ProgressFeedback, F>>;
+type Keeping = Or<
+    CoverageFeedback,
+    Or<JudgedFeedback, Or<SteeringFeedback, Or<InvariantFeedback, OutputFeedback>>>,
+>;
+type Noting<F> = Or<ProgressFeedback, Or<RarityFeedback, Or<CombinationFeedback, F>>>;
+type Feedbacks<F> = Or<FastAndFeedback<AdmittedFeedback, Keeping>, Noting<F>>;
 type Objectives<O> = Or<OracleObjective<CountersObserver>, Or<ProgressFeedback, O>>;
 
 type Stages = tuple_list_type!(
     GrowthStage,
+    JobStage,
     TrimStage,
     ComparisonStage<BytesInput>,
     BoundaryStage<BytesInput>,
     ConstantStage,
     FieldStage,
     HavocStage<ByteMutator>,
+    GrammarStage,
     CustomMutatorStage<ByteMutator>,
     PickStage<BytesInput>
 );
-/// A harness with its own mutator may rely on getting no other inputs, so it has only these stages.
+/// These stages run between turns, and their time is charged to no entry.
+type StagesBetweenTurns = tuple_list_type!(SuggestionStage, StructureStage);
+/// A harness with its own mutator may rely on getting no other inputs, so it has only these stages. A grammar is the
+/// user's own wish.
 type CustomStages = tuple_list_type!(
     GrowthStage,
     ComparisonStage<BytesInput>,
+    GrammarStage,
     CustomMutatorStage<ByteMutator>,
     PickStage<BytesInput>
 );
@@ -65,6 +76,7 @@ pub struct Search<F = (), O = (), V = ()> {
     executor: HarnessExecutor<Observers, V>,
     stages: Stages,
     custom_stages: CustomStages,
+    between_turns: StagesBetweenTurns,
     revisit: RevisitStage<BytesInput>,
     min_len: usize,
     max_len: usize,
@@ -188,7 +200,12 @@ impl<F, O, V: Supervisor> Search<F, O, V> {
                 let turn = if self.harness.custom_mutator().can_mutate() {
                     fuzzer.fuzz_one(&mut self.custom_stages, executor, state, manager)
                 } else {
-                    fuzzer.fuzz_one(&mut self.stages, executor, state, manager)
+                    fuzzer.fuzz_one(&mut self.stages, executor, state, manager).and_then(|id| {
+                        HasScheduler::<_, S>::scheduler_mut(fuzzer).end_turn(state)?;
+                        let (suggestions, (structure, ())) = &mut self.between_turns;
+                        suggestions.perform(fuzzer, executor, state, manager)?;
+                        structure.perform(fuzzer, executor, state, manager).map(|()| id)
+                    })
                 };
                 self.retired = HasScheduler::<_, S>::scheduler(fuzzer).retired().to_vec();
                 return self.revisit(state, manager).and(turn).map(Some);
@@ -200,6 +217,11 @@ impl<F, O, V: Supervisor> Search<F, O, V> {
     /// Returns the inputs that the [`PowerScheduler`] removed from the corpus at the start of the latest turn.
     pub fn retired(&self) -> &[BytesInput] {
         &self.retired
+    }
+
+    /// Returns the `Debug` text of `input` as the harness decodes it, without running it.
+    pub fn describe(&mut self, input: &[u8]) -> String {
+        self.executor.describe(input)
     }
 
     /// Returns the two inputs with which the search starts, whether or not there are seeds.

@@ -16,6 +16,9 @@ use self::support::{answer, geometric_mean, harnesses, median, number, on_cores,
 
 const SMALL: [&str; 4] = ["serde_json", "semver", "regex_syntax", "strsim"];
 const LARGE: [&str; 4] = ["regex", "toml", "pulldown_cmark", "sqlparser"];
+/// Inputs are recorded for at most this long, and each engine is then timed on them for this long.
+const RECORDING_SECONDS: u32 = 10;
+const EQUAL_SECONDS: u32 = 4;
 const COSTS: [&str; 2] = ["failing", "sanitizer"];
 
 /// Compares runs a second and coverage with cargo-fuzz, which must be installed.
@@ -29,6 +32,9 @@ struct Options {
     /// The trials of each engine on each subject. Tables show medians
     #[arg(long, default_value_t = 3)]
     trials: u32,
+    /// Further engines, whose edges are compared too
+    #[arg(long, value_delimiter = ',')]
+    others: Vec<Engine>,
     /// The longest input
     #[arg(long, default_value_t = 4096)]
     max_len: u32,
@@ -45,6 +51,8 @@ struct Subject {
     ours: Built,
     /// The build for libFuzzer.
     peer: Built,
+    /// The builds for the engines of `--others`.
+    others: Vec<Built>,
     /// A build for this tool that saves a sample of the inputs that it runs.
     recorder: Built,
     /// The harness as a program with no fuzzer, which is timed on the saved inputs.
@@ -61,7 +69,11 @@ fn main() -> Result<()> {
         bail!("there is no {name:?}; choose from {}", known.join(", "));
     }
     let wanted = |name: &str| options.only.is_empty() || options.only.iter().any(|it| it == name);
-    let subjects = SMALL.into_iter().chain(LARGE).filter(|name| wanted(name)).map(Subject::build);
+    let subjects = SMALL
+        .into_iter()
+        .chain(LARGE)
+        .filter(|name| wanted(name))
+        .map(|name| Subject::build(name, &options.others));
     let subjects = subjects.collect::<Result<Vec<_>>>()?;
     if !subjects.is_empty() {
         compare(&subjects, &options)?;
@@ -88,7 +100,7 @@ fn main() -> Result<()> {
 }
 
 impl Subject {
-    fn build(name: &'static str) -> Result<Self> {
+    fn build(name: &'static str, others: &[Engine]) -> Result<Self> {
         eprintln!("Building {name}.");
         let package = if SMALL.contains(&name) { "throughput" } else { "throughput-large" };
         let variant = Variant::of(&harnesses().join(package))?;
@@ -98,22 +110,45 @@ impl Subject {
                     --config=profile.release.codegen-units=1 --bin";
         Ok(Self {
             name,
-            ours: Engine::Ours.build(&variant, name)?,
+            // The other engines get no examples either.
+            ours: Built {
+                without: vec!["examples".to_owned()],
+                ..Engine::Ours.build(&variant, name)?
+            },
+            others: others.iter().map(|it| it.build(&variant, name)).collect::<Result<_>>()?,
             peer: Engine::Libfuzzer.build(&variant, name)?,
-            recorder: Engine::Ours.build(&variant.for_peer("record"), name)?,
+            recorder: Built {
+                without: vec!["examples".to_owned()],
+                ..Engine::Ours.build(&variant.for_peer("record"), name)?
+            },
             bare: build_program(&variant, "bare", name, bare)?,
         })
     }
 
-    /// Returns the runs a second of the harness alone, on the inputs of a campaign of ours.
-    fn bare_rate(&self, trial: Trial) -> Result<f64> {
+    /// Records the inputs of a campaign of ours. Returns the runs a second on those inputs: of the harness alone, under
+    /// our engine, and under libFuzzer.
+    fn rates_on_equal_inputs(&self, trial: Trial) -> Result<[f64; 3]> {
         let work = tempfile::tempdir()?;
-        let recording = [("RECORDING", work.path().join("recording"))];
-        answer(self.recorder.command(trial, work.path()).envs(recording.clone()).output()?)?;
-        let output =
-            Command::new(&self.bare).envs(recording).env("IGNORE_FAILURES", "1").output()?;
+        let recording = work.path().join("recording");
+        let trial = Trial { seconds: trial.seconds.min(RECORDING_SECONDS), ..trial };
+        answer(self.recorder.command(trial, work.path()).env("RECORDING", &recording).output()?)?;
+        let output = Command::new(&self.bare)
+            .env("RECORDING", &recording)
+            .env("IGNORE_FAILURES", "1")
+            .output()?;
         ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        Ok(String::from_utf8(output.stdout)?.trim().parse()?)
+        let rate = |engine: &Built| {
+            let engine =
+                Built { variables: vec![("INSTEAD", recording.clone())], ..engine.clone() };
+            engine
+                .run(Trial { seconds: EQUAL_SECONDS, ..trial }, false, None, None)
+                .map(|it| it.rate)
+        };
+        Ok([
+            String::from_utf8(output.stdout)?.trim().parse()?,
+            rate(&self.recorder)?,
+            rate(&self.peer)?,
+        ])
     }
 
     /// Returns the number of edges in libFuzzer's build.
@@ -129,16 +164,21 @@ fn compare(subjects: &[Subject], options: &Options) -> Result<()> {
         subjects.iter().flat_map(|it| (1..=options.trials).map(move |seed| (it, trial(seed))));
     // The engines take turns on one core, so that a change in the machine's speed reaches both.
     let pairs = on_cores(options.cores, jobs.collect(), |(it, trial)| {
-        Ok([it.ours.run(trial, false, Some(&it.peer))?, it.peer.run(trial, false, Some(&it.peer))?])
+        let engines = [&it.ours, &it.peer].into_iter().chain(&it.others);
+        engines
+            .map(|engine| engine.run(trial, false, Some(&it.peer), None))
+            .collect::<Result<Vec<_>>>()
     })?;
-    let limits = on_cores(options.cores, subjects.iter().collect(), |it| it.bare_rate(trial(1)))?;
-    println!("\nEach pair is ours / libFuzzer's.\n");
+    let limits = on_cores(options.cores, subjects.iter().collect(), |it| {
+        it.rates_on_equal_inputs(trial(1))
+    })?;
+    println!("\nEach pair is ours / libFuzzer's. The edges of any other engines follow.\n");
     println!(
-        "| Subject | Map | Thousand runs a second | Ratio | Bare | Mean input length | Edges | Features |"
+        "| Subject | Map | Thousand runs a second | Ratio | On equal inputs | Bare | Mean input length | Edges | Features |"
     );
-    println!("|---|---|---|---|---|---|---|---|");
-    let mut ratios = Vec::new();
-    for ((subject, pairs), bare) in
+    println!("|---|---|---|---|---|---|---|---|---|");
+    let (mut ratios, mut equal_ratios) = (Vec::new(), Vec::new());
+    for ((subject, pairs), [bare, ours_on_equal, theirs_on_equal]) in
         subjects.iter().zip(pairs.chunks(options.trials as usize)).zip(limits)
     {
         let medians = |field: fn(&Measured) -> Option<f64>| {
@@ -147,19 +187,27 @@ fn compare(subjects: &[Subject], options: &Options) -> Result<()> {
         let pair = |field| medians(field).map(|value| format!("{value:.0}")).join(" / ");
         let [ours, theirs] = medians(|it| Some(it.rate));
         ratios.push(ours / theirs);
+        equal_ratios.push(ours_on_equal / theirs_on_equal);
+        let edges = (0..2 + subject.others.len())
+            .map(|side| median(pairs.iter().filter_map(|pair| pair[side].edges)));
         println!(
-            "| {} | {} | {} | {:.1} | {:.0} | {} | {} | {} |",
+            "| {} | {} | {} | {:.1} | {:.1} | {:.0} | {} | {} | {} |",
             subject.name,
             subject.map_size()?,
             pair(|it| Some(it.rate / 1e3)),
             ours / theirs,
+            ours_on_equal / theirs_on_equal,
             bare / 1e3,
             pair(|it| it.mean_len),
-            pair(|it| it.edges),
+            Vec::from_iter(edges.map(|it| format!("{it:.0}"))).join(" / "),
             pair(|it| it.features),
         );
     }
-    println!("| Geometric mean | | | {:.1} | | | | |", geometric_mean(&ratios));
+    println!(
+        "| Geometric mean | | | {:.1} | {:.1} | | | | |",
+        geometric_mean(&ratios),
+        geometric_mean(&equal_ratios)
+    );
     Ok(())
 }
 

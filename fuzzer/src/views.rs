@@ -5,6 +5,7 @@
 
 pub mod bisect;
 pub mod cause;
+mod depth;
 pub mod evaluate;
 pub mod fields;
 pub mod finding;

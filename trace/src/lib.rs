@@ -13,6 +13,7 @@
 
 pub mod constants;
 pub mod dataset;
+pub mod grammar;
 mod image;
 mod label;
 pub mod lines;

@@ -9,8 +9,9 @@ use libafl::executors::ExitKind;
 use libafl::observers::Observer;
 use libafl_bolts::tuples::{Handle, MatchName, MatchNameRef};
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use self::scan::{LINE, Line, Pattern, Scanner, bucket};
+use self::scan::{LINE, Line, Pattern, Scanner, bucket, taken};
 use crate::harness::Harness;
 use crate::observers::footprint::Footprint;
 
@@ -115,6 +116,72 @@ impl CountersObserver {
         self.bucket(feature) != 0
     }
 
+    pub(crate) fn took_edge(&self, edge: u32) -> bool {
+        self.took(Feature::new(edge, 1))
+    }
+
+    /// Returns a number above that of every edge.
+    pub(crate) fn edges(&self) -> u32 {
+        (self.lines() * LINE) as u32
+    }
+
+    /// Returns the lines that the last run touched, each with its index among the lines of all maps.
+    #[inline]
+    fn touched(&self) -> impl Iterator<Item = (usize, &Line)> {
+        let maps = self.maps.iter();
+        maps.flat_map(|map| map.pattern.lines().map(|(at, line)| (map.offset + at, line)))
+    }
+
+    /// Returns the sum of the last run's buckets, which stands in for the run's time.
+    pub(crate) fn work(&self) -> u64 {
+        let sum = |line: &Line| line.iter().map(|&bucket| u16::from(bucket)).sum::<u16>();
+        self.touched().map(|(_, line)| u64::from(sum(line))).sum()
+    }
+
+    /// Returns the number of distinct edges that the last run took.
+    pub(crate) fn edges_taken(&self) -> usize {
+        self.touched().map(|(_, line)| taken(line).count_ones() as usize).sum()
+    }
+
+    /// Calls `visit` with each edge of the last run, and with the edge's bucket, which is close to its count.
+    pub(crate) fn for_each_edge(&self, mut visit: impl FnMut(u32, u8)) {
+        self.touched().for_each(|(index, line)| {
+            for_each_bit(taken(line), |at| visit((index * LINE + at) as u32, line[at]));
+        });
+    }
+
+    /// Calls `visit` with each edge of the last run that is in `set`.
+    pub(crate) fn for_each_edge_in(&self, set: &EdgeSet, mut visit: impl FnMut(u32)) {
+        self.touched().for_each(|(index, line)| {
+            if let Some(&wanted) = set.0.get(index).filter(|&&it| it != 0) {
+                for_each_bit(taken(line) & wanted, |at| visit((index * LINE + at) as u32));
+            }
+        });
+    }
+
+    /// Returns how many edges of `set` the last run took.
+    pub(crate) fn taken_in(&self, set: &EdgeSet) -> usize {
+        let count =
+            |(index, line)| (taken(line) & set.0.get::<usize>(index).unwrap_or(&0)).count_ones();
+        self.touched().map(count).sum::<u32>() as usize
+    }
+
+    /// Returns a hash of the last run's coverage features.
+    pub(crate) fn features_hash(&self) -> u64 {
+        self.touched().fold(0, |hash, (index, line)| xxh3_64_with_seed(line, hash ^ index as u64))
+    }
+
+    /// Returns a hash of the last run's *path*, which is the set of its edges, however often it took each.
+    #[inline]
+    pub(crate) fn path(&self) -> u64 {
+        let mix = |hash: u64, (index, line): (usize, &Line)| {
+            let product = u128::from(hash ^ taken(line))
+                * u128::from(0x9e37_79b9_7f4a_7c15 + 2 * index as u64);
+            product as u64 ^ (product >> 64) as u64
+        };
+        xxh3_64_with_seed(&self.touched().fold(0x2545_f491_4f6c_dd1d, mix).to_le_bytes(), 0)
+    }
+
     #[inline]
     fn bucket(&self, feature: Feature) -> u8 {
         let edge = feature.edge() as usize;
@@ -133,6 +200,27 @@ impl<I, S> Observer<I, S> for CountersObserver {
     fn post_exec(&mut self, _: &mut S, _: &I, _: &ExitKind) -> Result<(), Error> {
         self.take();
         Ok(())
+    }
+}
+
+/// Calls `visit` with the position of each bit that is set.
+#[inline]
+fn for_each_bit(mut bits: u64, mut visit: impl FnMut(usize)) {
+    while bits != 0 {
+        visit(bits.trailing_zeros() as usize);
+        bits &= bits - 1;
+    }
+}
+
+/// A set of edges, with one word for each line. It is collected from one flag for each edge.
+#[derive(Debug, Default)]
+pub(crate) struct EdgeSet(Vec<u64>);
+
+impl FromIterator<bool> for EdgeSet {
+    fn from_iter<T: IntoIterator<Item = bool>>(flags: T) -> Self {
+        let word =
+            |line: &[bool]| line.iter().rfold(0, |word, &is_in| word << 1 | u64::from(is_in));
+        Self(Vec::from_iter(flags).chunks(LINE).map(word).collect())
     }
 }
 
@@ -163,10 +251,7 @@ impl SeenCounters {
     #[cold]
     pub(crate) fn add(&mut self, observer: &CountersObserver) -> NewFeatures {
         let mut added = NewFeatures::default();
-        let maps = observer.maps.iter();
-        for (index, line) in
-            maps.flat_map(|map| map.pattern.lines().map(|(at, line)| (map.offset + at, line)))
-        {
+        for (index, line) in observer.touched() {
             for (offset, (&bucket, seen)) in line.iter().zip(&mut self.0[index]).enumerate() {
                 if bucket & !*seen != 0 {
                     added.features.push(Feature::of_bucket((index * LINE + offset) as u32, bucket));

@@ -5,8 +5,8 @@ use libafl::corpus::Testcase;
 use libafl::inputs::BytesInput;
 use serde::{Deserialize, Serialize};
 
-/// The engine's own work on a run costs as much as this many edges.
-const OVERHEAD: u64 = 100;
+use crate::feedbacks::rarity::OVERHEAD;
+
 /// One turn is meant to cost this many edges.
 const TURN: u64 = 100_000;
 

@@ -12,12 +12,13 @@ use libafl::{Error, HasMetadata};
 use libafl_bolts::rands::Rand;
 
 use super::energy::{cost, crowd};
+use super::jobs::job_of;
 use crate::feedbacks::coverage::CoverageMetadata;
 use crate::feedbacks::judged::JudgedMetadata;
 use crate::feedbacks::progress::is_flat;
 use crate::feedbacks::steering::{Goal, SteeringMetadata};
 
-/// An entry that is added before the first turn gets a random one of this many places in the queue.
+/// An entry that is added outside a turn gets a random one of this many places in the queue.
 const FIRST_PLACES: u64 = 100;
 /// The share of time for an entry with a new edge. An entry that only changed how often an edge is taken has 1.
 const NEW_EDGE_SHARE: u64 = 4;
@@ -27,6 +28,9 @@ const NEAREST_SHARE: u64 = 8;
 const FRUITFUL_SHARES: u64 = 16;
 /// Once coverage is flat, the shares of an entry that an oracle judges are multiplied by this.
 const JUDGED_SHARES: u64 = 8;
+
+/// The most time that a new job is owed, which is about a hundred turns.
+const LARGEST_DEBT: u64 = 10_000_000;
 
 /// An entry's place in the queue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,6 +44,16 @@ struct QueueEntry {
     id: CorpusId,
     /// The number of turns in a row in which the entry has led to no new entry.
     turns_without_finds: u64,
+}
+
+/// The entries of one job.
+#[derive(Debug, Default)]
+struct Queue {
+    entries: BinaryHeap<Reverse<QueueEntry>>,
+    /// When the job's latest turn was due. An entry that joins the queue is due then.
+    now: u64,
+    /// The time that the job has had. The job with the least goes next.
+    time: u64,
 }
 
 /// The turn that is in progress.
@@ -56,11 +70,16 @@ struct Turn {
 /// while mutating it keeps finding more. Time is counted in edges taken and is never read from a
 /// clock, so a random seed gives the same campaign on every machine.
 ///
+/// Entries with a [`JobMetadata`](crate::JobMetadata) share only their job's time, and all jobs get equal time.
+///
 /// The scheduler *retires* an entry that was kept only for being the nearest to a failure, once another entry is nearer.
 /// A retired entry is removed from the corpus.
 #[derive(Debug, Default)]
 pub struct PowerScheduler {
-    queue: BinaryHeap<Reverse<QueueEntry>>,
+    /// One queue for each job. A harness without jobs has one queue.
+    queues: Vec<Queue>,
+    /// The job of the latest turn. A new entry waits in that job's queue until its own job is known.
+    job: usize,
     turn: Option<Turn>,
     nearest: AHashMap<Goal, CorpusId>,
     retired: Vec<BytesInput>,
@@ -77,13 +96,58 @@ impl PowerScheduler {
         &self.retired
     }
 
+    /// Ends the turn in progress, so that the runs until the next turn are charged to no entry. Call this before a stage
+    /// that does not work on the current entry, such as a [`StructureStage`](crate::StructureStage).
+    pub fn end_turn<S>(&mut self, state: &S) -> Result<(), Error>
+    where
+        S: HasCorpus<BytesInput> + HasExecutions + HasMetadata,
+    {
+        let Some(Turn { mut ticket, executions_before, children }) = self.turn.take() else {
+            return Ok(());
+        };
+        let entry = state.corpus().get(ticket.id)?.borrow();
+        ticket.turns_without_finds = if children > 0 { 0 } else { ticket.turns_without_finds + 1 };
+        let is_favoured = is_flat(state) && entry.has_metadata::<JudgedMetadata>();
+        let share = self.share(ticket.id, &entry).max(1)
+            * if is_favoured { JUDGED_SHARES } else { 1 }
+            * (1 + FRUITFUL_SHARES / (1 + ticket.turns_without_finds / 4));
+        let time = (state.executions() - executions_before) * cost(&entry);
+        let job = job_of(&entry).unwrap_or(self.job);
+        let has_moved = job != std::mem::replace(&mut self.job, job);
+        let queue = self.queue();
+        ticket.due =
+            if has_moved { queue.now } else { ticket.due } + 1 + time * crowd(&entry) / share;
+        queue.time += 1 + time;
+        queue.entries.push(Reverse(ticket));
+        Ok(())
+    }
+
+    /// Returns the queue of the latest turn's job. A job that has no entry waiting starts level with the others, so that
+    /// it does not make up for all the time before it was known.
+    fn queue(&mut self) -> &mut Queue {
+        self.queues.resize_with(self.queues.len().max(self.job + 1), Queue::default);
+        let least = self.neediest_job().map_or(0, |job| self.queues[job].time);
+        let queue = &mut self.queues[self.job];
+        if queue.entries.is_empty() {
+            queue.time = queue.time.max(least.saturating_sub(LARGEST_DEBT));
+        }
+        queue
+    }
+
+    /// Returns the job that has had the least time, among those with an entry waiting.
+    fn neediest_job(&self) -> Option<usize> {
+        let waiting = self.queues.iter().enumerate().filter(|(_, queue)| !queue.entries.is_empty());
+        waiting.min_by_key(|(_, queue)| queue.time).map(|(job, _)| job)
+    }
+
     /// Queues the entries that the scheduler was not told of, as when a state is restored after a restart.
     #[cold]
     fn add_missing<S>(&mut self, state: &mut S) -> Result<(), Error>
     where
         S: HasCorpus<BytesInput> + HasExecutions + HasMetadata + HasRand,
     {
-        let queued = AHashSet::from_iter(self.queue.iter().map(|Reverse(ticket)| ticket.id));
+        let tickets = self.queues.iter().flat_map(|queue| &queue.entries);
+        let queued = AHashSet::from_iter(tickets.map(|Reverse(ticket)| ticket.id));
         let missing = Vec::from_iter(state.corpus().ids().filter(|id| !queued.contains(id)));
         missing.into_iter().try_for_each(|id| self.on_add(state, id))
     }
@@ -124,42 +188,35 @@ where
                 (turn.ticket.due, turn.children.checked_div(new_edges.pow(2)).unwrap_or(u64::MAX))
             }
             // Each seed starts in another order. Otherwise an entry that kills the process would starve all behind it.
-            None => (0, state.rand_mut().next() % FIRST_PLACES),
+            None => (self.queue().now, state.rand_mut().next() % FIRST_PLACES),
         };
         if let Some(steering) =
             state.corpus().get(id)?.borrow().metadata_map().get::<SteeringMetadata>()
         {
             self.nearest.extend(steering.nearest.iter().map(|&goal| (goal, id)));
         }
-        self.queue.push(Reverse(QueueEntry { due, sibling, id, turns_without_finds: 0 }));
+        self.queue().entries.push(Reverse(QueueEntry { due, sibling, id, turns_without_finds: 0 }));
         Ok(())
     }
 
     fn next(&mut self, state: &mut S) -> Result<CorpusId, Error> {
-        if let Some(Turn { mut ticket, executions_before, children }) = self.turn.take() {
-            let entry = state.corpus().get(ticket.id)?.borrow();
-            ticket.turns_without_finds =
-                if children > 0 { 0 } else { ticket.turns_without_finds + 1 };
-            let is_favoured = is_flat(state) && entry.has_metadata::<JudgedMetadata>();
-            let share = self.share(ticket.id, &entry).max(1)
-                * if is_favoured { JUDGED_SHARES } else { 1 }
-                * (1 + FRUITFUL_SHARES / (1 + ticket.turns_without_finds / 4));
-            ticket.due +=
-                1 + (state.executions() - executions_before) * cost(&entry) * crowd(&entry) / share;
-            self.queue.push(Reverse(ticket));
-        }
-        if self.queue.len() < state.corpus().count() {
+        self.end_turn(state)?;
+        if self.queues.iter().map(|queue| queue.entries.len()).sum::<usize>()
+            < state.corpus().count()
+        {
             self.add_missing(state)?;
         }
         self.retired.clear();
         let ticket = loop {
+            self.job = self.neediest_job().unwrap_or(0);
             let Reverse(ticket) =
-                self.queue.pop().ok_or_else(|| Error::empty("the corpus is empty"))?;
+                self.queue().entries.pop().ok_or_else(|| Error::empty("the corpus is empty"))?;
             if self.share(ticket.id, &state.corpus().get(ticket.id)?.borrow()) > 0 {
                 break ticket;
             }
             self.retired.extend(state.corpus_mut().remove(ticket.id)?.input_mut().take());
         };
+        self.queues[self.job].now = ticket.due;
         self.turn = Some(Turn { ticket, executions_before: *state.executions(), children: 0 });
         self.set_current_scheduled(state, Some(ticket.id))?;
         Ok(ticket.id)
@@ -177,6 +234,7 @@ mod tests {
     use crate::feedbacks::progress::ProgressMetadata;
     use crate::observers::counters::Feature;
     use crate::schedulers::energy::{CostMetadata, LookalikeMetadata, energy};
+    use crate::schedulers::jobs::JobMetadata;
     use crate::test_state::{self, State};
 
     fn entry(new_edges: usize) -> Testcase<BytesInput> {
@@ -222,6 +280,19 @@ mod tests {
         assert_eq!(ratio(entry(1), entry(0)), NEW_EDGE_SHARE as f64);
         assert_eq!(ratio(entry(1), with(entry(1), CostMetadata { edges: 950 })), 10.0);
         assert_eq!(ratio(entry(1), with(entry(1), LookalikeMetadata { earlier: 10 })), 5.0);
+    }
+
+    #[test]
+    fn a_job_with_one_entry_gets_as_many_runs_as_a_job_with_many() {
+        let (mut scheduler, mut state) = (PowerScheduler::new(), test_state::seeded(1));
+        add(&mut scheduler, &mut state, with(entry(0), JobMetadata(1)));
+        (0..50).for_each(|_| _ = add(&mut scheduler, &mut state, with(entry(1), JobMetadata(0))));
+        let mut turns_of_lone_entry = 0;
+        for _ in 0..10_000 {
+            turns_of_lone_entry += usize::from(scheduler.next(&mut state).unwrap().0 == 0);
+            *state.executions_mut() += 1000;
+        }
+        assert!((4900..5100).contains(&turns_of_lone_entry), "{turns_of_lone_entry}");
     }
 
     #[test]

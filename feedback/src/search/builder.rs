@@ -8,12 +8,14 @@ use libafl_bolts::tuples::tuple_list;
 
 use super::bounds::SearchState;
 use super::{FIRST_LEN, Phase, Search};
+use crate::technique::Techniques;
 use crate::{
-    AdmittedFeedback, BoundaryStage, ByteMutator, ComparisonStage, ConstantStage, Constants,
-    CountersObserver, CoverageFeedback, CustomMutatorStage, FieldStage, GrowthStage, Harness,
-    HarnessExecutor, HavocStage, InvariantFeedback, JudgedFeedback, OracleObjective,
-    OracleObserver, PickStage, PowerScheduler, ProgressFeedback, RevisitStage, SteeringFeedback,
-    Supervisor, TraceObserver, TrimStage, ValueMutator,
+    AdmittedFeedback, BoundaryStage, ByteMutator, CombinationFeedback, ComparisonStage,
+    ConstantStage, Constants, CountersObserver, CoverageFeedback, CustomMutatorStage, FieldStage,
+    Grammar, GrammarStage, GrowthStage, Harness, HarnessExecutor, HavocStage, InvariantFeedback,
+    JobStage, JudgedFeedback, OracleObjective, OracleObserver, OutputFeedback, PickStage,
+    PowerScheduler, ProgressFeedback, RarityFeedback, RevisitStage, SteeringFeedback,
+    StructureStage, SuggestionStage, Supervisor, Technique, TraceObserver, TrimStage, ValueMutator,
 };
 
 const DEFAULT_MAX_LEN: usize = 4096;
@@ -55,6 +57,9 @@ struct Parts {
     max_len: usize,
     max_runs: u64,
     hurries: bool,
+    without: Vec<Technique>,
+    examples: Vec<Vec<u8>>,
+    grammar: Option<Grammar>,
 }
 
 impl SearchBuilder {
@@ -74,6 +79,9 @@ impl SearchBuilder {
             max_len: DEFAULT_MAX_LEN,
             max_runs: u64::MAX,
             hurries: false,
+            without: Vec::new(),
+            examples: Vec::new(),
+            grammar: None,
         };
         Self { parts, feedback: (), objective: (), supervisor: () }
     }
@@ -108,6 +116,25 @@ impl<F, O, V> SearchBuilder<F, O, V> {
     /// see only the runs that a [`ModelObjective`](crate::ModelObjective) picks.
     pub fn hurry(mut self, on: bool) -> Self {
         self.parts.hurries = on;
+        self
+    }
+
+    /// Leaves these techniques out of the search.
+    pub fn without(mut self, techniques: &[Technique]) -> Self {
+        self.parts.without.extend(techniques);
+        self
+    }
+
+    /// Gives inputs that may or may not suit the harness, such as the literals in the subject's tests. Unlike seeds, they
+    /// are run by degrees once the search is under way, and are trimmed. The short ones also become tokens.
+    pub fn examples(mut self, examples: Vec<Vec<u8>>) -> Self {
+        self.parts.examples = examples;
+        self
+    }
+
+    /// Also makes and mutates inputs by `grammar`.
+    pub fn grammar(mut self, grammar: Option<Grammar>) -> Self {
+        self.parts.grammar = grammar;
         self
     }
 
@@ -167,8 +194,21 @@ impl<F, O, V> SearchBuilder<F, O, V> {
         V: Supervisor,
     {
         let Parts {
-            harness, oracles, counters, invariants, trim, max_len, max_runs, hurries, ..
+            harness,
+            oracles,
+            counters,
+            invariants,
+            trim,
+            max_len,
+            max_runs,
+            hurries,
+            without,
+            mut examples,
+            grammar,
+            ..
         } = self.parts;
+        let techniques = Techniques::default().without(&without);
+        examples.retain(|_| techniques.has(Technique::Examples));
         let constants = self.parts.constants.map_or_else(|| harness.constants(), Ok)?;
         let min_len = self.parts.min_len.min(max_len);
         state.set_max_size((min_len + FIRST_LEN).min(max_len));
@@ -178,11 +218,14 @@ impl<F, O, V> SearchBuilder<F, O, V> {
             CoverageFeedback::new(&counters),
             JudgedFeedback::new(&counters),
             SteeringFeedback::new(&oracles),
-            invariants
+            invariants,
+            OutputFeedback::new(harness)
         );
         let mut feedback = feedback_or!(
             feedback_and_fast!(AdmittedFeedback, keeping),
             ProgressFeedback,
+            RarityFeedback::new(),
+            CombinationFeedback::new().on(techniques.has(Technique::Combinations)),
             self.feedback
         );
         let mut failures = OracleObjective::new(&oracles, &counters);
@@ -197,18 +240,21 @@ impl<F, O, V> SearchBuilder<F, O, V> {
             || CustomMutatorStage::new(harness.custom_mutator(), ByteMutator::new(), max_len);
         let stages = tuple_list!(
             GrowthStage::new(max_len),
+            JobStage::new().on(techniques.has(Technique::Jobs)),
             trim,
             ComparisonStage::new(harness).with_max_len(max_len),
             BoundaryStage::new(harness),
             ConstantStage::new(&constants, max_len),
             FieldStage::new(),
             HavocStage::new(ByteMutator::new(), ValueMutator::new(&constants), max_len),
+            GrammarStage::new(grammar.clone(), max_len),
             custom(),
             PickStage::new(harness),
         );
         let custom_stages = tuple_list!(
             GrowthStage::new(max_len),
             ComparisonStage::new(harness).only_learning(),
+            GrammarStage::new(grammar, max_len),
             custom(),
             PickStage::new(harness),
         );
@@ -223,6 +269,11 @@ impl<F, O, V> SearchBuilder<F, O, V> {
             executor,
             stages,
             custom_stages,
+            between_turns: tuple_list!(
+                SuggestionStage::new(examples, max_len)
+                    .with_outputs(techniques.has(Technique::Outputs)),
+                StructureStage::new(max_len, &without)
+            ),
             revisit,
             min_len,
             max_len,

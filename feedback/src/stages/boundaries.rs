@@ -116,7 +116,7 @@ impl<I> BoundaryStage<I> {
         run: impl FnOnce() -> Result<(), Error>,
     ) -> Result<Vec<(Visit, Compared)>, Error> {
         self.spent += LOGGED_COST;
-        sequence::start();
+        sequence::start(None);
         self.harness.set_comparing(true);
         let ran = run();
         self.harness.set_comparing(false);

@@ -1,6 +1,5 @@
 //! The stage that finds the numeric fields of an entry.
 
-use libafl::executors::HasObservers;
 use libafl::inputs::BytesInput;
 use libafl::stages::Stage;
 use libafl::state::HasCurrentTestcase;
@@ -11,7 +10,6 @@ use super::restart::always_restarts;
 use crate::executor::HarnessExecutor;
 use crate::executor::supervisor::Supervisor;
 use crate::mutators::fields::Layout;
-use crate::observers::counters::CountersObserver;
 
 /// Finds which bytes of an entry the harness decodes as which numbers, so that a later
 /// [`HavocStage`](crate::HavocStage) can change whole fields.
@@ -59,8 +57,6 @@ where
             let layout = Layout::of(&input, |variant| executor.describe(variant));
             state.current_testcase_mut()?.add_metadata(layout);
         }
-        // Decoding and printing are instrumented too, and their edges are no part of the next run.
-        CountersObserver::clear_among(&mut *executor.observers_mut());
         Ok(())
     }
 }

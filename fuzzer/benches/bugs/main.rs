@@ -25,7 +25,7 @@ const TRIALS_IF_HARD: u32 = 10;
 /// Compares the time to find real bugs. Fails if we miss one in most trials, or fail a fixed version.
 #[derive(Debug, Parser)]
 struct Options {
-    /// Only these cases, or the sets `easy`, `hard` and `held-out`
+    /// Only these cases, or the sets `easy`, `hard`, `held-out`, `structured` and `structured-held-out`
     only: Vec<String>,
     /// [default: all that are installed]
     #[arg(long, value_delimiter = ',')]
@@ -33,14 +33,21 @@ struct Options {
     /// [default: 10 for a hard case, and 3 for another]
     #[arg(long)]
     trials: Option<u32>,
+    /// The trials of each other engine [default: as many as ours]
+    #[arg(long)]
+    peer_trials: Option<u32>,
+    /// The techniques that our search leaves out. Other engines get no examples, so by default neither do we
+    #[arg(long, default_value = "examples")]
+    without: String,
     /// The time after which a trial is a miss
     #[arg(long, default_value_t = 60, value_parser = clap::value_parser!(u32).range(2..))]
     seconds: u32,
     /// The time for which we fuzz each fixed version; 0 leaves that out
     #[arg(long, default_value_t = 60)]
     fixed_seconds: u32,
-    #[arg(long, default_value_t = 64)]
-    max_len: u32,
+    /// [default: 4096 for a structured case, and 64 for another]
+    #[arg(long)]
+    max_len: Option<u32>,
     /// The trials at a time, each on a core of its own
     #[arg(long, default_value_t = 1)]
     cores: usize,
@@ -102,8 +109,9 @@ fn main() -> Result<()> {
     let (built, log) = (build(&cases, &jobs, &options)?, File::options().append(true).open(log)?);
     rows.extend(on_cores(options.cores, jobs, |job| {
         let judge = built.get(&(job.case.clone(), Engine::Libfuzzer, job.is_fixed));
-        let measured =
-            built[&(job.case.clone(), job.engine, job.is_fixed)].run(job.trial, true, judge)?;
+        let fixed = built.get(&(job.case.clone(), Engine::Ours, true)).filter(|_| !job.is_fixed);
+        let measured = built[&(job.case.clone(), job.engine, job.is_fixed)]
+            .run(job.trial, true, judge, fixed)?;
         let (version, time) = (if job.is_fixed { " (fixed)" } else { "" }, measured.found_after);
         let result =
             time.map_or("nothing found".to_owned(), |time| format!("found after {time:.2} s"));
@@ -141,18 +149,26 @@ fn line(row: &Row) -> Result<String> {
 /// reaches all of them.
 fn jobs(cases: &[Case], options: &Options) -> Vec<Job> {
     let (&Options { seconds, fixed_seconds, max_len, .. }, mut jobs) = (options, Vec::new());
+    let max_len = |case: &Case| max_len.unwrap_or(if case.is_structured { 4096 } else { 64 });
     let trials =
         |case: &Case| options.trials.unwrap_or(if case.is_hard { TRIALS_IF_HARD } else { TRIALS });
     for seed in 1..=cases.iter().map(trials).max().unwrap_or(0) {
         for case in cases.iter().filter(|case| seed <= trials(case)) {
-            let trial = Trial { seed, seconds, max_len };
+            let trial = Trial { seed, seconds, max_len: max_len(case) };
             let job = |&engine| Job { case: case.id.clone(), engine, is_fixed: false, trial };
-            jobs.extend(options.engines.iter().map(job));
+            let is_due = |it: &&Engine| {
+                **it == Engine::Ours || options.peer_trials.is_none_or(|most| seed <= most)
+            };
+            jobs.extend(options.engines.iter().filter(is_due).map(job));
         }
     }
-    let trial = Trial { seed: 1, seconds: fixed_seconds, max_len };
-    let fixed =
-        |case: &Case| Job { case: case.id.clone(), engine: Engine::Ours, is_fixed: true, trial };
+    let trial = |case| Trial { seed: 1, seconds: fixed_seconds, max_len: max_len(case) };
+    let fixed = |case| Job {
+        trial: trial(case),
+        case: case.id.clone(),
+        engine: Engine::Ours,
+        is_fixed: true,
+    };
     jobs.extend(cases.iter().filter(|_| fixed_seconds > 0).map(fixed));
     jobs
 }
@@ -167,9 +183,13 @@ fn build(
         eprintln!("Building {}.", case.id);
         let buggy = case.buggy()?;
         for &engine in &options.engines {
-            built.insert((case.id.clone(), engine, false), engine.build(&buggy, &case.id)?);
+            let without = vec![options.without.clone()];
+            built.insert(
+                (case.id.clone(), engine, false),
+                Built { without, ..engine.build(&buggy, &case.id)? },
+            );
         }
-        if options.fixed_seconds > 0 {
+        if options.fixed_seconds > 0 || case.is_structured {
             built.insert(
                 (case.id.clone(), Engine::Ours, true),
                 Engine::Ours.build(&case.fixed()?, &case.id)?,

@@ -40,18 +40,17 @@ impl Results<'_> {
         median(self.times(case, engine).into_iter().map(|time| time.unwrap_or(self.limit)))
     }
 
-    /// Returns our time divided by libFuzzer's, with whichever setting of libFuzzer is better for
-    /// this case.
+    /// Returns our time divided by that of whichever other engine is best for this case.
     fn ratio(&self, case: &Case) -> Option<f64> {
-        let [ours, plain, profile] = [Engine::Ours, Engine::Libfuzzer, Engine::ValueProfile]
-            .map(|it| self.median_time(case, it));
-        Some(ours / plain.min(profile)).filter(|ratio| ratio.is_finite())
+        let peers = self.engines.iter().filter(|it| **it != Engine::Ours);
+        let best = peers.map(|&it| self.median_time(case, it)).reduce(f64::min)?;
+        Some(self.median_time(case, Engine::Ours) / best).filter(|ratio| ratio.is_finite())
     }
 
     pub fn tables(&self) -> String {
         let mut text = String::new();
         let names: Vec<&str> = self.engines.iter().map(|engine| engine.name()).collect();
-        for set in ["hard", "held-out", "easy"] {
+        for set in ["structured", "structured-held-out", "hard", "held-out", "easy"] {
             let cases: Vec<&Case> = self.cases.iter().filter(|case| case.set() == set).collect();
             if cases.is_empty() {
                 continue;
@@ -95,7 +94,9 @@ impl Results<'_> {
             let times = self.times(case, engine);
             let (found, time) = (times.iter().flatten().count(), self.median_time(case, engine));
             let misses = (found < times.len()).then(|| format!(" ({found} of {})", times.len()));
-            format!("{time:.1}{}", misses.unwrap_or_default())
+            let refuted =
+                self.trials(case, engine, false).iter().filter(|it| it.is_refuted).count();
+            format!("{time:.1}{}{}", misses.unwrap_or_default(), "†".repeat(refuted))
         };
         let each = |field: fn(&Measured) -> Option<f64>| {
             let median =

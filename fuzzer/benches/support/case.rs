@@ -24,6 +24,8 @@ pub struct Case {
     pub is_imported: bool,
     /// Whether the case was kept out of all tuning of triage.
     pub is_unseen: bool,
+    /// Whether the bug needs several valid features of a format at once.
+    pub is_structured: bool,
     variant: Variant,
 }
 
@@ -49,15 +51,15 @@ impl Fault {
 }
 
 impl Case {
-    /// Returns the cases that `names` selects, by id or by the sets `easy`, `hard` and `held-out`.
-    /// With no names, returns all cases of those sets.
+    /// Returns the cases that `names` selects, by id or by set. With no names, returns the sets `easy`, `hard`
+    /// and `held-out`.
     pub fn select(names: &[String]) -> Result<Vec<Self>> {
         let mut cases = Self::select_for_triage(names)?;
         cases.retain(|case| !names.is_empty() || !case.is_imported && !case.is_unseen);
         Ok(cases)
     }
 
-    /// Works like [`Self::select`], but with the sets `imported` and `unseen` too.
+    /// Works like [`Self::select`], but with every set if there are no names.
     pub fn select_for_triage(names: &[String]) -> Result<Vec<Self>> {
         let mut cases = Vec::new();
         for folder in fs::read_dir(harnesses().join("bugs"))? {
@@ -76,6 +78,7 @@ impl Case {
                     is_planted,
                     is_imported,
                     is_unseen,
+                    is_structured: has("structured"),
                     variant,
                 });
             }
@@ -92,6 +95,8 @@ impl Case {
 
     pub fn set(&self) -> &'static str {
         match (self.is_hard, self.is_held_out) {
+            (_, true) if self.is_structured => "structured-held-out",
+            _ if self.is_structured => "structured",
             _ if self.is_unseen => "unseen",
             _ if self.is_imported => "imported",
             (_, true) => "held-out",

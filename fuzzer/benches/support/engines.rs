@@ -8,6 +8,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::variants::Variant;
 use super::{answer, number, scratch, tool};
@@ -22,7 +23,10 @@ pub enum Engine {
     Libfuzzer,
     /// libFuzzer with `-use_value_profile=1`
     ValueProfile,
+    /// AFL++, which has CmpLog on
     Afl,
+    /// LibAFL with Grimoire, as `feedback/examples/grimoire.rs` has it
+    Grimoire,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -37,6 +41,9 @@ pub struct Trial {
 pub struct Measured {
     /// The seconds from the end of the engine's start-up until an oracle first failed.
     pub found_after: Option<f64>,
+    /// Whether the trial ended at an input that the fixed version fails too. That is no find.
+    #[serde(default)]
+    pub is_refuted: bool,
     /// The runs a second.
     pub rate: f64,
     /// The mean length of the inputs. AFL++ does not report it.
@@ -50,10 +57,22 @@ pub struct Measured {
 /// One harness, built for one engine.
 #[derive(Clone, Debug)]
 pub struct Built {
-    engine: Engine,
-    target: String,
-    /// Our fuzz package, or another engine's program.
+    pub engine: Engine,
+    pub target: String,
+    /// Our fuzz package, another engine's program, or the library that Grimoire loads.
     pub path: PathBuf,
+    /// The techniques that our search leaves out.
+    pub without: Vec<String>,
+    /// The variables that each trial's environment gets.
+    pub variables: Vec<(&'static str, PathBuf)>,
+}
+
+/// What a trial leaves behind in its work folder.
+struct Left {
+    measured: Measured,
+    corpus: PathBuf,
+    /// The input at which an oracle first failed.
+    failing: Option<PathBuf>,
 }
 
 impl Engine {
@@ -63,13 +82,14 @@ impl Engine {
             Self::Libfuzzer => "libFuzzer",
             Self::ValueProfile => "libFuzzer, value profile",
             Self::Afl => "AFL++",
+            Self::Grimoire => "LibAFL, Grimoire",
         }
     }
 
     pub fn is_installed(self) -> bool {
         let answers = |tool| Command::new("cargo").args([tool, "--version"]).output();
         match self {
-            Self::Ours => true,
+            Self::Ours | Self::Grimoire => true,
             Self::Afl => answers("afl").is_ok_and(|it| it.status.success()),
             _ => answers("fuzz").is_ok_and(|it| it.status.success()),
         }
@@ -82,10 +102,30 @@ impl Engine {
                 answer(tool("build", &package, target).output()?)?;
                 package
             }
+            Self::Grimoire => {
+                let package = variant.lay_out()?;
+                let built = answer(tool("build", &package, target).output()?)?;
+                // The next variant's library will have the same name.
+                let copy = package.join(format!("{target}.so"));
+                fs::copy(built["library"].as_str().context("no library was built")?, &copy)?;
+                let words =
+                    ["build", "--quiet", "--release", "--workspace", "--example", "grimoire"];
+                ensure!(
+                    Command::new(env!("CARGO")).args(words).status()?.success(),
+                    "cannot build the example"
+                );
+                copy
+            }
             Self::Afl => build_program(variant, "afl", target, "afl build --release --bin")?,
             _ => build_program(variant, "libfuzzer", target, "fuzz build -s none --fuzz-dir .")?,
         };
-        Ok(Built { engine: self, target: target.to_owned(), path })
+        Ok(Built {
+            engine: self,
+            target: target.to_owned(),
+            path,
+            without: Vec::new(),
+            variables: Vec::new(),
+        })
     }
 }
 
@@ -119,15 +159,31 @@ pub fn build_program(
 
 impl Built {
     /// Fuzzes from an empty corpus until the time is up, or an oracle fails and `stops` is set. Then
-    /// `judge`, a libFuzzer build, counts the corpus's coverage.
-    pub fn run(&self, trial: Trial, stops: bool, judge: Option<&Built>) -> Result<Measured> {
+    /// `judge`, a libFuzzer build, counts the corpus's coverage. A find counts only if our build of the
+    /// `fixed` version passes its input.
+    pub fn run(
+        &self,
+        trial: Trial,
+        stops: bool,
+        judge: Option<&Built>,
+        fixed: Option<&Built>,
+    ) -> Result<Measured> {
         let work = tempfile::tempdir()?;
-        let (mut measured, corpus) = match self.engine {
+        let Left { mut measured, corpus, failing } = match self.engine {
             Engine::Ours => self.run_ours(trial, stops, work.path()),
             Engine::Afl => self.run_afl(trial, work.path()),
+            Engine::Grimoire => self.run_grimoire(trial, stops, work.path()),
             _ => self.run_libfuzzer(trial, stops, work.path()),
         }
         .with_context(|| format!("{} on {}, {trial:?}", self.engine.name(), self.target))?;
+        if let Some((fixed, input)) = fixed.zip(failing) {
+            let mut replay = tool("replay", &fixed.path, &fixed.target);
+            let replayed = answer(
+                replay.arg(input).arg("--work-dir").arg(work.path().join("fixed")).output()?,
+            )?;
+            measured.is_refuted = replayed["runs"][0]["label"] != "pass";
+            measured.found_after = measured.found_after.filter(|_| !measured.is_refuted);
+        }
         if let Some(judge) = judge {
             let mut command = Command::new(&judge.path);
             command.current_dir(&work).env("IGNORE_FAILURES", "1").args(["-runs=0", "-timeout=60"]);
@@ -147,9 +203,12 @@ impl Built {
         ]);
         command.arg(format!("--timeout={TIMEOUT_SECONDS}")).arg("--work-dir").arg(work);
         command
+            .args(self.without.iter().map(|it| format!("--without={it}")))
+            .envs(self.variables.clone());
+        command
     }
 
-    fn run_ours(&self, trial: Trial, stops: bool, work: &Path) -> Result<(Measured, PathBuf)> {
+    fn run_ours(&self, trial: Trial, stops: bool, work: &Path) -> Result<Left> {
         let mut child =
             self.command(trial, work).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
         let (id, stderr) = (child.id(), BufReader::new(child.stderr.take().context("no stderr")?));
@@ -169,22 +228,53 @@ impl Built {
         let run = answer(output)?;
         let oracles =
             run["findings"].as_array().into_iter().flatten().filter(|it| it["kind"] == "oracle");
+        let seconds = |finding: &Value| finding["found_after_seconds"].as_f64().unwrap_or(f64::MAX);
+        let first = oracles.min_by(|one, other| seconds(one).total_cmp(&seconds(other)));
         let measured = Measured {
-            found_after: oracles
-                .filter_map(|it| it["found_after_seconds"].as_f64())
-                .reduce(f64::min),
+            found_after: first.map(seconds),
             rate: number(&run["executions"])? / number(&run["fuzz_seconds"])?,
             mean_len: run["mean_input_len"].as_f64(),
             ..Measured::default()
         };
-        Ok((measured, work.join("corpus").join(&self.target)))
+        let failing = first.and_then(|it| it["input"].as_str()).map(PathBuf::from);
+        Ok(Left { measured, corpus: work.join("corpus").join(&self.target), failing })
     }
 
-    fn run_libfuzzer(&self, trial: Trial, stops: bool, work: &Path) -> Result<(Measured, PathBuf)> {
+    fn run_grimoire(
+        &self,
+        Trial { seed, seconds, max_len }: Trial,
+        stops: bool,
+        work: &Path,
+    ) -> Result<Left> {
+        let program =
+            Path::new(env!("CARGO_BIN_EXE_cargo-oraclefuzz")).with_file_name("examples/grimoire");
+        let mut command = Command::new(program);
+        command.arg(&self.path).args([seed, seconds, max_len].map(|it| it.to_string())).arg(work);
+        let output =
+            command.args((!stops).then_some("--keep-going")).stderr(Stdio::null()).output()?;
+        let (log, failing) = (
+            String::from_utf8_lossy(&output.stdout),
+            Some(work.join("failing")).filter(|it| it.exists()),
+        );
+        // A crash or a hang ends this fuzzer, and its trial is then a miss.
+        let (seconds, runs) =
+            (after(&log, "seconds:").ok(), after(&log, "runs:").unwrap_or(f64::NAN));
+        let measured = Measured {
+            found_after: seconds.filter(|_| failing.is_some()),
+            rate: seconds.map_or(0.0, |it| runs / it),
+            ..Measured::default()
+        };
+        Ok(Left { measured, corpus: work.join("corpus"), failing })
+    }
+
+    fn run_libfuzzer(&self, trial: Trial, stops: bool, work: &Path) -> Result<Left> {
         let (Trial { seed, seconds, max_len }, corpus) = (trial, work.join("corpus"));
         fs::create_dir(&corpus)?;
         let mut command = Command::new(&self.path);
-        command.current_dir(work).envs((!stops).then_some(("IGNORE_FAILURES", "1")));
+        command
+            .current_dir(work)
+            .envs((!stops).then_some(("IGNORE_FAILURES", "1")))
+            .envs(self.variables.clone());
         command.args([
             format!("-seed={seed}"),
             // libFuzzer stops only once a whole second more has passed.
@@ -193,11 +283,25 @@ impl Built {
             format!("-timeout={TIMEOUT_SECONDS}"),
             format!("-use_value_profile={}", u8::from(self.engine == Engine::ValueProfile)),
         ]);
-        let output = command.args(["-print_final_stats=1", "-verbosity=0", "corpus"]).output()?;
+        let output = command
+            .args([
+                "-print_final_stats=1",
+                "-verbosity=0",
+                "-exact_artifact_path=failing",
+                "corpus",
+            ])
+            .output()?;
         let log = String::from_utf8_lossy(&output.stderr);
         let is_found =
             log.lines().any(|line| line.starts_with("oracle ") && line.ends_with(" failed"));
-        ensure!(is_found || output.status.success(), "it ended for another fault:\n{log}");
+        if !is_found && !output.status.success() {
+            ensure!(log.contains("== ERROR: libFuzzer"), "{log}");
+            eprintln!(
+                "{}: a crash, a hang or the memory limit ended libFuzzer's trial.",
+                self.target
+            );
+            return Ok(Left { measured: Measured::default(), corpus, failing: None });
+        }
         let (runs, seconds) =
             (after(&log, "number_of_executed_units:")?, after(&log, "stat::seconds:")?);
         let measured = Measured {
@@ -206,14 +310,10 @@ impl Built {
             mean_len: Some(after(&log, "stat::input_bytes:")? / runs),
             ..Measured::default()
         };
-        Ok((measured, corpus))
+        Ok(Left { measured, corpus, failing: is_found.then(|| work.join("failing")) })
     }
 
-    fn run_afl(
-        &self,
-        Trial { seed, seconds, max_len }: Trial,
-        work: &Path,
-    ) -> Result<(Measured, PathBuf)> {
+    fn run_afl(&self, Trial { seed, seconds, max_len }: Trial, work: &Path) -> Result<Left> {
         // AFL++ cannot start from an empty corpus.
         fs::create_dir(work.join("seeds"))?;
         fs::write(work.join("seeds/zero"), [0])?;
@@ -235,22 +335,23 @@ impl Built {
         let output = command.arg(&self.path).output()?;
         let (out, log) = (work.join("out/default"), String::from_utf8_lossy(&output.stdout));
         if log.contains("We need at least one valid input seed that does not crash") {
-            return Ok((
-                Measured { found_after: Some(0.0), ..Measured::default() },
-                work.join("seeds"),
-            ));
+            let measured = Measured { found_after: Some(0.0), ..Measured::default() };
+            return Ok(Left {
+                measured,
+                corpus: work.join("seeds"),
+                failing: Some(work.join("seeds/zero")),
+            });
         }
         ensure!(output.status.success(), "{log}{}", String::from_utf8_lossy(&output.stderr));
-        let crashes = fs::read_dir(out.join("crashes"))?.flatten().map(|file| file.file_name());
-        let times = crashes
-            .filter_map(|name| after(&name.to_string_lossy().replace(',', " "), "time:").ok());
+        let crashes = fs::read_dir(out.join("crashes"))?.flatten().filter_map(|file| {
+            let name = file.file_name().to_string_lossy().replace(',', " ");
+            Some((after(&name, "time:").ok()? / 1e3, file.path()))
+        });
+        let (found_after, failing) = crashes.min_by(|one, other| one.0.total_cmp(&other.0)).unzip();
         let stats = fs::read_to_string(out.join("fuzzer_stats"))?.replace(':', " ");
-        let measured = Measured {
-            found_after: times.reduce(f64::min).map(|milliseconds| milliseconds / 1e3),
-            rate: after(&stats, "execs_per_sec")?,
-            ..Measured::default()
-        };
-        Ok((measured, out.join("queue")))
+        let measured =
+            Measured { found_after, rate: after(&stats, "execs_per_sec")?, ..Measured::default() };
+        Ok(Left { measured, corpus: out.join("queue"), failing })
     }
 }
 

@@ -5,12 +5,14 @@ mod progress;
 mod warnings;
 
 use anyhow::Result;
+use oraclefuzz_analysis::examples;
 use oraclefuzz_analysis::model_files::check_build;
 use oraclefuzz_analysis::triage::after_run::sort_new_samples;
 use oraclefuzz_base::display::show_path;
 use oraclefuzz_base::exit::Exit;
 use oraclefuzz_base::notices::{note, warn};
 use oraclefuzz_campaign::supervisor::{self, Ending, Settings};
+use oraclefuzz_feedback::Technique;
 use oraclefuzz_project::build;
 use oraclefuzz_project::fuzz_package::Target;
 use oraclefuzz_store::database::{Cause, Finding, FindingId, Store};
@@ -30,6 +32,9 @@ pub fn run(target: &Target, options: &cli::Run) -> Result<Answer> {
     settings.suppressions.check(&built)?;
     if let Some((saved, path)) = &model {
         check_build(saved, path, &target.name, &built.library.id)?;
+    }
+    if !settings.without.contains(&Technique::Examples) {
+        settings.examples = examples::gather(target, &built);
     }
     let store = Store::open_to_write(&target.store_folder())?;
     announce(target, options, &settings);

@@ -2,8 +2,9 @@
 
 use oraclefuzz_base::formats::settings::Sanitizer;
 use oraclefuzz_campaign::cluster::Traffic;
-use oraclefuzz_campaign::supervisor::{DiskUse, Ending, Settings};
+use oraclefuzz_campaign::supervisor::{DiskUse, Ending, Outlook, Settings};
 use oraclefuzz_project::fuzz_package::Target;
+use oraclefuzz_runner::worker_link::protocol;
 use oraclefuzz_trace::PerLabel;
 use serde::Serialize;
 
@@ -40,8 +41,10 @@ pub struct Run<'a> {
     restarts: u64,
     /// The disk budget, the bytes in use, and the number of inputs that were evicted.
     disk: DiskUse,
-    /// The verdicts of each oracle.
-    oracles: Vec<Oracle>,
+    /// The verdicts of each oracle, and how varied its runs were.
+    oracles: Vec<OracleWithDepth<'a>>,
+    /// Whether more time is likely to help: `growing`, `combining`, `flat` or `unknown`.
+    outlook: Outlook,
     /// The oracles that are left out because the target cannot call them.
     uncallable_oracles: &'a [String],
     /// The findings that are not fixed, and then the runs that a learned model suspects.
@@ -56,6 +59,41 @@ pub struct Run<'a> {
     sanitizer: Option<SanitizedRuns>,
     /// What this node sent to other nodes and read from them, if `--shared` names a place.
     shared: Option<&'a Traffic>,
+}
+
+#[derive(Serialize)]
+struct OracleWithDepth<'a> {
+    #[serde(flatten)]
+    verdicts: Oracle,
+    /// This is null if no run that reached the oracle was measured.
+    depth: Option<Depth<'a>>,
+}
+
+/// How varied the runs were in which an oracle passed or failed.
+#[derive(Serialize)]
+struct Depth<'a> {
+    /// The number of those runs that were measured.
+    runs: u64,
+    /// The number of distinct sets of edges among them.
+    paths: u64,
+    /// Whether `paths` is a count, and not an estimate.
+    paths_exact: bool,
+    /// An estimate of the chance that one more such run takes a new path, from 0 to 1.
+    chance_of_new_path: f64,
+    /// A few unlike inputs, as the harness prints them.
+    examples: &'a [String],
+}
+
+impl<'a> Depth<'a> {
+    fn new(protocol::Depth { paths, examples, .. }: &'a protocol::Depth) -> Self {
+        Self {
+            runs: paths.runs(),
+            paths: paths.paths(),
+            paths_exact: paths.is_exact(),
+            chance_of_new_path: paths.chance_of_new_path(),
+            examples,
+        }
+    }
 }
 
 /// The runs that a learned model judged.
@@ -116,7 +154,13 @@ impl<'a> Run<'a> {
             rejected: tally.rejected(),
             restarts: tally.restarts,
             disk: ending.disk,
-            oracles: tally.oracles().iter().map(Oracle::new).collect(),
+            oracles: (tally.oracles().iter())
+                .map(|it| OracleWithDepth {
+                    verdicts: Oracle::new(it),
+                    depth: ending.depths.of(&it.name).map(Depth::new),
+                })
+                .collect(),
+            outlook: ending.depths.outlook(tally.executions),
             uncallable_oracles: &tally.uncallable,
             findings,
             model: settings.model.is_some().then_some(model),

@@ -8,7 +8,7 @@ use oraclefuzz_project::fuzz_package::Target;
 use oraclefuzz_store::database::{Finding, OracleCounts, Standing, SuspectRun};
 use oraclefuzz_store::known_findings::KnownFindings;
 
-use super::{finding, suspected_run};
+use super::{depth, finding, suspected_run};
 use crate::console::{BAD, CAUTION, GOOD, table};
 
 /// The most characters that are shown of a list of names.
@@ -82,11 +82,13 @@ pub fn results(ending: &Ending, known: &KnownFindings) -> Vec<String> {
     let (oracles, mut parts) = (tally.oracles(), Vec::new());
     if !oracles.is_empty() {
         parts.push(format!("\n{}", oracle_table(&oracles, &ending.failing)));
+        parts.extend(depth::paragraphs(&oracles, &ending.depths));
     }
     if !ending.findings.is_empty() {
         parts.push(format!("\n{}", finding::overview(&ending.findings, known)));
     }
     parts.push(String::new());
+    parts.push(depth::outlook(&ending.depths, tally.executions));
     if sanitizer != Sanitizer::None {
         let (name, runs) = (sanitizer.name(), counted(tally.sanitized, "run"));
         let percent = 100.0 * tally.sanitized_share();

@@ -41,6 +41,7 @@ mod signals;
 mod snapshots;
 mod standalone;
 mod state;
+mod structure;
 mod suppressions;
 mod tool;
 mod toolchains;

@@ -34,6 +34,7 @@ fn the_tool_finds_nothing_in_its_own_readers() {
         ("snapshot", "fuzzer/crates/base/tests/golden", 100_000),
         ("labels", "fuzzer/crates/base/tests/golden", 50_000),
         ("written", "fuzzer/crates/base/tests/golden", 100_000),
+        ("grammar", "docs/examples", 100_000),
         ("pack", "fuzzer/crates/campaign/tests/golden/shared-v1", 100_000),
         ("dataset", "trace/tests/golden", 20_000),
     ] {

@@ -7,15 +7,7 @@ const AT_LEAST: Duration = Duration::from_secs(2);
 
 pub fn time(run: impl Fn(&[u8]) -> bool) {
     crate::silence_panics();
-    let recording = std::fs::read(std::env::var_os("RECORDING").expect("RECORDING names a file"));
-    let recording = recording.expect("the recording can be read");
-    let (mut inputs, mut rest) = (Vec::new(), &recording[..]);
-    while let Some((len, after)) = rest.split_first_chunk()
-        && let Some((input, after)) = after.split_at_checked(u32::from_le_bytes(*len) as usize)
-    {
-        inputs.push(input);
-        rest = after;
-    }
+    let inputs = crate::recording::inputs("RECORDING");
     let (started, mut runs) = (Instant::now(), 0);
     while started.elapsed() < AT_LEAST {
         inputs.iter().for_each(|input| _ = black_box(run(black_box(input))));

@@ -11,6 +11,7 @@ pub mod libfuzzer;
 pub mod proptest;
 #[cfg(feature = "record")]
 pub mod record;
+pub mod recording;
 
 use std::panic::{self, AssertUnwindSafe};
 

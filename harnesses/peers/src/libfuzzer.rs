@@ -34,6 +34,7 @@ macro_rules! target {
         use $crate::libfuzzer::Corpus;
 
         $crate::libfuzzer::fuzz_target!(init: $crate::libfuzzer::start(), |bytes: &[u8]| -> Corpus {
+            let bytes = $crate::recording::instead_of(bytes);
             $crate::libfuzzer::count_input(bytes);
             if $crate::decode_and_run(bytes, $closure) { Corpus::Keep } else { Corpus::Reject }
         });

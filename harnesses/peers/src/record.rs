@@ -21,8 +21,9 @@ impl<'a, T: Arbitrary<'a>> Arbitrary<'a> for Recorded<T> {
     }
 
     fn arbitrary_take_rest(bytes: Unstructured<'a>) -> Result<Self> {
-        record(bytes.peek_bytes(bytes.len()).unwrap_or_default());
-        T::arbitrary_take_rest(bytes).map(Self)
+        let bytes = crate::recording::instead_of(bytes.take_rest());
+        record(bytes);
+        T::arbitrary_take_rest(Unstructured::new(bytes)).map(Self)
     }
 
     fn size_hint(depth: usize) -> (usize, Option<usize>) {

@@ -27,6 +27,8 @@ pub struct Compared {
 pub type Visit = (usize, u32);
 
 static LOGGING: AtomicBool = AtomicBool::new(false);
+/// The only place that is logged, or 0 if all places are.
+static ONLY: AtomicUsize = AtomicUsize::new(0);
 static LEN: AtomicUsize = AtomicUsize::new(0);
 /// The logged comparisons. Threads that race here can garble a hint, but do no other harm.
 static SLOTS: [[AtomicU64; 3]; CAPACITY] = [const { [const { AtomicU64::new(0) }; 3] }; CAPACITY];
@@ -45,6 +47,9 @@ fn counter(place: usize) -> &'static AtomicU64 {
 
 #[inline]
 pub fn add(place: usize, Compared { width, left, right, left_is_constant }: Compared) {
+    if ![0, place].contains(&ONLY.load(Relaxed)) {
+        return;
+    }
     let (visits, len) = (counter(place).load(Relaxed), LEN.load(Relaxed));
     if let Some(slot) = SLOTS.get(len).filter(|_| visits < A_PLACE) {
         counter(place).store(visits + 1, Relaxed);
@@ -54,7 +59,9 @@ pub fn add(place: usize, Compared { width, left, right, left_is_constant }: Comp
     }
 }
 
-pub fn start() {
+/// Starts a new log of the comparisons at the place `only`, or at all places.
+pub fn start(only: Option<usize>) {
+    ONLY.store(only.unwrap_or(0), Relaxed);
     LEN.store(0, Relaxed);
     LOGGING.store(true, Relaxed);
 }

@@ -24,6 +24,26 @@ pub const fn bucket(count: u8) -> u8 {
     }
 }
 
+/// Returns one bit for each bucket of `line`, which is set unless the bucket is zero.
+#[inline]
+pub fn taken(line: &Line) -> u64 {
+    !line.as_chunks().0.iter().rfold(0, |bits, sixteen| bits << 16 | u64::from(zeros(sixteen)))
+}
+
+/// Returns one bit for each of the bytes, which is set if the byte is zero.
+#[inline]
+fn zeros(bytes: &[u8; 16]) -> u16 {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has SSE2, and the load is of the 16 bytes.
+    unsafe {
+        use std::arch::x86_64::*;
+        let bytes = _mm_loadu_si128(bytes.as_ptr().cast());
+        _mm_movemask_epi8(_mm_cmpeq_epi8(bytes, _mm_setzero_si128())) as u16
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    bytes.iter().rfold(0, |bits, &byte| bits << 1 | u16::from(byte == 0))
+}
+
 /// The lines that one run touched, with each count as its bucket.
 #[derive(Debug, Default)]
 pub struct Pattern {
@@ -240,6 +260,13 @@ mod tests {
         let any_new = expected.iter().any(|(_, bucket)| bucket & !seen != 0);
         assert_eq!(scan(map, seen, true), (expected.clone(), any_new));
         assert_eq!(scan(map, seen, false), (expected, any_new));
+    }
+
+    #[test]
+    fn each_bucket_that_is_not_zero_has_its_own_bit() {
+        for at in 0..LINE {
+            assert_eq!(taken(&std::array::from_fn(|it| u8::from(it == at) << (at % 8))), 1 << at);
+        }
     }
 
     #[test]

@@ -82,6 +82,17 @@ pub fn edits(
             }
         }
     }
+    // A keyword that is read letter by letter may have met the mark that ends it, which must stay.
+    for comparison in comparisons.iter().rev() {
+        if solver.edits.len() < tries
+            && let Comparison::Integers { left, right, left_is_constant: true, .. } = *comparison
+            && let (Ok(wanted), Ok(found)) = (u8::try_from(left), u8::try_from(right))
+            && wanted.is_ascii_alphabetic()
+            && !found.is_ascii_alphanumeric()
+        {
+            solver.replace(&[found], &[vec![wanted, found]]);
+        }
+    }
     solver.edits.truncate(tries);
     solver.edits
 }

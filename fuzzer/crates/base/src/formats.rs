@@ -4,6 +4,7 @@
 
 pub mod dictionary;
 pub mod diff;
+pub mod grammar;
 pub mod hex;
 pub mod labels;
 pub mod pack;

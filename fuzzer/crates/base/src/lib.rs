@@ -15,6 +15,7 @@ pub mod display;
 pub mod earlier_inputs;
 pub mod exit;
 pub mod formats;
+pub mod grammar;
 pub mod input_files;
 pub mod limits;
 pub mod notices;

@@ -6,8 +6,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
-use oraclefuzz_base::dictionary;
 use oraclefuzz_base::input_files::read_file;
+use oraclefuzz_base::{dictionary, grammar};
 use oraclefuzz_project::build::Built;
 use oraclefuzz_project::fuzz_package::Target;
 use oraclefuzz_store::database::{Finding, Store};
@@ -76,6 +76,7 @@ pub fn fuzz(
         jobs: 1,
         max_len: target.settings.max_len,
         tokens: tokens.collect::<Result<Vec<_>>>()?.concat(),
+        grammar: target.settings.grammar.as_deref().map(grammar::load).transpose()?,
         seeds,
         steering: true,
         sample: Some(SAMPLE),

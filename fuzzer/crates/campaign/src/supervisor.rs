@@ -2,6 +2,7 @@
 
 mod confirm;
 mod corpus;
+mod depth;
 mod disk_budget;
 mod fair_sample;
 mod fatal_seeds;
@@ -29,7 +30,7 @@ use anyhow::Result;
 use oraclefuzz_base::deadline::{Cancelled, Deadline};
 use oraclefuzz_base::display::counted;
 use oraclefuzz_base::input_files::read_file;
-use oraclefuzz_feedback::Watch;
+use oraclefuzz_feedback::{Grammar, Technique, Watch};
 use oraclefuzz_project::build::{Built, Constants, Library};
 use oraclefuzz_project::fuzz_package::Target;
 use oraclefuzz_runner::invariant::Watched;
@@ -41,6 +42,7 @@ use oraclefuzz_trace::PerLabel;
 
 use self::confirm::Confirmer;
 use self::corpus::Corpus;
+pub use self::depth::{Depths, Outlook};
 use self::disk_budget::Budget;
 pub use self::disk_budget::DiskUse;
 pub(crate) use self::fair_sample::FairSample;
@@ -63,6 +65,11 @@ pub struct Settings {
     pub disk: Option<u64>,
     /// The words of the dictionaries.
     pub tokens: Vec<Vec<u8>>,
+    pub grammar: Option<Grammar>,
+    /// The inputs from the subject's tests and docs.
+    pub examples: Vec<Vec<u8>>,
+    /// The techniques that are left out of the search.
+    pub without: Vec<Technique>,
     pub seed_files: Vec<PathBuf>,
     /// Seeds that are run whole, however long they are.
     pub seeds: Vec<Vec<u8>>,
@@ -122,6 +129,7 @@ pub trait View {
 pub struct Ending {
     pub status: Status,
     pub tally: Tally,
+    pub depths: Depths,
     pub max_len: usize,
     pub disk: DiskUse,
     /// The number of evicted inputs that had added to the coverage.
@@ -165,6 +173,7 @@ struct Campaign<'a> {
     suspects: Option<Suspects>,
     confirmer: Confirmer,
     tally: Tally,
+    depths: Depths,
     /// The hashes of the inputs that have killed a worker, which later workers skip.
     fatal: Vec<u64>,
     hang_budget: HangBudget,
@@ -267,6 +276,7 @@ impl<'a> Campaign<'a> {
                 .transpose()?,
             confirmer: Confirmer::start(built),
             tally: Tally::default(),
+            depths: Depths::default(),
             fatal: stored.fatal.iter().map(|input| input_hash(input)).collect(),
             hang_budget: HangBudget::default(),
             fatal_seeds: FatalSeeds::default(),
@@ -333,6 +343,7 @@ impl<'a> Campaign<'a> {
             findings: self.findings.open().cloned().collect(),
             max_len: self.corpus.max_len,
             tally: self.tally,
+            depths: self.depths,
             disk: DiskUse { budget: self.budget.0, used, evicted },
             evicted_with_coverage: covering,
             is_ranked: self.corpus.is_ranked,

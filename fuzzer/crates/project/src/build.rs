@@ -71,6 +71,8 @@ pub struct Library {
     gathered: Arc<Gathered>,
     /// Cargo's ids of the packages that the harness depends on.
     pub dependencies: Arc<BTreeSet<String>>,
+    /// The name and the folder of each of those packages.
+    pub folders: Arc<BTreeSet<(String, PathBuf)>>,
     /// The open file, which keeps this build readable after another build has replaced `path`.
     file: Arc<File>,
     /// The debug information, once it has been parsed.
@@ -84,8 +86,8 @@ impl Library {
         let id = BuildId::of(&descriptor_path(&file))?;
         let gathered = Gathered::read_from(&file).unwrap_or_default().into();
         let has_allocator = oraclefuzz_trace::defines_allocator(&descriptor_path(&file));
-        let (dependencies, symbols) = Default::default();
-        Ok(Self { path, id, has_allocator, gathered, dependencies, file, symbols })
+        let (dependencies, folders, symbols) = Default::default();
+        Ok(Self { path, id, has_allocator, gathered, dependencies, folders, file, symbols })
     }
 
     /// Returns the constants in the code of the harness and its dependencies.

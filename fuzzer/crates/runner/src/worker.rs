@@ -4,6 +4,7 @@
 //! moment.
 
 mod crash_handler;
+mod depth;
 mod event_manager;
 mod fuzz;
 mod invariants;

@@ -4,16 +4,16 @@ use std::hash::{BuildHasher, RandomState};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use oraclefuzz_analysis::model_files::load_model;
-use oraclefuzz_base::dictionary;
 use oraclefuzz_base::formats::settings::RunSettings;
 use oraclefuzz_base::input_files::{files_in, read_file};
 use oraclefuzz_base::notices::warn;
 use oraclefuzz_base::run_setup::Setup;
+use oraclefuzz_base::{dictionary, grammar};
 use oraclefuzz_campaign::cluster::{Node, Place, Sharing};
 use oraclefuzz_campaign::supervisor::Settings;
-use oraclefuzz_feedback::Watch;
+use oraclefuzz_feedback::{Technique, Watch};
 use oraclefuzz_learned::SavedModel;
 use oraclefuzz_project::fuzz_package::Target;
 use oraclefuzz_store::mined_invariants;
@@ -81,6 +81,10 @@ impl Plan {
             max_len: options.max_len,
             disk: options.disk,
             tokens: dictionaries.collect::<Result<Vec<_>>>()?.concat(),
+            grammar: options.grammar.as_deref().map(grammar::load).transpose()?,
+            // The examples are gathered once the build has shown where the subject is.
+            examples: Vec::new(),
+            without: left_out(&options)?,
             seed_files: seed_folders.collect::<Result<Vec<_>>>()?.concat(),
             seeds: whole_inputs(target, &files)?,
             steering: !options.no_steering.unwrap_or(false),
@@ -101,6 +105,20 @@ impl Plan {
             exit_zero: options.exit_zero.unwrap_or(false),
         })
     }
+}
+
+/// Returns the techniques that `--without` names. `--no-steering` goes by coverage alone, so it leaves out outputs.
+fn left_out(options: &RunSettings) -> Result<Vec<Technique>> {
+    let names = options
+        .without
+        .iter()
+        .flat_map(|it| it.split(','))
+        .map(str::trim)
+        .filter(|it| !it.is_empty());
+    let named = names.map(|name| {
+        name.parse().map_err(|known| anyhow!("--without: there is no technique {name:?}; {known}"))
+    });
+    named.chain((options.no_steering == Some(true)).then_some(Ok(Technique::Outputs))).collect()
 }
 
 /// Reads the files that the user has named, and cargo-fuzz's artifacts. These inputs are never cut

@@ -179,6 +179,13 @@ pub struct RunSettings {
     /// A folder of inputs to start from, which is only read. May be repeated
     #[arg(long, value_name = "DIR")]
     pub seeds: Vec<PathBuf>,
+    /// A grammar of the inputs, in ABNF or in Nautilus's JSON. Its first rule is the start
+    #[arg(long, value_name = "FILE")]
+    pub grammar: Option<PathBuf>,
+    /// Leave these techniques out of the search, parted by commas: rarity, terms, parts, folding, openings, bits,
+    /// climbs, items, combinations, outputs, examples or jobs
+    #[arg(long, value_name = "NAMES")]
+    pub without: Vec<String>,
     /// Do not let oracles steer the search: go by coverage alone
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true)]
     #[arg(default_missing_value = "true", hide_possible_values = true)]
@@ -237,6 +244,8 @@ impl RunSettings {
             disk: self.disk.or(defaults.disk),
             dict: [defaults.dict, self.dict].concat(),
             seeds: [defaults.seeds, self.seeds].concat(),
+            grammar: self.grammar.or(defaults.grammar),
+            without: [defaults.without, self.without].concat(),
             no_steering: self.no_steering.or(defaults.no_steering),
             sanitize_all: self.sanitize_all.or(defaults.sanitize_all),
             sample: self.sample.or(defaults.sample),

@@ -121,6 +121,9 @@ impl Campaign<'_> {
             sanitize_all: self.settings.sanitize_all,
             steering: self.settings.steering,
             tokens: self.settings.tokens.clone(),
+            grammar: self.settings.grammar.clone(),
+            examples: self.settings.examples.clone(),
+            without: self.settings.without.clone(),
             constants: self.constants.clone(),
             longest: starting.longest(),
             fatal: self.fatal.clone(),
@@ -169,6 +172,7 @@ impl Campaign<'_> {
             return Ok(Some(worker));
         }
         self.keep_untraced(&mut worker)?;
+        self.depths.add(std::mem::take(&mut worker.depth));
         self.foreign.extend(worker.take_unadopted());
         if worker.runs_seeds {
             let begun = worker.child.shared().seeds_begun.load(Relaxed);

@@ -83,7 +83,14 @@ impl Campaign<'_> {
                 worker.holds(&input);
                 self.corpus.screened.push(input);
             }
-            Report::Entry { input, has_new_edge } => {
+            Report::Depth(depth) => worker.depth = depth,
+            Report::Entry { input, has_new_edge, run } => {
+                if has_new_edge && !worker.runs_seeds {
+                    // The worker has gone on running since it sent the report.
+                    worker.count(&mut self.tally, &mut self.findings);
+                    let since = worker.child.shared().executions.load(Relaxed) - run;
+                    self.depths.last_edge_run = self.tally.executions.saturating_sub(since);
+                }
                 self.corpus.add(&input, if has_new_edge { Merit::Edge } else { Merit::Count })?;
                 worker.holds(&input);
                 others.iter_mut().try_for_each(|other| other.import(&input))?;

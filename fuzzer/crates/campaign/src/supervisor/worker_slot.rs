@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use anyhow::Result;
 use oraclefuzz_feedback::FailureId;
 use oraclefuzz_runner::worker_link::child::Child;
-use oraclefuzz_runner::worker_link::protocol::{Entry, Job, Order};
+use oraclefuzz_runner::worker_link::protocol::{Depth, Entry, Job, Order};
 use oraclefuzz_store::database::Verdicts;
 use oraclefuzz_trace::{Label, PerLabel};
 
@@ -17,6 +17,8 @@ use super::tally::Tally;
 
 /// The memory that a worker is allowed for a learned model, beside a multiple of the model's file.
 const MODEL_ROOM: u64 = 128 << 20;
+/// The memory that a worker is allowed for a grammar and its derivations.
+const GRAMMAR_ROOM: u64 = 128 << 20;
 /// The most inputs of other nodes that a worker is sent at once.
 const BATCH: usize = 1024;
 
@@ -54,6 +56,8 @@ pub struct Worker {
     /// The failing inputs that the worker has not yet run again to trace them, each with its
     /// failures.
     pub untraced: Vec<(Vec<u8>, Vec<FailureId>)>,
+    /// The worker's latest report on the depth of each oracle.
+    pub depth: Vec<Depth>,
     /// The number of runs that the worker may make.
     runs: u64,
     /// The last batch of other nodes' inputs that the worker was sent, each with its position among
@@ -78,8 +82,14 @@ impl Worker {
         let sample = 3 * 64 * job.sample_capacity as u64;
         // A model takes more room than its file, and its traces need the debug information.
         let model = job.model.as_ref().map_or(0, |(file, _)| 4 * file.len() as u64 + MODEL_ROOM);
-        child.watch.allowance =
-            copies + sample + model + known.iter().map(|it| weight(&it.input)).sum::<u64>();
+        let examples: u64 = job.examples.iter().map(|it| 2 * it.len() as u64).sum();
+        let grammar = job.grammar.as_ref().map_or(0, |_| GRAMMAR_ROOM);
+        child.watch.allowance = copies
+            + sample
+            + model
+            + examples
+            + grammar
+            + known.iter().map(|it| weight(&it.input)).sum::<u64>();
         let seeds = seeds.into_iter().flatten().cloned().map(Order::Seed);
         let screened = screened.iter().cloned().map(Order::Screened);
         let inputs = known.into_iter().map(Order::Known).chain(screened).chain(seeds);
@@ -95,6 +105,7 @@ impl Worker {
             counted: Tally::default(),
             failures: Vec::new(),
             untraced: Vec::new(),
+            depth: Vec::new(),
         })
     }
 

@@ -195,6 +195,8 @@ pub struct Messages {
     harness: Option<PathBuf>,
     /// Cargo's ids of the other packages in the build.
     dependencies: BTreeSet<String>,
+    /// The name and the folder of each of those packages.
+    folders: BTreeSet<(String, PathBuf)>,
     /// The compiler's errors and warnings. The list is empty if cargo has printed them itself.
     pub diagnostics: Vec<Diagnostic>,
 }
@@ -209,6 +211,9 @@ impl Messages {
                     if artifact.manifest_path == package.join("Cargo.toml") {
                         all.harness = artifact.executable.map(PathBuf::from).or(all.harness);
                     } else {
+                        let name = package_name(&artifact.package_id.repr).to_owned();
+                        all.folders
+                            .extend(artifact.manifest_path.parent().map(|it| (name, it.into())));
                         all.dependencies.insert(artifact.package_id.repr);
                     }
                 }
@@ -222,6 +227,19 @@ impl Messages {
     /// Opens the harness that cargo has built.
     pub fn library(self) -> Result<Library> {
         let library = Library::open(self.harness.context("cargo built no executable")?)?;
-        Ok(Library { dependencies: self.dependencies.into(), ..library })
+        Ok(Library {
+            dependencies: self.dependencies.into(),
+            folders: self.folders.into(),
+            ..library
+        })
     }
+}
+
+/// Returns the name in one of cargo's package ids. An id ends in `#NAME@VERSION`, or in `/NAME#VERSION` if the last part of
+/// its address is the name.
+fn package_name(id: &str) -> &str {
+    let (address, fragment) = id.rsplit_once('#').unwrap_or((id, ""));
+    let last_part =
+        || address.split('?').next().unwrap_or_default().rsplit('/').next().unwrap_or_default();
+    fragment.split_once('@').map_or_else(last_part, |(name, _)| name)
 }

@@ -96,7 +96,8 @@ impl WorkerEventManager {
         bump(&self.link.shared.edges, new_edges as u64);
         if is_news {
             let input = state.corpus().cloned_input_for_id(id)?.into_inner();
-            self.link.send(&Report::Entry { input, has_new_edge: new_edges > 0 })?;
+            let run = self.link.shared.executions.load(Relaxed);
+            self.link.send(&Report::Entry { input, has_new_edge: new_edges > 0, run })?;
         }
         Ok(id)
     }

@@ -3,16 +3,18 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use libafl::corpus::{Corpus, CorpusId, InMemoryCorpus};
+use libafl::feedbacks::EagerOrFeedback;
 use libafl::mutators::Tokens;
-use libafl::state::{HasCorpus, HasMaxSize};
+use libafl::state::{HasCorpus, HasExecutions, HasMaxSize};
 use libafl::{Error, HasMetadata};
 use libafl_bolts::rands::StdRand;
 use oraclefuzz_feedback::{
-    Harness, ModelObjective, SampleFeedback, SampleSink, Search, SearchBuilder,
+    DepthFeedback, Harness, ModelObjective, SampleFeedback, SampleSink, Search, SearchBuilder,
 };
 use oraclefuzz_learned::SavedModel;
 use oraclefuzz_trace::Label;
 
+use super::depth::DepthReports;
 use super::event_manager::{State, WorkerEventManager};
 use super::judge::ModelJudge;
 use super::shared_supervisor::SharedSupervisor;
@@ -28,7 +30,7 @@ const INHERITED_TURNS: usize = 4;
 pub fn run(harness: Harness, link: &'static Link, job: Job) -> Result<(), Error> {
     let mut campaign = WorkerSearch::new(harness, link, job)?;
     match campaign.take_inputs().and_then(|()| campaign.search()) {
-        Err(Error::ShuttingDown) => Ok(()),
+        Err(Error::ShuttingDown) => campaign.report_depth(),
         other => other,
     }
 }
@@ -42,10 +44,13 @@ impl SampleSink<State> for SampleSender {
     }
 }
 
+type Objectives = EagerOrFeedback<ModelObjective<ModelJudge>, DepthFeedback>;
+
 /// One worker's part of a campaign.
 struct WorkerSearch {
     link: &'static Link,
-    search: Search<SampleFeedback<SampleSender>, ModelObjective<ModelJudge>, SharedSupervisor>,
+    search: Search<SampleFeedback<SampleSender>, Objectives, SharedSupervisor>,
+    depth: DepthReports,
     state: State,
     manager: WorkerEventManager,
 }
@@ -74,6 +79,7 @@ impl WorkerSearch {
         let model =
             model.transpose().map_err(|error| Error::illegal_argument(error.to_string()))?;
         let suspects = ModelObjective::new(harness, builder.counters(), model)?;
+        let depth = DepthFeedback::new(harness);
         let search = builder
             .max_len(job.max_len)
             .max_runs(job.runs)
@@ -82,23 +88,27 @@ impl WorkerSearch {
             // traces.
             .solution_cap(usize::MAX)
             .hurry(picks)
+            .grammar(job.grammar)
+            .examples(job.examples)
+            .without(&job.without)
             .invariants(invariants::feedback(harness, link, job.invariants, job.invariants_every))
             .on_trimmed(|from, to| {
                 Ok(link.send(&Report::Trimmed { from: from.to_vec(), to: to.to_vec() })?)
             })
             .feedback(sample)
-            .objective(suspects)
+            .objective(EagerOrFeedback::new(suspects, depth.clone()))
             .supervisor(SharedSupervisor::new(link.shared, &job.fatal))
             .build(&mut state)?;
         state.set_max_size(state.max_size().max(job.longest).min(job.max_len));
         harness.set_steering(job.steering);
         harness.set_sanitizing_all(job.sanitize_all);
-        Ok(Self { link, search, state, manager: WorkerEventManager::new(link) })
+        let (depth, manager) = (DepthReports::new(depth), WorkerEventManager::new(link));
+        Ok(Self { link, search, depth, state, manager })
     }
 
     /// Runs the corpus and the seeds, which the supervisor sends before the search begins.
     fn take_inputs(&mut self) -> Result<(), Error> {
-        let Self { link, search, state, manager } = self;
+        let Self { link, search, state, manager, .. } = self;
         loop {
             let order = link.receive()?;
             manager.reports_entries = !matches!(order, Order::Known(_));
@@ -128,7 +138,15 @@ impl WorkerSearch {
             if let Some(id) = step? {
                 self.report_turn(id)?;
             }
+            if self.depth.is_due(*self.state.executions()) {
+                self.report_depth()?;
+            }
         }
+    }
+
+    fn report_depth(&mut self) -> Result<(), Error> {
+        let depths = self.depth.make(|input| self.search.describe(input));
+        Ok(self.link.send(&Report::Depth(depths))?)
     }
 
     /// Tells the supervisor if the entry `id` has just had its first turn, and which entries have left the corpus.

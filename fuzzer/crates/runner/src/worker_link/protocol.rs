@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use oraclefuzz_base::earlier_inputs::Earlier;
 use oraclefuzz_feedback::{
-    Failure, FailureId, Feature, Hit, Kind, SiteInfo, SteeringMetadata, SuspectMetadata, Watch,
+    Failure, FailureId, Feature, Grammar, Hit, Kind, PathSketch, SiteInfo, SteeringMetadata,
+    SuspectMetadata, Technique, Watch,
 };
 use oraclefuzz_project::build::Constants;
 use oraclefuzz_trace::dataset::input_id;
@@ -104,6 +105,11 @@ pub struct Job {
     pub sanitize_all: bool,
     /// The tokens of the user's dictionaries.
     pub tokens: Vec<Vec<u8>>,
+    pub grammar: Option<Grammar>,
+    /// The inputs from the subject's tests and docs.
+    pub examples: Vec<Vec<u8>>,
+    /// The techniques that are left out of the search.
+    pub without: Vec<Technique>,
     /// The constants that the build found in the subject's code.
     pub constants: Constants,
     /// The length of the longest starting input that follows this order.
@@ -186,7 +192,11 @@ pub enum Report {
     Entry {
         input: Vec<u8>,
         has_new_edge: bool,
+        /// The number of runs that the worker had made.
+        run: u64,
     },
+    /// What all of the worker's runs so far say about each oracle. It replaces the worker's earlier report.
+    Depth(Vec<Depth>),
     /// All of the job's seeds have been run.
     Seeded,
     /// A shorter input, `to`, replaces the corpus entry `from`.
@@ -218,6 +228,18 @@ pub enum Report {
     Poisoned(u64),
     /// The job is done.
     Stopped,
+}
+
+/// The number of inputs that a [`Depth`] shows.
+pub const EXAMPLES: usize = 3;
+
+/// How varied the runs were in which one oracle passed or failed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Depth {
+    pub oracle: String,
+    pub paths: PathSketch,
+    /// A few unlike inputs of those runs, as the harness prints them.
+    pub examples: Vec<String>,
 }
 
 /// The result of replaying one input.

@@ -32,6 +32,8 @@ const KEYS: &[(&str, Setter)] = &[
     ("disk", |to, item| set(&mut to.disk, item, parse_disk)),
     ("dict", |to, item| paths(item).map(|paths| to.dict.extend(paths))),
     ("seeds", |to, item| paths(item).map(|paths| to.seeds.extend(paths))),
+    ("grammar", |to, item| set(&mut to.grammar, item, |path| Ok(path.into()))),
+    ("without", |to, item| texts(item).map(|all| to.without.extend(all))),
     ("no-steering", |to, item| set(&mut to.no_steering, item, switch)),
     ("sanitize-all", |to, item| set(&mut to.sanitize_all, item, switch)),
     ("sample", |to, item| set(&mut to.sample, item, parse_sample)),
@@ -121,7 +123,9 @@ impl SettingsFile {
     pub fn of(&self, target: &str, folder: &Path) -> RunSettings {
         let own = self.targets.get(target).cloned().unwrap_or_default();
         let mut settings = own.or(self.common.clone());
-        for path in settings.dict.iter_mut().chain(&mut settings.seeds).chain(&mut settings.model) {
+        let files =
+            settings.dict.iter_mut().chain(&mut settings.model).chain(&mut settings.grammar);
+        for path in files.chain(&mut settings.seeds) {
             *path = folder.join(&path);
         }
         if let Some(place) =
