@@ -28,6 +28,8 @@ use crate::{
 
 /// At first an input may have this many bytes more than the shortest input that the harness can decode.
 const FIRST_LEN: usize = 8;
+/// The stages between turns wait for this many runs, in which the others find the shallow bugs and the first valid inputs.
+const SHALLOW_RUNS: u64 = 50_000;
 /// [`Search::run`] has the event manager report progress this often, as LibAFL's own loop does.
 const REPORT_EVERY: Duration = Duration::from_secs(15);
 
@@ -77,6 +79,8 @@ pub struct Search<F = (), O = (), V = ()> {
     stages: Stages,
     custom_stages: CustomStages,
     between_turns: StagesBetweenTurns,
+    /// The state's executions from which the stages between turns run.
+    deep_from: u64,
     revisit: RevisitStage<BytesInput>,
     min_len: usize,
     max_len: usize,
@@ -201,6 +205,9 @@ impl<F, O, V: Supervisor> Search<F, O, V> {
                     fuzzer.fuzz_one(&mut self.custom_stages, executor, state, manager)
                 } else {
                     fuzzer.fuzz_one(&mut self.stages, executor, state, manager).and_then(|id| {
+                        if *state.executions() < self.deep_from {
+                            return Ok(id);
+                        }
                         HasScheduler::<_, S>::scheduler_mut(fuzzer).end_turn(state)?;
                         let (suggestions, (structure, ())) = &mut self.between_turns;
                         suggestions.perform(fuzzer, executor, state, manager)?;

@@ -52,8 +52,8 @@ impl Grammar {
         if let Some(rule) = unsound.or(rules.is_empty().then_some(0)) {
             return Err(GrammarError::Malformed(rule));
         }
-        let mut grammar = Self { sizes: vec![LARGEST; rules.len()], rules };
-        grammar.measure();
+        let mut grammar = Self { sizes: Vec::new(), rules };
+        grammar.sizes = grammar.least_sizes(1);
         let Some(mut endless) = grammar.sizes.iter().position(|&size| size == LARGEST) else {
             return Ok(grammar);
         };
@@ -69,8 +69,9 @@ impl Grammar {
         Err(GrammarError::Endless(endless))
     }
 
-    /// Lowers the size of each rule until no alternative gives a smaller one.
-    fn measure(&mut self) {
+    /// Returns the least size of each rule's derivations, where a terminal counts 1 and a rule counts `of_rule`.
+    fn least_sizes(&self, of_rule: u32) -> Vec<u32> {
+        let mut sizes = vec![LARGEST; self.rules.len()];
         let mut users = vec![Vec::new(); self.rules.len()];
         for (user, rule) in self.rules.iter().enumerate() {
             for symbol in rule.iter().flatten() {
@@ -83,12 +84,19 @@ impl Grammar {
         }
         let mut waiting = std::collections::BTreeSet::from_iter(0..self.rules.len());
         while let Some(rule) = waiting.pop_last() {
-            let least = self.rules[rule].iter().map(|it| self.size_of(it)).min().unwrap_or(LARGEST);
-            if least < self.sizes[rule] {
-                self.sizes[rule] = least;
+            let least =
+                self.rules[rule].iter().map(|it| sum(it, &sizes, of_rule)).min().unwrap_or(LARGEST);
+            if least < sizes[rule] {
+                sizes[rule] = least;
                 waiting.extend(&users[rule]);
             }
         }
+        sizes
+    }
+
+    /// Returns the number of bytes or characters in the shortest sentence.
+    pub fn shortest_sentence(&self) -> usize {
+        self.least_sizes(0)[0] as usize
     }
 
     /// Returns the alternatives of each rule.
@@ -103,8 +111,12 @@ impl Grammar {
 
     /// Returns what [`size`](Self::size) would be for a rule that had only this `alternative`.
     pub fn size_of(&self, alternative: &[Symbol]) -> u32 {
-        let size =
-            |symbol: &Symbol| if let Symbol::Rule(rule) = symbol { self.sizes[*rule] } else { 1 };
-        alternative.iter().map(size).fold(1, |sum, size| (sum + size).min(LARGEST))
+        sum(alternative, &self.sizes, 1)
     }
+}
+
+/// Adds the size of each symbol of `alternative` to `start`. `sizes` are those of the rules.
+fn sum(alternative: &[Symbol], sizes: &[u32], start: u32) -> u32 {
+    let size = |symbol: &Symbol| if let Symbol::Rule(rule) = symbol { sizes[*rule] } else { 1 };
+    alternative.iter().map(size).fold(start, |sum, size| (sum + size).min(LARGEST))
 }

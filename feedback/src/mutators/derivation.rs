@@ -41,8 +41,13 @@ impl Derivation {
                         |alternative: &[Symbol]| grammar.size_of(alternative) - grammar.size(rule);
                     // A rule's own choice is free, or a large alternative would never be taken.
                     let limit = if steps.len() < 8 { spare.max(4096) } else { spare };
-                    let fitting = grammar.rules()[rule].iter().filter(|it| extra(it) <= limit);
-                    let chosen = rand.choose(fitting).map_or(&[][..], Vec::as_slice);
+                    // A few draws spare a rule with thousands of alternatives the search through all.
+                    let (all, fits) =
+                        (&grammar.rules()[rule], |it: &&Vec<Symbol>| extra(it) <= limit);
+                    let drawn = (0..4).filter_map(|_| rand.choose(all)).find(fits);
+                    let chosen = drawn
+                        .or_else(|| rand.choose(all.iter().filter(fits)))
+                        .map_or(&[][..], Vec::as_slice);
                     spare = spare.saturating_sub(extra(chosen));
                     steps.push(Step::Open(rule as u32));
                     waiting.push(None);

@@ -7,7 +7,7 @@ use libafl_bolts::Named;
 use libafl_bolts::tuples::tuple_list;
 
 use super::bounds::SearchState;
-use super::{FIRST_LEN, Phase, Search};
+use super::{FIRST_LEN, Phase, SHALLOW_RUNS, Search};
 use crate::technique::Techniques;
 use crate::{
     AdmittedFeedback, BoundaryStage, ByteMutator, CombinationFeedback, ComparisonStage,
@@ -60,6 +60,7 @@ struct Parts {
     without: Vec<Technique>,
     examples: Vec<Vec<u8>>,
     grammar: Option<Grammar>,
+    earlier_runs: u64,
 }
 
 impl SearchBuilder {
@@ -82,6 +83,7 @@ impl SearchBuilder {
             without: Vec::new(),
             examples: Vec::new(),
             grammar: None,
+            earlier_runs: 0,
         };
         Self { parts, feedback: (), objective: (), supervisor: () }
     }
@@ -129,6 +131,13 @@ impl<F, O, V> SearchBuilder<F, O, V> {
     /// are run by degrees once the search is under way, and are trimmed. The short ones also become tokens.
     pub fn examples(mut self, examples: Vec<Vec<u8>>) -> Self {
         self.parts.examples = examples;
+        self
+    }
+
+    /// Says how many runs were made by the process that this one replaces. Examples, outputs and walks wait for the first
+    /// 50,000 runs, which a subject that often crashes would otherwise never reach.
+    pub fn earlier_runs(mut self, runs: u64) -> Self {
+        self.parts.earlier_runs = runs;
         self
     }
 
@@ -258,6 +267,11 @@ impl<F, O, V> SearchBuilder<F, O, V> {
             custom(),
             PickStage::new(harness),
         );
+        let mut suggestions = SuggestionStage::new(examples, max_len)
+            .with_outputs(techniques.has(Technique::Outputs));
+        if self.parts.earlier_runs > SHALLOW_RUNS {
+            suggestions.start_anywhere(state.rand_mut());
+        }
         let traces = TraceObserver::on_request(harness);
         let revisit = RevisitStage::tracing(&traces);
         let mut executor =
@@ -269,11 +283,8 @@ impl<F, O, V> SearchBuilder<F, O, V> {
             executor,
             stages,
             custom_stages,
-            between_turns: tuple_list!(
-                SuggestionStage::new(examples, max_len)
-                    .with_outputs(techniques.has(Technique::Outputs)),
-                StructureStage::new(max_len, &without)
-            ),
+            between_turns: tuple_list!(suggestions, StructureStage::new(max_len, &without)),
+            deep_from: SHALLOW_RUNS.saturating_sub(self.parts.earlier_runs),
             revisit,
             min_len,
             max_len,

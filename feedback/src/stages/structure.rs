@@ -13,7 +13,7 @@ mod walk;
 
 use libafl::inputs::BytesInput;
 use libafl::stages::Stage;
-use libafl::state::{HasCorpus, HasExecutions, HasRand};
+use libafl::state::{HasCorpus, HasRand};
 use libafl::{Error, Evaluator, HasMetadata};
 use libafl_bolts::rands::{Rand, StdRand};
 use libafl_bolts::tuples::MatchName;
@@ -29,8 +29,6 @@ use crate::executor::supervisor::Supervisor;
 use crate::mutators::fields::Layout;
 use crate::technique::{Technique, Techniques};
 
-/// The stage waits for this many runs, in which the cheaper stages find the shallow bugs and the first valid inputs.
-pub(crate) const FIRST_RUN: u64 = 50_000;
 /// For each 100 of time that the other stages spend, this stage spends so much at first.
 const EARLY_PERCENT: u64 = 50;
 /// It spends this much once the search has had [`LATE`] of time, which is a few seconds.
@@ -123,7 +121,7 @@ always_restarts!(StructureStage);
 impl<EM, OT, S, V, Z> Stage<HarnessExecutor<OT, V>, EM, S, Z> for StructureStage
 where
     OT: MatchName,
-    S: HasCorpus<BytesInput> + HasExecutions + HasMetadata + HasRand,
+    S: HasCorpus<BytesInput> + HasMetadata + HasRand,
     V: Supervisor,
     Z: Evaluator<HarnessExecutor<OT, V>, EM, BytesInput, S>,
 {
@@ -134,9 +132,6 @@ where
         state: &mut S,
         manager: &mut EM,
     ) -> Result<(), Error> {
-        if *state.executions() < FIRST_RUN {
-            return Ok(());
-        }
         self.spend_credit(&mut FuzzerTrials::new(fuzzer, executor, state, manager)?)
     }
 }

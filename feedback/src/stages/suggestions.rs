@@ -4,14 +4,13 @@ use libafl::corpus::{Corpus, CorpusId};
 use libafl::inputs::BytesInput;
 use libafl::mutators::Tokens;
 use libafl::stages::Stage;
-use libafl::state::{HasCorpus, HasExecutions, HasRand};
+use libafl::state::{HasCorpus, HasRand};
 use libafl::{Error, Evaluator, HasMetadata};
 use libafl_bolts::rands::Rand;
 use libafl_bolts::tuples::MatchName;
 use oraclefuzz_trace::Label;
 
 use super::restart::always_restarts;
-use super::structure::FIRST_RUN;
 use crate::executor::HarnessExecutor;
 use crate::executor::supervisor::Supervisor;
 use crate::feedbacks::judged::JudgedMetadata;
@@ -31,7 +30,7 @@ const MOST_TOKENS: usize = 128;
 /// If the harness takes a typed input, each suggestion is also run behind the first bytes of some entries, since
 /// `Arbitrary` gives the rest of an input to its last string or slice.
 ///
-/// The stage starts after 50,000 runs. It does not work on the current entry, and needs a [`HarnessExecutor`]. It reads
+/// The stage does not work on the current entry, and needs a [`HarnessExecutor`]. It reads
 /// the outputs of each entry with [`JudgedMetadata`], and gets more from an [`OutputFeedback`](crate::OutputFeedback).
 #[derive(Debug)]
 pub struct SuggestionStage {
@@ -63,6 +62,12 @@ impl SuggestionStage {
     #[must_use]
     pub fn with_outputs(self, reads_outputs: bool) -> Self {
         Self { reads_outputs, ..self }
+    }
+
+    /// Starts at a random example, so that a fuzzer which often restarts gets to all of them.
+    pub(crate) fn start_anywhere(&mut self, rand: &mut impl Rand) {
+        let start = rand.below_or_zero(self.examples.len());
+        self.examples.rotate_right(start);
     }
 
     /// Takes the next examples and outputs, and adds the examples that look like words to the dictionary.
@@ -104,7 +109,7 @@ always_restarts!(SuggestionStage);
 impl<EM, OT, S, V, Z> Stage<HarnessExecutor<OT, V>, EM, S, Z> for SuggestionStage
 where
     OT: MatchName,
-    S: HasCorpus<BytesInput> + HasExecutions + HasMetadata + HasRand,
+    S: HasCorpus<BytesInput> + HasMetadata + HasRand,
     V: Supervisor,
     Z: Evaluator<HarnessExecutor<OT, V>, EM, BytesInput, S>,
 {
@@ -115,9 +120,6 @@ where
         state: &mut S,
         manager: &mut EM,
     ) -> Result<(), Error> {
-        if *state.executions() < FIRST_RUN {
-            return Ok(());
-        }
         for input in self.unread_entries(state.corpus())? {
             // The outputs come from an uncounted second run, which is safe only after a first that has passed.
             fuzzer.evaluate_input(state, executor, manager, &input)?;

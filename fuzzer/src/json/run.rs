@@ -2,7 +2,7 @@
 
 use oraclefuzz_base::formats::settings::Sanitizer;
 use oraclefuzz_campaign::cluster::Traffic;
-use oraclefuzz_campaign::supervisor::{DiskUse, Ending, Outlook, Settings};
+use oraclefuzz_campaign::supervisor::{Depths, DiskUse, Ending, Outlook, Settings};
 use oraclefuzz_project::fuzz_package::Target;
 use oraclefuzz_runner::worker_link::protocol;
 use oraclefuzz_trace::PerLabel;
@@ -78,21 +78,23 @@ struct Depth<'a> {
     paths: u64,
     /// Whether `paths` is a count, and not an estimate.
     paths_exact: bool,
-    /// An estimate of the chance that one more such run takes a new path, from 0 to 1.
-    chance_of_new_path: f64,
+    /// An estimate of the chance that one more such run takes a new path, from 0 to 1. It is null if there is no
+    /// basis for one.
+    chance_of_new_path: Option<f64>,
     /// A few unlike inputs, as the harness prints them.
     examples: &'a [String],
 }
 
 impl<'a> Depth<'a> {
-    fn new(protocol::Depth { paths, examples, .. }: &'a protocol::Depth) -> Self {
-        Self {
+    fn of(oracle: &str, depths: &'a Depths) -> Option<Self> {
+        let depth @ protocol::Depth { paths, examples, .. } = depths.of(oracle)?;
+        Some(Self {
             runs: paths.runs(),
             paths: paths.paths(),
             paths_exact: paths.is_exact(),
-            chance_of_new_path: paths.chance_of_new_path(),
+            chance_of_new_path: depths.chance_of_new_path(depth),
             examples,
-        }
+        })
     }
 }
 
@@ -157,7 +159,7 @@ impl<'a> Run<'a> {
             oracles: (tally.oracles().iter())
                 .map(|it| OracleWithDepth {
                     verdicts: Oracle::new(it),
-                    depth: ending.depths.of(&it.name).map(Depth::new),
+                    depth: Depth::of(&it.name, &ending.depths),
                 })
                 .collect(),
             outlook: ending.depths.outlook(tally.executions),

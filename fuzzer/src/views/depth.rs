@@ -2,6 +2,7 @@
 
 use oraclefuzz_base::display::{count, counted, escape, shorten};
 use oraclefuzz_campaign::supervisor::{Depths, Outlook};
+use oraclefuzz_feedback::SiteRole;
 use oraclefuzz_runner::worker_link::protocol::Depth;
 use oraclefuzz_store::database::OracleCounts;
 
@@ -23,7 +24,8 @@ pub fn paragraphs(oracles: &[OracleCounts], depths: &Depths) -> Option<String> {
     let mut reached = Vec::from_iter(oracles.iter().filter_map(|it| depths.of(&it.name)));
     reached.sort_by_cached_key(|it| figures(it));
     let groups = Vec::from_iter(reached.chunk_by(|one, other| figures(one) == figures(other)));
-    let mut text = String::from_iter(groups.iter().take(MOST_GROUPS).map(|group| paragraph(group)));
+    let mut text =
+        String::from_iter(groups.iter().take(MOST_GROUPS).map(|group| paragraph(group, depths)));
     let hidden: usize = groups.iter().skip(MOST_GROUPS).map(|group| group.len()).sum();
     if hidden > 0 {
         text += &format!(
@@ -31,10 +33,19 @@ pub fn paragraphs(oracles: &[OracleCounts], depths: &Depths) -> Option<String> {
             counted(hidden as u64, "oracle")
         );
     }
+    let is_missed = |it: &&OracleCounts| {
+        it.role == SiteRole::Oracle && it.verdicts.passed > 0 && depths.of(&it.name).is_none()
+    };
+    if let missed @ 1.. = oracles.iter().filter(is_missed).count() {
+        text += &format!(
+            "\nNo run was measured for {}, so it is not known how varied the inputs were.",
+            counted(missed as u64, "oracle")
+        );
+    }
     (!text.is_empty()).then_some(text)
 }
 
-fn paragraph(group: &[&Depth]) -> String {
+fn paragraph(group: &[&Depth], depths: &Depths) -> String {
     let Depth { paths, examples, .. } = group[0];
     let names =
         group.iter().take(MOST_NAMES).map(|it| format!("{:?}", shorten(&it.oracle, WIDEST, "…")));
@@ -45,14 +56,14 @@ fn paragraph(group: &[&Depth]) -> String {
     } else {
         format!("about {} paths", roughly(paths.paths() as f64))
     };
-    let (runs, odds) = (counted(paths.runs(), "run"), roughly(1.0 / paths.chance_of_new_path()));
+    let runs = counted(paths.runs(), "measured run");
+    let odds = |chance: f64| format!(", and about 1 in {} takes a new one", roughly(1.0 / chance));
+    let odds = depths.chance_of_new_path(group[0]).map(odds).unwrap_or_default();
     let shown = String::from_iter(
         examples.iter().map(|it| format!("\n    {}", escape(&shorten(it, WIDEST, "…")))),
     );
     let such_as = if examples.is_empty() { "" } else { " Some inputs:" };
-    format!(
-        "\n{names}: {runs} took {taken}, and about 1 in {odds} takes a new one.{such_as}{shown}"
-    )
+    format!("\n{names}: {runs} took {taken}{odds}.{such_as}{shown}")
 }
 
 /// Says whether more time is likely to help a call of `run` that has made so many `runs`.

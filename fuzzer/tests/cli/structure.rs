@@ -45,7 +45,7 @@ fn a_grammar_in_either_format_gives_what_no_comparison_does() {
 }
 
 #[test]
-fn a_faulty_grammar_or_an_unknown_technique_is_refused_before_the_build() {
+fn a_faulty_grammar_or_an_unknown_technique_is_refused() {
     let campaign = Campaign::puzzle("hashed");
     campaign.write("g.abnf", "a = \"x\"\n  / b\n");
     campaign
@@ -54,6 +54,8 @@ fn a_faulty_grammar_or_an_unknown_technique_is_refused_before_the_build() {
         .says("the grammar g.abnf, line 2: there is no rule `b`");
     campaign.write("g.abnf", vec![b' '; 2 << 20]);
     campaign.call("run --grammar g.abnf").exits(2).says("over the limit");
+    campaign.write("g.abnf", "a = 5000%x61");
+    campaign.call("run --grammar g.abnf").exits(2).says("shortest sentence needs 5000 bytes");
     let refused = campaign.call("run --without bits,bytes").exits(2).says("no technique \"bytes\"");
     let help = Done::of(tool().args(["run", "--help"])).stdout;
     let (_, known) = refused.stderr.trim().rsplit_once("the techniques are ").unwrap();
@@ -61,7 +63,8 @@ fn a_faulty_grammar_or_an_unknown_technique_is_refused_before_the_build() {
 }
 
 #[test]
-fn the_subjects_tests_supply_inputs() {
+#[ignore = "needs git"]
+fn the_subjects_tests_supply_inputs_unless_git_ignores_them() {
     let made = Crate::new("literals");
     made.write("src/lib.rs", "pub fn hash(text: &str) -> u64 { text.bytes().fold(1, |hash: u64, it| (hash ^ it as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29)) }");
     made.write("tests/it.rs", "#[test] fn it() { my_lib::hash(\"open\\u{20}sesame, at last\"); }");
@@ -73,7 +76,18 @@ fn the_subjects_tests_supply_inputs() {
         });",
     );
     made.call("run literals --seed 1 --runs 80000 --without examples").exits(0);
-    made.call("run literals --seed 1 --runs 80000").exits(1);
+    made.git("init");
+    made.write(".gitignore", "/tests/it.rs\n");
+    made.call("run literals --seed 1 --runs 80000").exits(0);
+    made.write(".gitignore", "");
+    // No worker lives for the 50,000 runs that examples wait for.
+    let crash = "if my_lib::hash(text) % 4096 == 0 { std::process::abort() } let wanted";
+    made.edit("fuzz/fuzz_targets/literals.rs", "let wanted", crash);
+    let run = made.call("run literals --seed 1 --runs 150000 --json").exits(1).json();
+    assert!(
+        each(&run["findings"], "oracle").contains(&"closed") && number(&run["restarts"]) > 5,
+        "{run}"
+    );
 }
 
 #[test]
@@ -122,7 +136,7 @@ fn a_search_that_still_finds_edges_or_has_hardly_begun_says_so() {
         Campaign::puzzle(puzzle).json(&format!("run --seed 1 --runs {runs}"), 0)["outlook"].clone()
     };
     assert_eq!(
-        [outlook("jobs", 100), outlook("judged", 50_000), outlook("jobs", 300_000)],
+        [outlook("jobs", 1000), outlook("judged", 50_000), outlook("jobs", 300_000)],
         ["growing", "unknown", "combining"]
     );
 }

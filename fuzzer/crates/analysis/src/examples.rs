@@ -3,12 +3,16 @@
 mod literals;
 
 use std::collections::{BTreeSet, VecDeque};
+use std::ffi::OsStr;
 use std::fs;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use oraclefuzz_base::input_files::read_start;
 use oraclefuzz_project::build::Built;
 use oraclefuzz_project::fuzz_package::Target;
+use oraclefuzz_project::source_files::in_registry;
 use xxhash_rust::xxh3::xxh3_64;
 
 /// These dependencies serve the harness, and are no subject.
@@ -78,11 +82,12 @@ fn of_package(package: &Path, fuzz_folder: &Path) -> Vec<Vec<u8>> {
     examples
 }
 
-/// Lists the plain files of a package, with those nearest to its root first. Hidden entries, links, builds and other
-/// packages are left out.
+/// Lists the plain files of a package, with those nearest to its root first. Hidden entries, links, builds, other
+/// packages and what git ignores are left out.
 fn files_of(package: &Path, fuzz_folder: &Path) -> Vec<PathBuf> {
     let (mut files, mut folders, mut left) =
         (Vec::new(), VecDeque::from([package.to_owned()]), MOST_FILES);
+    let ignored = ignored_in(package);
     while let Some(folder) = folders.pop_front().filter(|_| left > 0) {
         let mut entries =
             Vec::from_iter(fs::read_dir(folder).into_iter().flatten().flatten().take(left));
@@ -96,7 +101,9 @@ fn files_of(package: &Path, fuzz_folder: &Path) -> Vec<PathBuf> {
                 path == fuzz_folder
                     || ["Cargo.toml", "CACHEDIR.TAG"].iter().any(|it| path.join(it).exists())
             };
-            if kind.is_file() {
+            if ignored.contains(&path) {
+                continue;
+            } else if kind.is_file() {
                 files.push(path);
             } else if kind.is_dir() && !is_foreign() {
                 folders.push_back(path);
@@ -104,4 +111,14 @@ fn files_of(package: &Path, fuzz_folder: &Path) -> Vec<PathBuf> {
         }
     }
     files
+}
+
+/// Returns the files and folders of `package` that git ignores. They may hold secrets, which must not reach a corpus.
+fn ignored_in(package: &Path) -> BTreeSet<PathBuf> {
+    let words = ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"];
+    let is_users = in_registry(&package.to_string_lossy()).is_none();
+    let output =
+        is_users.then(|| Command::new("git").current_dir(package).args(words).output().ok());
+    let listed = output.flatten().map(|it| it.stdout).unwrap_or_default();
+    listed.split(|&byte| byte == 0).map(|name| package.join(OsStr::from_bytes(name))).collect()
 }

@@ -26,7 +26,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use ahash::AHashMap;
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use oraclefuzz_base::deadline::{Cancelled, Deadline};
 use oraclefuzz_base::display::counted;
 use oraclefuzz_base::input_files::read_file;
@@ -260,6 +260,13 @@ impl<'a> Campaign<'a> {
                 .filter_map(|path| read_file(path).ok()),
         );
         stored.safe.extend(settings.seeds.iter().cloned());
+        let corpus = Corpus::load(folder, settings, stored.safe, &deadline)?;
+        let (shortest, max_len) =
+            (settings.grammar.as_ref().map_or(0, Grammar::shortest_sentence), corpus.max_len);
+        ensure!(
+            shortest <= max_len,
+            "the grammar's shortest sentence needs {shortest} bytes, and inputs are limited to {max_len}; raise --max-len"
+        );
         Ok(Self {
             built,
             constants: built
@@ -269,14 +276,14 @@ impl<'a> Campaign<'a> {
                 .fold(built.library.constants(), Constants::merge),
             settings,
             store,
-            corpus: Corpus::load(folder, settings, stored.safe, &deadline)?,
+            corpus,
             sample: FairSample::load(store, &earlier, budget.for_sample())?,
             suspects: model
                 .map(|(file, _)| Suspects::load(store, file, &built.library.id))
                 .transpose()?,
             confirmer: Confirmer::start(built),
             tally: Tally::default(),
-            depths: Depths::default(),
+            depths: Depths::new(settings.jobs, settings.runs != Some(0)),
             fatal: stored.fatal.iter().map(|input| input_hash(input)).collect(),
             hang_budget: HangBudget::default(),
             fatal_seeds: FatalSeeds::default(),

@@ -116,7 +116,11 @@ fn left_out(options: &RunSettings) -> Result<Vec<Technique>> {
         .map(str::trim)
         .filter(|it| !it.is_empty());
     let named = names.map(|name| {
-        name.parse().map_err(|known| anyhow!("--without: there is no technique {name:?}; {known}"))
+        name.parse().map_err(|known| {
+            anyhow!(
+                "--without, or its key in oraclefuzz.toml: there is no technique {name:?}; {known}"
+            )
+        })
     });
     named.chain((options.no_steering == Some(true)).then_some(Ok(Technique::Outputs))).collect()
 }

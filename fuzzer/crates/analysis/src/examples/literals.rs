@@ -28,7 +28,11 @@ pub fn of_markdown(text: &str) -> Vec<Vec<u8>> {
     let examples = |(language, code): (&str, &str)| {
         let is_rust = ["", "rust", "ignore", "no_run", "should_panic"]
             .contains(&language.split(',').next().unwrap_or_default().trim());
-        is_rust.then(|| of_code(code)).flatten().unwrap_or_else(|| vec![code.into()])
+        // A block without a language may be Rust or anything else.
+        let literals = is_rust.then(|| of_code(code)).flatten();
+        literals
+            .filter(|it| !it.is_empty() || !language.trim().is_empty())
+            .unwrap_or_else(|| vec![code.into()])
     };
     blocks.flat_map(examples).collect()
 }
@@ -102,6 +106,7 @@ mod tests {
         let mut found = of_rust(source, false);
         found.sort();
         assert_eq!(found, [&b"\x01\x02c"[..], b"a \"b\"", b"in", b"key = 1\n", b"\xff\n"]);
+        assert_eq!(of_markdown("```\n2024-01-02\n```"), [b"2024-01-02\n"]);
         assert!(of_rust(source, true).contains(&b"a message".to_vec()));
     }
 }

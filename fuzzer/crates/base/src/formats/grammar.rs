@@ -58,6 +58,12 @@ mod tests {
     }
 
     #[test]
+    fn a_core_rule_can_be_added_to_and_a_far_bound_is_an_alternative() {
+        assert_eq!(rules("a = DIGIT\nDIGIT =/ \"_\"")[1], [[Byte(b'_', b'_')], [Byte(b'0', b'9')]]);
+        assert!(rules("a = 1*63%x61").concat().iter().any(|alternative| alternative.len() == 63));
+    }
+
+    #[test]
     fn nautilus_rules_name_others_in_braces() {
         let expected = [
             vec![vec![Byte(b'{', b'{'), Rule(1), Byte(b'}', b'}')]],
@@ -71,6 +77,7 @@ mod tests {
         for (file, message) in [
             ("", "line 1: there is no rule"),
             ("a = \"x\"\nb = (\"y\"\n", "line 2: this is not a rule of ABNF"),
+            ("a = number\n / 2num\nnumber = \"1\"", "line 2: there is no rule `num`"),
             ("a ::= b", "line 1: this is not a rule of ABNF"),
             (
                 "a = \"x\"\n  / numbr\nnumber = \"1\"",

@@ -6,7 +6,9 @@ use oraclefuzz_feedback::unlike;
 use oraclefuzz_runner::worker_link::protocol::{Depth, EXAMPLES};
 use serde::Serialize;
 
-/// With fewer runs, a search that has stalled may only have been too short for its slower techniques.
+/// Fewer runs give no basis for any estimate.
+const FEWEST_RUNS: u64 = 1_000;
+/// With fewer runs for each worker, a search that has stalled may only have been too short for its slower techniques.
 const ENOUGH_RUNS: u64 = 100_000;
 /// Paths are still being found if as many runs again would be expected to find this many.
 const MANY_PATHS: f64 = 20.0;
@@ -26,14 +28,27 @@ pub enum Outlook {
 }
 
 /// The depth of each oracle in one call of `run`.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Depths {
+    jobs: u64,
+    /// Whether the call searches, and does not only run the corpus.
+    searches: bool,
     oracles: BTreeMap<String, Depth>,
     /// The number of runs of this call when the search last found a new edge, or 0 if it has found none.
     pub last_edge_run: u64,
 }
 
 impl Depths {
+    pub(super) fn new(jobs: usize, searches: bool) -> Self {
+        Self { jobs: jobs as u64, searches, oracles: BTreeMap::new(), last_edge_run: 0 }
+    }
+
+    /// Returns the chance that one more run like those of `depth` takes a new path, if there is a basis for an estimate.
+    pub fn chance_of_new_path(&self, depth: &Depth) -> Option<f64> {
+        (self.searches && depth.paths.runs() >= FEWEST_RUNS)
+            .then(|| depth.paths.chance_of_new_path())
+    }
+
     /// Adds the last report of one worker.
     pub(super) fn add(&mut self, report: Vec<Depth>) {
         for mut depth in report {
@@ -54,9 +69,9 @@ impl Depths {
     /// Judges a call of `run` that has made so many `runs`.
     pub fn outlook(&self, runs: u64) -> Outlook {
         let expected_paths = |it: &Depth| it.paths.chance_of_new_path() * it.paths.runs() as f64;
-        if self.last_edge_run > runs / 2 {
+        if self.last_edge_run > runs / 2 && runs >= FEWEST_RUNS {
             Outlook::Growing
-        } else if runs < ENOUGH_RUNS {
+        } else if runs < ENOUGH_RUNS * self.jobs || !self.searches {
             Outlook::Unknown
         } else if self.oracles.values().any(|it| expected_paths(it) >= MANY_PATHS) {
             Outlook::Combining

@@ -121,6 +121,7 @@ impl Campaign<'_> {
             sanitize_all: self.settings.sanitize_all,
             steering: self.settings.steering,
             tokens: self.settings.tokens.clone(),
+            earlier_runs: self.tally.executions,
             grammar: self.settings.grammar.clone(),
             examples: self.settings.examples.clone(),
             without: self.settings.without.clone(),

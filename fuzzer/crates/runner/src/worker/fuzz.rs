@@ -88,6 +88,7 @@ impl WorkerSearch {
             // traces.
             .solution_cap(usize::MAX)
             .hurry(picks)
+            .earlier_runs(job.earlier_runs)
             .grammar(job.grammar)
             .examples(job.examples)
             .without(&job.without)

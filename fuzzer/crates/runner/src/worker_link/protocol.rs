@@ -105,6 +105,8 @@ pub struct Job {
     pub sanitize_all: bool,
     /// The tokens of the user's dictionaries.
     pub tokens: Vec<Vec<u8>>,
+    /// The runs that this call of `run` has made so far.
+    pub earlier_runs: u64,
     pub grammar: Option<Grammar>,
     /// The inputs from the subject's tests and docs.
     pub examples: Vec<Vec<u8>>,

@@ -1,6 +1,7 @@
 //! Reads ABNF, the notation of RFC 5234 and RFC 7405.
 
 use ::abnf::types::{Kind, Node, Rule, TerminalValues};
+use ahash::AHashMap;
 use anyhow::{Context, Result, bail, ensure};
 use oraclefuzz_trace::grammar::{Grammar, Symbol};
 
@@ -10,6 +11,8 @@ use super::rules::Rules;
 const MOST_COPIES: usize = 65_536;
 /// At most this many optional copies are made of a repetition with an upper bound.
 const MOST_OPTIONAL_COPIES: usize = 256;
+/// A fault is looked for in this many first lines of its rule.
+const LONGEST_SEARCH: usize = 100;
 /// The deepest nesting of brackets in one rule.
 const DEEPEST: usize = 32;
 
@@ -71,7 +74,8 @@ fn split(text: &str) -> Result<Vec<(Lines<'_>, Rule)>> {
         ::abnf::rule(&code).ok().with_context(|| {
             let (first, last) = (lines[0].0, lines[lines.len() - 1].0);
             let extent = if last > first { format!(", up to line {last},") } else { String::new() };
-            format!("line {first}: this{extent} is not a rule of ABNF, such as: list = \"[\" [item *(\",\" item)] \"]\" / %x30-39")
+            format!("line {first}: this{extent} is not a rule of ABNF, such as: list = \"[\" *(item / %x30-39) \"]\". \
+                 Look for an open bracket or quote, `|` in place of `/`, single quotes, `_` in a name, `%X`, or quoted text that is not ASCII")
         })
     };
     rules.into_iter().map(|lines| parse(&lines).map(|rule| (lines, rule))).collect()
@@ -98,19 +102,25 @@ pub fn parse(text: &str) -> Result<Grammar> {
     let add = |rules: &mut Rules, (lines, rule): &(Lines<'_>, Rule)| {
         let (name, line) = (rule.name(), lines[0].0);
         let owner = rules.named(&name.to_lowercase(), name, line);
-        if let (Some(earlier), Kind::Basic) = (rules.line_of(&name.to_lowercase()), rule.kind()) {
-            bail!(
-                "line {line}: `{name}` is already defined at line {earlier}; add alternatives with `=/`"
-            );
-        }
         let alternatives =
             Lowering { rules, owner, lines, is_unicode }.alternatives(rule.node())?;
         rules.extend(owner, line, alternatives)
     };
-    own.iter().try_for_each(|rule| add(&mut rules, rule))?;
+    let mut defined = AHashMap::new();
+    for parsed @ (lines, rule) in &own {
+        let (name, line) = (rule.name(), lines[0].0);
+        if rule.kind() == Kind::Basic
+            && let Some(earlier) = defined.insert(name.to_lowercase(), line)
+        {
+            bail!(
+                "line {line}: `{name}` is already defined at line {earlier}; add alternatives with `=/`"
+            );
+        }
+        add(&mut rules, parsed)?;
+    }
     for core in split(CORE_RULES)? {
         let key = core.1.name().to_lowercase();
-        if rules.is_named(&key) && rules.line_of(&key).is_none() {
+        if rules.is_named(&key) && !defined.contains_key(&key) {
             add(&mut rules, &core)?;
         }
     }
@@ -127,9 +137,17 @@ struct Lowering<'a> {
 }
 
 impl Lowering<'_> {
-    /// Returns the number of the first of the rule's lines that holds `text`, or else of its first line.
-    fn line(&self, text: &str) -> usize {
-        self.lines.iter().find(|(_, code)| code.contains(text)).unwrap_or(&self.lines[0]).0
+    /// Returns the number of the first of the rule's lines that holds all of `words`, or else of its first line.
+    fn line(&self, words: &str) -> usize {
+        let is_gap = |it: char| !it.is_ascii_alphanumeric() && it != '-';
+        let has = |code: &str, word: &str| {
+            code.split(is_gap).any(|it| {
+                it.trim_start_matches(|it: char| it.is_ascii_digit()).eq_ignore_ascii_case(word)
+            })
+        };
+        let lines = self.lines.iter().take(LONGEST_SEARCH);
+        let mut holding = lines.filter(|(_, code)| words.split(is_gap).all(|word| has(code, word)));
+        holding.next().unwrap_or(&self.lines[0]).0
     }
 
     fn alternatives(&mut self, node: &Node) -> Result<Vec<Vec<Symbol>>> {
@@ -202,7 +220,13 @@ impl Lowering<'_> {
                 })?
             }
         };
-        self.part(|_| vec![std::iter::repeat_n(one, least).chain(rest).collect()])
+        let usual = Vec::from_iter(std::iter::repeat_n(one, least).chain(rest));
+        // Each optional copy halves the chance of the next, so a far upper bound gets an alternative of its own.
+        let far = most.filter(|most| (least.saturating_add(5)..=MOST_COPIES).contains(most));
+        self.part(|_| match far {
+            Some(most) => [vec![usual; 3], vec![vec![one; most]]].concat(),
+            None => vec![usual],
+        })
     }
 
     fn range(&self, first: u32, last: u32) -> Result<Symbol> {

@@ -1,6 +1,6 @@
 //! Reads the JSON grammars of the Nautilus fuzzer, such as `[["SUM", "{SUM}+{SUM}"], ["SUM", "1"]]`.
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use oraclefuzz_trace::grammar::{Grammar, Symbol};
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -55,6 +55,11 @@ fn symbols(template: &str, line: usize, rules: &mut Rules) -> Result<Vec<Symbol>
                 })?;
                 // A label may follow the name, and means nothing.
                 let name = inside.split(':').next().unwrap_or_default();
+                let is_name = !name.is_empty() && !name.contains(['"', ' ', '{']);
+                ensure!(
+                    is_name,
+                    "line {line}: {{{inside}}} names no rule; write a brace itself as \\\\{{"
+                );
                 (Symbol::Rule(rules.named(name, name, line)), inside.len() + 2)
             }
             [byte, ..] => (Symbol::Byte(byte, byte), 1),

@@ -40,12 +40,6 @@ impl Rules {
         self.rules.len() - 1
     }
 
-    /// Returns the line that defines the rule with this `key`, if any has.
-    pub fn line_of(&self, key: &str) -> Option<usize> {
-        let rule = &self.rules[*self.indexes.get(key)?];
-        rule.alternatives.as_ref().map(|_| rule.line)
-    }
-
     pub fn is_named(&self, key: &str) -> bool {
         self.indexes.contains_key(key)
     }
@@ -75,8 +69,10 @@ impl Rules {
         if let Some(Rule { name, line, .. }) =
             self.rules.iter().find(|it| it.alternatives.is_none())
         {
-            let defined =
-                self.rules.iter().filter(|it| it.alternatives.is_some() && it.name.len() < 100);
+            let defined = self
+                .rules
+                .iter()
+                .filter(|it| it.alternatives.is_some() && it.name.len().max(name.len()) < 100);
             let nearest = defined
                 .map(|it| &it.name)
                 .find(|it| it.len() > 3 && strsim::levenshtein(it, name) <= 2);
