@@ -7,7 +7,7 @@ use crate::report::{FLOOR, Results};
 /// The edges of the plotting area: left, right, top and bottom.
 const AREA: [f64; 4] = [50.0, 560.0, 30.0, 330.0];
 /// The engines' colours, in the order of `Engine`. They can be told apart with any colour vision.
-const COLOURS: [&str; 4] = ["#0072b2", "#d55e00", "#e69f00", "#009e73"];
+const COLOURS: [&str; 5] = ["#0072b2", "#d55e00", "#e69f00", "#009e73", "#cc79a7"];
 
 /// Returns a plot that shows, for each engine, how many bugs a trial has found by each time, on
 /// average.

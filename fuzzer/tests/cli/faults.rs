@@ -9,8 +9,10 @@ use crate::tool::*;
 fn each_fault_leaves_its_input_and_the_campaign_goes_on() {
     let campaign = Campaign::puzzle("faults");
     // The timeout is generous, so that `grow` runs out of memory first on a slow machine too.
-    // `grow` is given as a seed, because a seed is never given up early as a hang.
-    campaign.write("corpus/faults/slow", "grow");
+    // The words that are slow to kill are given as seeds, because a seed is never given up early as a hang.
+    for word in ["grow", "recurse", "thread", "huge"] {
+        campaign.write(&format!("corpus/faults/{word}"), word);
+    }
     let run = campaign.json("run --seed 1 --runs 100000 --timeout 6s --memory 64MiB", 1);
     let found = |input: &str| {
         let findings = list(&run["findings"]).iter();
