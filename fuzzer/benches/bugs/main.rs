@@ -109,7 +109,11 @@ fn main() -> Result<()> {
     let (built, log) = (build(&cases, &jobs, &options)?, File::options().append(true).open(log)?);
     rows.extend(on_cores(options.cores, jobs, |job| {
         let judge = built.get(&(job.case.clone(), Engine::Libfuzzer, job.is_fixed));
-        let fixed = built.get(&(job.case.clone(), Engine::Ours, true)).filter(|_| !job.is_fixed);
+        // The fix of another case may be to reject the input, which is no pass.
+        let is_structured = cases.iter().any(|it| it.id == job.case && it.is_structured);
+        let fixed = built
+            .get(&(job.case.clone(), Engine::Ours, true))
+            .filter(|_| is_structured && !job.is_fixed);
         let measured = built[&(job.case.clone(), job.engine, job.is_fixed)]
             .run(job.trial, true, judge, fixed)?;
         let (version, time) = (if job.is_fixed { " (fixed)" } else { "" }, measured.found_after);

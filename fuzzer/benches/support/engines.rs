@@ -41,7 +41,7 @@ pub struct Trial {
 pub struct Measured {
     /// The seconds from the end of the engine's start-up until an oracle first failed.
     pub found_after: Option<f64>,
-    /// Whether the trial ended at an input that the fixed version fails too. That is no find.
+    /// Whether the trial ended at an input that the fixed version does not pass. That is no find.
     #[serde(default)]
     pub is_refuted: bool,
     /// The runs a second.
