@@ -2,11 +2,11 @@
 
 use std::fmt;
 
+use libafl::Error;
 use libafl::corpus::Testcase;
 use libafl::executors::ExitKind;
 use libafl::feedbacks::{Feedback, StateInitializer};
 use libafl::inputs::HasTargetBytes;
-use libafl::{Error, HasMetadata};
 use libafl_bolts::tuples::MatchName;
 use oraclefuzz::Value;
 use oraclefuzz_trace::Label;
@@ -86,7 +86,7 @@ impl<EM, I: HasTargetBytes, OT: MatchName, S> Feedback<EM, I, OT, S> for Invaria
         testcase: &mut Testcase<I>,
     ) -> Result<(), Error> {
         if std::mem::take(&mut self.is_kept) {
-            testcase.metadata_or_insert_with(SteeringMetadata::default).new_outcome = true;
+            SteeringMetadata::mark_new_outcome(testcase);
         }
         Ok(())
     }

@@ -64,11 +64,13 @@ fn bytes_of(value: &Value) -> Option<Vec<u8>> {
             items.iter().map(byte).collect()
         }
         Value::Debug(text) if text.len() <= LONGEST_TEXT => {
-            let inner = |shape: &Shape<'_>| matches!(shape, Shape::Tuple { name, fields } if *name != "Err" && fields.len() == 1);
             let mut shape = values::Value::new(text).shape();
             for _ in 0..2 {
-                if let (true, Shape::Tuple { fields, .. }) = (inner(&shape), &shape) {
-                    shape = fields[0].shape();
+                if let Shape::Tuple { name, fields } = &shape
+                    && let [inner] = fields[..]
+                    && *name != "Err"
+                {
+                    shape = inner.shape();
                 }
             }
             match shape {
@@ -186,7 +188,7 @@ impl<EM, I: HasTargetBytes, OT: MatchName, S: HasMetadata> Feedback<EM, I, OT, S
         testcase: &mut Testcase<I>,
     ) -> Result<(), Error> {
         if std::mem::take(&mut self.is_kept) {
-            testcase.metadata_or_insert_with(SteeringMetadata::default).new_outcome = true;
+            SteeringMetadata::mark_new_outcome(testcase);
         }
         Ok(())
     }

@@ -72,12 +72,8 @@ impl RarityFeedback {
         is_judged: bool,
     ) {
         self.edges.clear();
-        let mut time = OVERHEAD;
-        counters.for_each_edge(|edge, bucket| {
-            self.edges.push(edge);
-            time += u64::from(bucket);
-        });
-        rarity.add(&self.edges, time * EVERY, is_judged);
+        counters.for_each_edge(|edge| self.edges.push(edge));
+        rarity.add(&self.edges, (OVERHEAD + counters.work()) * EVERY, is_judged);
     }
 }
 

@@ -39,6 +39,13 @@ pub struct SteeringMetadata {
 
 libafl_bolts::impl_serdeany!(SteeringMetadata);
 
+impl SteeringMetadata {
+    /// Marks `entry` as having a new outcome, for a feedback that keeps entries by their values.
+    pub(crate) fn mark_new_outcome<I>(entry: &mut Testcase<I>) {
+        entry.metadata_or_insert_with(Self::default).new_outcome = true;
+    }
+}
+
 /// The least distance to a goal so far, and the number of times that it has improved.
 #[derive(Clone, Copy, Debug)]
 struct Record {

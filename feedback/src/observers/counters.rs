@@ -143,10 +143,10 @@ impl CountersObserver {
         self.touched().map(|(_, line)| taken(line).count_ones() as usize).sum()
     }
 
-    /// Calls `visit` with each edge of the last run, and with the edge's bucket, which is close to its count.
-    pub(crate) fn for_each_edge(&self, mut visit: impl FnMut(u32, u8)) {
+    /// Calls `visit` with each edge of the last run.
+    pub(crate) fn for_each_edge(&self, mut visit: impl FnMut(u32)) {
         self.touched().for_each(|(index, line)| {
-            for_each_bit(taken(line), |at| visit((index * LINE + at) as u32, line[at]));
+            for_each_bit(taken(line), |at| visit((index * LINE + at) as u32));
         });
     }
 

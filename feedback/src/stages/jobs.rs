@@ -9,6 +9,7 @@ use libafl_bolts::tuples::MatchName;
 use super::restart::always_restarts;
 use crate::executor::HarnessExecutor;
 use crate::executor::supervisor::Supervisor;
+use crate::mutators::fields::Layout;
 use crate::schedulers::jobs::JobMetadata;
 
 /// At most this many jobs are told apart.
@@ -39,7 +40,7 @@ impl JobStage {
 
     /// Returns the job of an input that is printed as `text`. A variant without fields has nothing to search, and is no job.
     fn job(&mut self, text: &str) -> Option<usize> {
-        self.is_needless = text.starts_with(['"', '(', '[', '{']) || text.starts_with("b\"");
+        self.is_needless = Layout::is_needless(text) || text.starts_with(['(', '[', '{']);
         let (name, fields) =
             text.split_at(text.find(|it: char| !it.is_alphanumeric() && it != '_')?);
         if !name.starts_with(char::is_alphabetic) || !fields.trim_start().starts_with(['(', '{']) {
