@@ -126,12 +126,18 @@ fn rules_about_an_event_log() {
 
 #[test]
 fn budgets() {
-    let findings = solve("budgets", "--runs 30000");
-    assert_eq!(each(&findings, "oracle"), ["linear memory", "linear time", "prompt"]);
+    let findings = solve("budgets", "--runs 100000");
+    assert_eq!(each(&findings, "oracle"), ["linear memory", "linear time"]);
     let run = &puzzle("budgets").replay(&[[0x10, 0x00]])[0];
     assert_eq!(run["failures"][0]["evidence"]["used"], "4096 bytes");
     // Measuring a cost again leaves no mark on the trace.
-    assert_eq!(list(&puzzle("budgets").trace(&[0x10, 0x00])["calls"]).len(), 3);
+    assert_eq!(list(&puzzle("budgets").trace(&[0x10, 0x00])["calls"]).len(), 2);
+}
+
+/// This puzzle stands apart from the other budgets, because a clock keeps a seed from repeating.
+#[test]
+fn a_budget_by_the_clock() {
+    assert_eq!(each(&solve("clock", "--runs 30000 --stop-on-finding"), "oracle"), ["prompt"]);
 }
 
 #[test]

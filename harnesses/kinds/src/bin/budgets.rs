@@ -1,7 +1,6 @@
 //! Budgets for an input's size.
 
 use std::hint::black_box;
-use std::time::Duration;
 
 use kinds::buggy;
 use oraclefuzz::{budget, check, target};
@@ -25,15 +24,7 @@ fn read_record(bytes: &[u8]) -> Vec<u8> {
     record
 }
 
-/// The bug: it waits for nothing.
-fn greet(bytes: &[u8]) {
-    if buggy() && bytes == b"zzz" {
-        std::thread::sleep(Duration::from_millis(250));
-    }
-}
-
 target!(|bytes: &[u8]| {
     check!("linear time", budget::edges(100 + 30 * bytes.len(), || count_repeats(bytes)));
     check!("linear memory", budget::bytes(100 + 2 * bytes.len(), || read_record(bytes)));
-    check!("prompt", budget::time(Duration::from_millis(200), || greet(bytes)));
 });
