@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-/// A part of the search for structured inputs. Every one is on, unless it is given to
+/// A part of the search for structured inputs. All but the [optional](Self::OPTIONAL) ones are on, unless they are given to
 /// [`SearchBuilder::without`](crate::SearchBuilder::without).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -37,6 +37,10 @@ pub enum Technique {
 }
 
 impl Technique {
+    /// The techniques that have not paid in the benchmarks. They are off, unless they are given to
+    /// [`SearchBuilder::with`](crate::SearchBuilder::with).
+    pub const OPTIONAL: &[Self] = &[Self::Combinations];
+
     /// Every technique.
     pub const ALL: &[Self] = &[
         Self::Rarity,

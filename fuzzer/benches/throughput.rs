@@ -112,13 +112,13 @@ impl Subject {
             name,
             // The other engines get no examples either.
             ours: Built {
-                without: vec!["examples".to_owned()],
+                flags: vec!["--without=examples".to_owned()],
                 ..Engine::Ours.build(&variant, name)?
             },
             others: others.iter().map(|it| it.build(&variant, name)).collect::<Result<_>>()?,
             peer: Engine::Libfuzzer.build(&variant, name)?,
             recorder: Built {
-                without: vec!["examples".to_owned()],
+                flags: vec!["--without=examples".to_owned()],
                 ..Engine::Ours.build(&variant.for_peer("record"), name)?
             },
             bare: build_program(&variant, "bare", name, bare)?,

@@ -80,7 +80,7 @@ impl SearchBuilder {
             max_len: DEFAULT_MAX_LEN,
             max_runs: u64::MAX,
             hurries: false,
-            without: Vec::new(),
+            without: Technique::OPTIONAL.to_vec(),
             examples: Vec::new(),
             grammar: None,
             earlier_runs: 0,
@@ -118,6 +118,12 @@ impl<F, O, V> SearchBuilder<F, O, V> {
     /// see only the runs that a [`ModelObjective`](crate::ModelObjective) picks.
     pub fn hurry(mut self, on: bool) -> Self {
         self.parts.hurries = on;
+        self
+    }
+
+    /// Puts these techniques into the search, although they are [optional](Technique::OPTIONAL) or have been left out.
+    pub fn with(mut self, techniques: &[Technique]) -> Self {
+        self.parts.without.retain(|it| !techniques.contains(it));
         self
     }
 

@@ -39,6 +39,9 @@ struct Options {
     /// The techniques that our search leaves out. Other engines get no examples, so by default neither do we
     #[arg(long, default_value = "examples")]
     without: String,
+    /// The optional techniques that our search puts in
+    #[arg(long, default_value = "")]
+    with: String,
     /// The time after which a trial is a miss
     #[arg(long, default_value_t = 60, value_parser = clap::value_parser!(u32).range(2..))]
     seconds: u32,
@@ -187,10 +190,10 @@ fn build(
         eprintln!("Building {}.", case.id);
         let buggy = case.buggy()?;
         for &engine in &options.engines {
-            let without = vec![options.without.clone()];
+            let flags = vec![format!("--with={}", options.with), format!("--without={}", options.without)];
             built.insert(
                 (case.id.clone(), engine, false),
-                Built { without, ..engine.build(&buggy, &case.id)? },
+                Built { flags, ..engine.build(&buggy, &case.id)? },
             );
         }
         if options.fixed_seconds > 0 || case.is_structured {

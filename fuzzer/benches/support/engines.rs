@@ -61,8 +61,8 @@ pub struct Built {
     pub target: String,
     /// Our fuzz package, another engine's program, or the library that Grimoire loads.
     pub path: PathBuf,
-    /// The techniques that our search leaves out.
-    pub without: Vec<String>,
+    /// Further flags for our `run`.
+    pub flags: Vec<String>,
     /// The variables that each trial's environment gets.
     pub variables: Vec<(&'static str, PathBuf)>,
 }
@@ -123,7 +123,7 @@ impl Engine {
             engine: self,
             target: target.to_owned(),
             path,
-            without: Vec::new(),
+            flags: Vec::new(),
             variables: Vec::new(),
         })
     }
@@ -203,7 +203,7 @@ impl Built {
         ]);
         command.arg(format!("--timeout={TIMEOUT_SECONDS}")).arg("--work-dir").arg(work);
         command
-            .args(self.without.iter().map(|it| format!("--without={it}")))
+            .args(&self.flags)
             .envs(self.variables.clone());
         command
     }

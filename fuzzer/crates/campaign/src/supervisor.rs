@@ -68,6 +68,8 @@ pub struct Settings {
     pub grammar: Option<Grammar>,
     /// The inputs from the subject's tests and docs.
     pub examples: Vec<Vec<u8>>,
+    /// The optional techniques that are put into the search.
+    pub with: Vec<Technique>,
     /// The techniques that are left out of the search.
     pub without: Vec<Technique>,
     pub seed_files: Vec<PathBuf>,

@@ -84,7 +84,11 @@ impl Plan {
             grammar: options.grammar.as_deref().map(grammar::load).transpose()?,
             // The examples are gathered once the build has shown where the subject is.
             examples: Vec::new(),
-            without: left_out(&options)?,
+            with: techniques("--with", &options.with)?,
+            // `--no-steering` goes by coverage alone, so it leaves out outputs.
+            without: (techniques("--without", &options.without)?.into_iter())
+                .chain((options.no_steering == Some(true)).then_some(Technique::Outputs))
+                .collect(),
             seed_files: seed_folders.collect::<Result<Vec<_>>>()?.concat(),
             seeds: whole_inputs(target, &files)?,
             steering: !options.no_steering.unwrap_or(false),
@@ -107,22 +111,15 @@ impl Plan {
     }
 }
 
-/// Returns the techniques that `--without` names. `--no-steering` goes by coverage alone, so it leaves out outputs.
-fn left_out(options: &RunSettings) -> Result<Vec<Technique>> {
-    let names = options
-        .without
-        .iter()
-        .flat_map(|it| it.split(','))
-        .map(str::trim)
-        .filter(|it| !it.is_empty());
-    let named = names.map(|name| {
+/// Returns the techniques in the `lists` that a `flag` was given.
+fn techniques(flag: &str, lists: &[String]) -> Result<Vec<Technique>> {
+    let names = lists.iter().flat_map(|it| it.split(',')).map(str::trim).filter(|it| !it.is_empty());
+    let parse = |name: &str| {
         name.parse().map_err(|known| {
-            anyhow!(
-                "--without, or its key in oraclefuzz.toml: there is no technique {name:?}; {known}"
-            )
+            anyhow!("{flag}, or its key in oraclefuzz.toml: there is no technique {name:?}; {known}")
         })
-    });
-    named.chain((options.no_steering == Some(true)).then_some(Ok(Technique::Outputs))).collect()
+    };
+    names.map(parse).collect()
 }
 
 /// Reads the files that the user has named, and cargo-fuzz's artifacts. These inputs are never cut

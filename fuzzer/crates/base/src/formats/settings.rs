@@ -182,6 +182,9 @@ pub struct RunSettings {
     /// A grammar of the inputs, in ABNF or in Nautilus's JSON. Its first rule is the start
     #[arg(long, value_name = "FILE")]
     pub grammar: Option<PathBuf>,
+    /// Put these techniques into the search, which are off by default: combinations
+    #[arg(long, value_name = "NAMES")]
+    pub with: Vec<String>,
     /// Leave these techniques out of the search, parted by commas: rarity, terms, parts, folding, openings, bits,
     /// climbs, items, combinations, outputs, examples or jobs
     #[arg(long, value_name = "NAMES")]
@@ -245,6 +248,7 @@ impl RunSettings {
             dict: [defaults.dict, self.dict].concat(),
             seeds: [defaults.seeds, self.seeds].concat(),
             grammar: self.grammar.or(defaults.grammar),
+            with: [defaults.with, self.with].concat(),
             without: [defaults.without, self.without].concat(),
             no_steering: self.no_steering.or(defaults.no_steering),
             sanitize_all: self.sanitize_all.or(defaults.sanitize_all),

@@ -124,6 +124,7 @@ impl Campaign<'_> {
             earlier_runs: self.tally.executions,
             grammar: self.settings.grammar.clone(),
             examples: self.settings.examples.clone(),
+            with: self.settings.with.clone(),
             without: self.settings.without.clone(),
             constants: self.constants.clone(),
             longest: starting.longest(),

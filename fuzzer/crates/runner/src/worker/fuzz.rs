@@ -91,6 +91,7 @@ impl WorkerSearch {
             .earlier_runs(job.earlier_runs)
             .grammar(job.grammar)
             .examples(job.examples)
+            .with(&job.with)
             .without(&job.without)
             .invariants(invariants::feedback(harness, link, job.invariants, job.invariants_every))
             .on_trimmed(|from, to| {

@@ -110,6 +110,8 @@ pub struct Job {
     pub grammar: Option<Grammar>,
     /// The inputs from the subject's tests and docs.
     pub examples: Vec<Vec<u8>>,
+    /// The optional techniques that are put into the search.
+    pub with: Vec<Technique>,
     /// The techniques that are left out of the search.
     pub without: Vec<Technique>,
     /// The constants that the build found in the subject's code.

@@ -33,6 +33,7 @@ const KEYS: &[(&str, Setter)] = &[
     ("dict", |to, item| paths(item).map(|paths| to.dict.extend(paths))),
     ("seeds", |to, item| paths(item).map(|paths| to.seeds.extend(paths))),
     ("grammar", |to, item| set(&mut to.grammar, item, |path| Ok(path.into()))),
+    ("with", |to, item| texts(item).map(|all| to.with.extend(all))),
     ("without", |to, item| texts(item).map(|all| to.without.extend(all))),
     ("no-steering", |to, item| set(&mut to.no_steering, item, switch)),
     ("sanitize-all", |to, item| set(&mut to.sanitize_all, item, switch)),
