@@ -8,10 +8,12 @@ mod triage;
 
 use std::env;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 use oraclefuzz_base::formats::settings::{RunSettings, SetupSettings};
+use oraclefuzz_base::formats::units::{parse_duration, parse_jobs};
 use oraclefuzz_trace::{DEFAULT_MAX_EDGES, Tape};
 
 pub use self::judging::{Mine, Score};
@@ -33,10 +35,15 @@ pub struct Cli {
     /// The fuzz package [default: fuzz/, here or in a folder above]
     #[arg(long, global = true, value_name = "DIR", help_heading = "Global options")]
     pub fuzz_dir: Option<PathBuf>,
+    /// Let the calls of `auto`'s targets write anywhere, use the network and start programs
+    #[arg(long, global = true, help_heading = "Global options")]
+    pub unconfined: bool,
 }
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
+    /// Find bugs or changed behaviour in a crate, with a harness that is written from its public API
+    Auto(Auto),
     /// Create a fuzz package with a first target, or let a cargo-fuzz package use named checks
     Init {
         /// The first target's name
@@ -45,6 +52,9 @@ pub enum Command {
         /// Its language
         #[arg(long, value_enum, default_value_t = Language::Rust)]
         lang: Language,
+        /// Fuzz this published crate, which needs no crate of yours around it
+        #[arg(long = "crate", value_name = "NAME@VERSION", conflicts_with = "lang")]
+        release: Option<String>,
     },
     /// Add a target to the fuzz package
     Add {
@@ -121,6 +131,34 @@ pub struct Target {
     #[arg(value_name = "TARGET")]
     pub name: String,
     /// Where the corpus and the store are kept [default: the fuzz package]
+    #[arg(long, value_name = "DIR")]
+    pub work_dir: Option<PathBuf>,
+}
+
+#[derive(Debug, Args)]
+pub struct Auto {
+    /// A member of the workspace, or a dependency [default: the crate that the current folder is in]
+    #[arg(long, short, value_name = "NAME")]
+    pub package: Option<String>,
+    /// Report the functions that behave differently in this version, and test no laws
+    #[arg(long, value_name = "GIT_REV|CRATE@VERSION")]
+    pub against: Option<String>,
+    /// Search for this long, such as 30s or 2h. Builds and shrinking come on top [default: 60s]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, allow_hyphen_values = true)]
+    pub time: Option<Duration>,
+    /// Search for this many runs
+    #[arg(long, value_name = "N")]
+    pub runs: Option<u64>,
+    /// Write the harness, and neither build nor run it
+    #[arg(long, conflicts_with_all = ["time", "runs"])]
+    pub no_run: bool,
+    /// The number of workers
+    #[arg(long, short, value_name = "N", value_parser = parse_jobs, default_value_t = 1)]
+    pub jobs: usize,
+    /// Seeds every random choice [default: a new one each time]
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u64>,
+    /// Where the corpus, the store and the programs are kept [default: the fuzz package]
     #[arg(long, value_name = "DIR")]
     pub work_dir: Option<PathBuf>,
 }

@@ -2,6 +2,7 @@
 //!
 //! Longer text comes from [`views`](crate::views), and the objects for `--json` from [`json`].
 
+mod auto;
 mod bisect;
 mod cmin;
 mod completions;
@@ -71,6 +72,9 @@ impl Answer {
 /// Runs the command that the user has asked for, and returns its exit status.
 pub fn main(cli: Cli) -> Exit {
     console::set_json(cli.json);
+    if cli.unconfined {
+        oraclefuzz_runner::confinement::waive();
+    }
     let answer = dispatch(&cli).unwrap_or_else(|error| print_error(&error));
     if cli.json {
         let mut seen = HashSet::new();
@@ -101,7 +105,11 @@ fn dispatch(cli: &Cli) -> Result<Answer> {
     let project = || Project::open(cli.fuzz_dir.as_deref());
     let target = |target: &cli::Target| project()?.target(&target.name, target.work_dir.as_deref());
     match &cli.command {
-        Command::Init { target, lang } => package::init(cli.fuzz_dir.as_deref(), target, *lang),
+        Command::Auto(options) => auto::auto(cli.fuzz_dir.as_deref(), options),
+        Command::Init { target, release: Some(release), .. } => {
+            package::init_for_release(cli.fuzz_dir.as_deref(), target, release)
+        }
+        Command::Init { target, lang, .. } => package::init(cli.fuzz_dir.as_deref(), target, *lang),
         Command::Add { target, lang } => package::add(&project()?, &target.name, *lang),
         Command::List => Ok(package::list(&project()?)),
         Command::Build(options) => package::build(project()?, options),

@@ -3,6 +3,7 @@
 //! Users' scripts depend on these field names, so a field may be added but never renamed. A field
 //! that is `None` is printed as `null`, unless its comment says that it is absent.
 
+pub mod auto;
 pub mod bisect;
 pub mod cause;
 pub mod cmin;

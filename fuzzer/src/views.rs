@@ -3,6 +3,7 @@
 //! A view whose text may have any number of parts, or none, returns a list. Each part is then
 //! printed on a line of its own.
 
+pub mod auto;
 pub mod bisect;
 pub mod cause;
 mod depth;

@@ -225,6 +225,10 @@ pub const NO_READING: u64 = u64::MAX;
 /// ready, and one after each run whose length did not have [`MORE`] added.
 pub const SERVE: &str = "--serve";
 
+/// If a run's first output has this name, then later outputs depend on earlier ones. Of their differences between two
+/// versions, only the first is a failure.
+pub const IN_SEQUENCE: &str = "compared up to";
+
 /// The environment variable that tells a serving program where to write its sanitizer's reports, in
 /// place of stderr.
 pub const REPORTS: &CStr = c"ORACLEFUZZ_REPORTS";

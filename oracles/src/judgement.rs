@@ -83,6 +83,20 @@ impl Judgement for Verdict {
     }
 }
 
+/// An error fails, and says why.
+impl Judgement for Result<(), String> {
+    #[inline]
+    fn verdict(&self) -> Verdict {
+        Verdict::from(self.is_ok())
+    }
+
+    fn explain(&self, evidence: &mut Evidence) {
+        if let Err(why) = self {
+            evidence.note("why", why);
+        }
+    }
+}
+
 impl<J: Judgement + ?Sized> Judgement for &J {
     #[inline]
     fn verdict(&self) -> Verdict {

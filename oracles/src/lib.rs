@@ -29,12 +29,16 @@
 //! | [`bound`], [`budget`] | limits on its results and its costs |
 //! | [`contract`] | promises in its own code |
 //! | [`heuristic`] | weighted signs of a good result |
+//! | [`laws`] | what traits and algebra promise |
 
 pub mod abi;
+#[cfg(feature = "calls")]
+pub mod calls;
 mod changes;
 mod engine;
 mod evidence;
 mod judgement;
+pub mod laws;
 #[cfg(all(feature = "libfuzzer", fuzzing, not(oraclefuzz)))]
 mod libfuzzer;
 mod macros;

@@ -38,10 +38,15 @@ impl fmt::Display for BuildId {
 /// The C library uses such functions, as it would a program's, only if the process starts with the
 /// harness in `LD_PRELOAD`.
 pub fn defines_allocator(path: &Path) -> bool {
+    exports_any(path, &["malloc", "free"])
+}
+
+/// Returns whether the library at `path` exports a symbol with one of these `names`.
+pub fn exports_any(path: &Path, names: &[&str]) -> bool {
     let Ok(file) = File::open(path).map(ReadCache::new) else { return false };
     object::File::parse(&file).is_ok_and(|elf| {
         let mut defined = elf.dynamic_symbols().filter(|symbol| !symbol.is_undefined());
-        defined.any(|symbol| matches!(symbol.name(), Ok("malloc" | "free")))
+        defined.any(|symbol| symbol.name().is_ok_and(|name| names.contains(&name)))
     })
 }
 

@@ -33,7 +33,7 @@ pub mod values;
 use std::io;
 use std::path::PathBuf;
 
-pub use crate::image::{BuildId, Image, defines_allocator};
+pub use crate::image::{BuildId, Image, defines_allocator, exports_any};
 pub use crate::label::{Label, PerLabel};
 pub use crate::locator::{DEFAULT_MAX_EDGES, Locator, Scope};
 pub use crate::names::{function_ends_with, may_be_same_function, same_function};

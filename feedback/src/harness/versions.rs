@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::atomic::Ordering::Relaxed;
 
 use ahash::AHashMap;
-use oraclefuzz::abi::{bump, mode, status};
+use oraclefuzz::abi::{IN_SEQUENCE, bump, mode, status};
 use oraclefuzz::{Evidence, Value};
 
 use super::locked_reports::Outputs;
@@ -105,6 +105,11 @@ impl Versions {
             .into_iter()
             .filter(|name| !first[0].named(name).eq(first[1].named(name)))
             .collect();
+        if first[0].iter().next().is_some_and(|(name, _)| name == IN_SEQUENCE.as_bytes()) {
+            let earliest =
+                first[0].iter().zip(first[1].iter()).find(|(ours, theirs)| ours != theirs);
+            differing.retain(|name| earliest.is_none_or(|(ours, _)| ours.0 == *name));
+        }
         // If no name's values differ, the outputs differed only in their order.
         let (agrees, at_first) = (differing.is_empty(), differing.len());
         self.drop_unstable(ours, input, &first, &mut differing);

@@ -190,7 +190,8 @@ fn build(
         eprintln!("Building {}.", case.id);
         let buggy = case.buggy()?;
         for &engine in &options.engines {
-            let flags = vec![format!("--with={}", options.with), format!("--without={}", options.without)];
+            let flags =
+                vec![format!("--with={}", options.with), format!("--without={}", options.without)];
             built.insert(
                 (case.id.clone(), engine, false),
                 Built { flags, ..engine.build(&buggy, &case.id)? },

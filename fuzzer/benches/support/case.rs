@@ -33,6 +33,7 @@ pub struct Case {
 #[derive(Debug)]
 pub struct Fault {
     pub file: String,
+    pub function: String,
     /// The lines that the fix changed, if they are known.
     lines: Option<RangeInclusive<i64>>,
 }
@@ -131,7 +132,11 @@ impl Case {
             let text = |key| Some(fault.get(key)?.as_str()?.to_owned());
             let line = |at| fault.get("lines")?.as_array()?.get(at)?.as_integer();
             let lines = line(0).zip(line(1)).map(|(first, last)| first..=last);
-            Some(Fault { file: text("file")?, lines })
+            Some(Fault {
+                file: text("file")?,
+                function: text("function").unwrap_or_default(),
+                lines,
+            })
         };
         faults
             .map(fault)
@@ -142,6 +147,14 @@ impl Case {
     /// Returns the name of the crate that has the bug.
     pub fn subject(&self) -> Result<&str> {
         self.text(bug(&self.variant, "crate"), "crate")
+    }
+
+    /// Returns the version that has a real bug, and the one that fixes it.
+    pub fn releases(&self) -> Result<[&str; 2]> {
+        let entry =
+            self.variant.manifest().get("dependencies").and_then(|it| it.get(self.subject().ok()?));
+        let buggy = self.text(entry.map(|it| it.get("version").unwrap_or(it)), "version")?;
+        Ok([buggy.trim_start_matches('='), self.text(bug(&self.variant, "fixed"), "fixed")?])
     }
 
     pub fn buggy(&self) -> Result<Variant> {

@@ -202,9 +202,7 @@ impl Built {
             format!("--max-len={max_len}"),
         ]);
         command.arg(format!("--timeout={TIMEOUT_SECONDS}")).arg("--work-dir").arg(work);
-        command
-            .args(&self.flags)
-            .envs(self.variables.clone());
+        command.args(&self.flags).envs(self.variables.clone());
         command
     }
 

@@ -36,6 +36,13 @@ pub fn init(folder: Option<&Path>, name: &str, language: Language) -> Result<Ans
     announce_target(&folder, name, &scaffold::harness_path(&folder, name))
 }
 
+pub fn init_for_release(folder: Option<&Path>, name: &str, release: &str) -> Result<Answer> {
+    let folder = scaffold::init_for_release(folder, name, release)?;
+    let answer = announce_target(&folder, name, &scaffold::harness_path(&folder, name))?;
+    say("Or write nothing, and run `cargo oraclefuzz auto`.");
+    Ok(answer)
+}
+
 pub fn add(project: &Project, name: &str, language: Option<Language>) -> Result<Answer> {
     ensure!(!project.is_bundle, "a bundle has no sources to add a target to");
     match language.unwrap_or(if project.has_manifest() { Language::Rust } else { Language::C }) {

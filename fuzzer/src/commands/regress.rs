@@ -5,13 +5,13 @@ use std::{fs, slice};
 
 use anyhow::{Context, Result, bail, ensure};
 use oraclefuzz_analysis::triage::context::TriageContext;
-use oraclefuzz_analysis::{regression, standalone};
+use oraclefuzz_analysis::{auto, regression, standalone};
 use oraclefuzz_base::atomic_write::{Durability, prepare_out, write_whole};
 use oraclefuzz_base::deadline::Cancelled;
 use oraclefuzz_base::display::show_path;
 use oraclefuzz_base::notices::note;
 use oraclefuzz_project::fuzz_package::Target;
-use oraclefuzz_store::database::Cause;
+use oraclefuzz_store::database::{Cause, Finding};
 
 use super::Answer;
 use crate::cli;
@@ -34,8 +34,9 @@ pub fn regress(target: &Target, options: &cli::Regress) -> Result<Answer> {
         .unwrap_or_else(|| format!("{}_{}", target.name, cause.id).replace('-', "_"));
     if let Some(harness) = target.native_harness() {
         return write_native(&context, cause, &name, harness, options.out.as_deref());
-    } else if options.standalone {
-        return write_standalone(&context, cause, &name, options.out.as_deref());
+    } else if options.standalone || context.built.library.wants_confinement {
+        // A test that replays a generated harness would run its calls unconfined, and would go stale with the harness.
+        return write_standalone(&context, (finding, cause), &name, options.out.as_deref());
     }
     let test =
         regression::Test::new(target, &context.built, &context.store, (finding, cause), &name)?;
@@ -52,7 +53,7 @@ pub fn regress(target: &Target, options: &cli::Regress) -> Result<Answer> {
 /// Writes the standalone test of `cause` to `out`, or else among the fuzz package's tests.
 fn write_standalone(
     context: &TriageContext<'_>,
-    cause: &Cause,
+    (finding, cause): (&Finding, &Cause),
     name: &str,
     out: Option<&Path>,
 ) -> Result<Answer> {
@@ -62,12 +63,16 @@ fn write_standalone(
         out.map_or_else(|| target.project.folder.join(format!("tests/{name}.rs")), Path::to_owned);
     prepare_out(&path)?;
     note("Checking that the test fails under plain `cargo test`.");
-    let source = standalone::verified(target, built, cause, name).with_context(|| {
-        format!(
-            "{} has no standalone test (`regress` without --standalone may still work)",
-            cause.id
-        )
-    })?;
+    let source = if built.library.wants_confinement {
+        auto::regression_test(target, &built.setup, (finding, cause), name)?
+    } else {
+        standalone::verified(target, built, cause, name).with_context(|| {
+            format!(
+                "{} has no standalone test (`regress` without --standalone may still work)",
+                cause.id
+            )
+        })?
+    };
     ensure!(
         !prepare_out(&path)? || fs::read(&path).is_ok_and(|it| it == source.as_bytes()),
         "{} exists already; remove it, or name another file with --out",

@@ -1,7 +1,7 @@
 //! `run`: fuzzes a target, sorts what the campaign found into causes, and gives a verdict.
 
-mod plan;
-mod progress;
+pub(super) mod plan;
+pub(super) mod progress;
 mod warnings;
 
 use anyhow::Result;

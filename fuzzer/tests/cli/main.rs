@@ -1,5 +1,6 @@
 //! Tests of the whole command, on the harnesses in `harnesses/` and on crates made for the purpose.
 
+mod auto;
 mod bisect;
 mod blame;
 mod buckets;

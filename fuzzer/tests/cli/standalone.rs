@@ -33,6 +33,9 @@ target!(|(n, steps, text): (u8, Vec<Step>, &str)| {
     check!("halves", diff(subject(|| my_lib::half(n)), f64::from(n) / 2.0).abs(0.1), "of {n}");
     check!("parses", round_trip(&n, my_lib::print, |text| text.parse()));
     check!("counts", diff(text.chars().count(), text.chars().map(|_| 1).sum()));
+    check!("orders", laws::eq_hash_ord(&n, &1, &2));
+    let (mut one, mut other) = (Vec::new(), Vec::new());
+    check!("lists", methods!([(0, n), (1, n)], one, other, |item| [push(item), iter().count()]));
     check!("trims", idempotent(text, |text| text.trim().to_owned()));
     check!("repeats", deterministic(|| my_lib::half(n)));
     check!("is plain", n != 7 || subject(my_lib::is_plain));

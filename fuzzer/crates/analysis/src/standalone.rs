@@ -182,7 +182,11 @@ impl Test<'_> {
         );
         let own = [header, before, test, after];
         let helpers = judgement::helpers_for(&own.concat());
-        let parts = own.iter().map(|it| it.trim()).chain(helpers).filter(|it| !it.is_empty());
+        let parts = own
+            .iter()
+            .map(|it| it.trim())
+            .chain(helpers.iter().map(String::as_str))
+            .filter(|it| !it.is_empty());
         let source = Vec::from_iter(parts).join("\n\n") + "\n";
         plain_code::ensure_needs_no_fuzzer(&source)?;
         Ok(source)

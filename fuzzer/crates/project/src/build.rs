@@ -3,6 +3,7 @@
 pub mod bundle;
 mod cargo;
 mod clang;
+mod compile_error;
 mod constants;
 pub mod environment;
 mod other_engine;
@@ -21,6 +22,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::{env, process};
 
 use anyhow::{Context, Result, bail};
+use oraclefuzz::calls::protocol::CONFINED;
 use oraclefuzz_base::formats::settings::Sanitizer;
 use oraclefuzz_base::notices::{note, warn};
 use oraclefuzz_base::run_setup::Setup;
@@ -31,12 +33,14 @@ use self::cargo::Build;
 use self::clang::Clang;
 pub use self::clang::plain_program::PlainProgram;
 pub use self::clang::sources::TEST_HEADING;
+pub(crate) use self::compile_error::CompileError;
 pub use self::constants::Constants;
 use self::constants::Gathered;
 use self::environment::Environment;
 pub use self::other_engine::check_engine;
 pub use self::other_version::history::History;
-pub use self::other_version::plain_test::PlainTest;
+pub use self::other_version::plain_test::{PlainTest, PlainTests};
+pub(crate) use self::other_version::{lay_out, manifest_entry};
 pub use self::overlay::{Attempt, Overlay, Speed};
 use self::toolchain::Rustc;
 pub use self::wrapper::redirect::Crate;
@@ -67,6 +71,8 @@ pub struct Library {
     pub id: BuildId,
     /// Whether the build defines `malloc` or `free` itself.
     pub has_allocator: bool,
+    /// Whether the harness makes generated calls, which must be kept from harming the machine.
+    pub wants_confinement: bool,
     /// What the rustc wrapper appended to the file: the constants and the user's flags.
     gathered: Arc<Gathered>,
     /// Cargo's ids of the packages that the harness depends on.
@@ -86,8 +92,19 @@ impl Library {
         let id = BuildId::of(&descriptor_path(&file))?;
         let gathered = Gathered::read_from(&file).unwrap_or_default().into();
         let has_allocator = oraclefuzz_trace::defines_allocator(&descriptor_path(&file));
+        let wants_confinement = oraclefuzz_trace::exports_any(&descriptor_path(&file), &[CONFINED]);
         let (dependencies, folders, symbols) = Default::default();
-        Ok(Self { path, id, has_allocator, gathered, dependencies, folders, file, symbols })
+        Ok(Self {
+            path,
+            id,
+            has_allocator,
+            wants_confinement,
+            gathered,
+            dependencies,
+            folders,
+            file,
+            symbols,
+        })
     }
 
     /// Returns the constants in the code of the harness and its dependencies.

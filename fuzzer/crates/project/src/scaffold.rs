@@ -1,6 +1,8 @@
 //! Creates a fuzz package, and adds targets to one.
 
+mod dependencies;
 pub mod native;
+mod release;
 
 use std::path::{Path, PathBuf};
 use std::{env, fs};
@@ -12,6 +14,8 @@ use oraclefuzz_base::display::show_path;
 use oraclefuzz_base::notices::warn;
 use toml_edit::{ArrayOfTables, DocumentMut, InlineTable, Item, Table, value};
 
+pub(crate) use self::dependencies::{add_dependencies, enable};
+pub use self::release::init_for_release;
 use crate::fuzz_package::{Project, nearest_fuzz_folder, read_package};
 use crate::library_copy;
 
@@ -99,7 +103,7 @@ fn add_library(manifest: &mut DocumentMut, folder: &Path) -> Result<()> {
         "{} exists already, and the library would overwrite it",
         show_path(copy)
     );
-    let mut dependency = path_dependency(Path::new(library_copy::FOLDER));
+    let mut dependency = value(path_dependency(&copy, folder));
     // With this cargo feature, `cargo fuzz` and OSS-Fuzz build every target as a libFuzzer program.
     // The feature needs libfuzzer-sys 0.4, and a program cannot have two versions of that crate.
     if !has_old_libfuzzer(manifest) {
@@ -114,45 +118,100 @@ fn add_library(manifest: &mut DocumentMut, folder: &Path) -> Result<()> {
 /// Returns the package's folder.
 pub fn init(folder: Option<&Path>, target: &str) -> Result<PathBuf> {
     check_name(target)?;
-    let here = env::current_dir()?;
-    let root = here.ancestors().find(|folder| folder.join("Cargo.toml").is_file());
-    let root = root.context(
-        "there is no Cargo.toml here or in a folder above; run `init` in the crate to fuzz, or for C or C++ add --lang",
+    let root = crate_around()?.context(
+        "there is no Cargo.toml here or in a folder above; run `init` in the crate to fuzz, name a published one with --crate, \
+         or for C or C++ add --lang",
     )?;
-    let folder = folder.map_or_else(|| root.join("fuzz"), |folder| here.join(folder));
+    let folder = new_folder(folder, &root)?;
     // Locking creates the folder, and none should be created for a crate that cannot be read. So
     // only a folder that exists already is locked and checked before the crate is read.
     let early_lock = folder.exists().then(|| lock_if_free(&folder, target)).transpose()?;
-    let (metadata, package) = read_package(root)?;
+    let (metadata, package) = read_package(&root)?;
     let _lock = early_lock.map_or_else(|| lock_if_free(&folder, target), Ok)?;
     let folder = folder.canonicalize()?;
 
+    let subject = package.filter(|it| library_of(it).is_some());
+    if subject.is_none() {
+        let libraries = metadata.packages.iter().filter(|it| library_of(it).is_some());
+        let lines = libraries.filter_map(|it| {
+            let entry = path_dependency(it.manifest_path.parent()?.as_std_path(), &folder);
+            Some(format!("\n{} = {entry}", it.name))
+        });
+        warn(format_args!(
+            "this folder has no library crate; add the one to fuzz to the new package's [dependencies]{}",
+            lines.collect::<String>()
+        ));
+    }
+    create(
+        &folder,
+        target,
+        HARNESS,
+        subject.as_ref().map(|it| (it.name.as_str(), path_dependency(&root, &folder))),
+    )?;
+    Ok(folder)
+}
+
+/// Creates a fuzz package whose first target has this `harness`, and returns its folder. `entry` is given that folder, and
+/// returns the manifest's entry for the `subject`.
+pub(crate) fn init_for(
+    folder: Option<&Path>,
+    target: &str,
+    harness: &str,
+    subject: &str,
+    entry: &dyn Fn(&Path) -> Result<InlineTable>,
+) -> Result<PathBuf> {
+    check_name(target)?;
+    let around = crate_around()?;
+    let folder = new_folder(folder, around.as_deref().unwrap_or(&env::current_dir()?))?;
+    let _lock = lock_if_free(&folder, target)?;
+    let folder = folder.canonicalize()?;
+    create(&folder, target, harness, Some((subject, entry(&folder)?)))?;
+    // The fuzz package starts from the versions that the user's crate has.
+    if let Some(lock) = around
+        .iter()
+        .flat_map(|it| it.ancestors())
+        .find_map(|it| fs::read_to_string(it.join("Cargo.lock")).ok())
+    {
+        write(&folder.join("Cargo.lock"), &lock)?;
+    }
+    Ok(folder)
+}
+
+/// Returns the folder of the nearest `Cargo.toml`, in the current folder or above it.
+fn crate_around() -> Result<Option<PathBuf>> {
+    Ok(env::current_dir()?
+        .ancestors()
+        .find(|folder| folder.join("Cargo.toml").is_file())
+        .map(Into::into))
+}
+
+/// Returns the folder for a new package, which is the `named` one or else `fuzz/` in `root`.
+fn new_folder(named: Option<&Path>, root: &Path) -> Result<PathBuf> {
+    Ok(named.map_or(Ok(root.join("fuzz")), std::path::absolute)?)
+}
+
+/// Writes the files of a new package. `subject` has the name and the manifest's entry of the crate to fuzz.
+fn create(
+    folder: &Path,
+    target: &str,
+    harness: &str,
+    subject: Option<(&str, InlineTable)>,
+) -> Result<()> {
     let mut manifest: DocumentMut = MANIFEST.parse()?;
-    let is_library = |kind: &TargetKind| matches!(kind, TargetKind::Lib | TargetKind::RLib);
-    let has_library = |it: &Package| it.targets.iter().flat_map(|it| &it.kind).any(is_library);
-    match package {
-        Some(package) if has_library(&package) => {
-            manifest["package"]["name"] = value(format!("{}-fuzz", package.name));
-            manifest["dependencies"][package.name.as_str()] =
-                path_dependency(&relative(root, &folder));
-        }
-        _ => {
-            let libraries = metadata.packages.iter().filter(|it| has_library(it));
-            let lines = libraries.filter_map(|it| {
-                let path = relative(it.manifest_path.parent()?.as_std_path(), &folder);
-                Some(format!("\n{} = {}", it.name, path_dependency(&path)))
-            });
-            warn(format_args!(
-                "this folder has no library crate; add the one to fuzz to the new package's [dependencies]{}",
-                lines.collect::<String>()
-            ));
-        }
+    if let Some((name, entry)) = subject {
+        manifest["package"]["name"] = value(format!("{name}-fuzz"));
+        manifest["dependencies"][name] = value(entry);
     }
     if !folder.join(".gitignore").exists() {
         write(&folder.join(".gitignore"), IGNORED)?;
     }
-    add_to(manifest, &folder, target)?;
-    Ok(folder)
+    add_to(manifest, folder, target, harness)
+}
+
+/// Returns the name of the package's library, if it has one that a harness can call.
+pub(crate) fn library_of(package: &Package) -> Option<&str> {
+    let is_library = |kind: &TargetKind| matches!(kind, TargetKind::Lib | TargetKind::RLib);
+    package.targets.iter().find(|it| it.kind.iter().any(is_library)).map(|it| it.name.as_str())
 }
 
 /// Locks `folder` for a new package. Fails if `init` would overwrite something there.
@@ -176,6 +235,11 @@ fn lock_if_free(folder: &Path, target: &str) -> Result<EditLock> {
 
 /// Adds a target to the manifest, with a harness to start from.
 pub fn add(project: &Project, target: &str) -> Result<()> {
+    add_with(project, target, HARNESS)
+}
+
+/// Adds a target to the manifest, with this `harness`.
+pub(crate) fn add_with(project: &Project, target: &str, harness: &str) -> Result<()> {
     let path = project.folder.join("Cargo.toml");
     let _lock = EditLock::on_file(&path)?;
     // Another command may have added a target since the project was read.
@@ -187,7 +251,7 @@ pub fn add(project: &Project, target: &str) -> Result<()> {
     );
     let manifest =
         fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))?;
-    add_to(manifest.parse()?, &project.folder, target)
+    add_to(manifest.parse()?, &project.folder, target, harness)
 }
 
 /// Fails unless `target` is a valid name that the project does not use yet.
@@ -206,7 +270,7 @@ pub fn harness_path(folder: &Path, target: &str) -> PathBuf {
 
 /// Adds a `[[bin]]` for `target` to `manifest`, and writes the manifest into `folder`. The library
 /// and the harness are added if they are missing.
-fn add_to(mut manifest: DocumentMut, folder: &Path, target: &str) -> Result<()> {
+fn add_to(mut manifest: DocumentMut, folder: &Path, target: &str, harness: &str) -> Result<()> {
     let mut bin = Table::new();
     bin["name"] = value(target);
     bin["path"] = value(format!("fuzz_targets/{target}.rs"));
@@ -223,9 +287,9 @@ fn add_to(mut manifest: DocumentMut, folder: &Path, target: &str) -> Result<()> 
         add_library(&mut manifest, folder)?;
     }
     // A harness that the user has already written is kept as it is.
-    let harness = harness_path(folder, target);
-    if !harness.exists() {
-        write(&harness, HARNESS)?;
+    let path = harness_path(folder, target);
+    if !path.exists() {
+        write(&path, harness)?;
     }
     write(&folder.join("Cargo.toml"), &manifest.to_string())
 }
@@ -246,8 +310,9 @@ fn check_name(name: &str) -> Result<()> {
     Ok(())
 }
 
-fn path_dependency(path: &Path) -> Item {
-    value(InlineTable::from_iter([("path", &*path.to_string_lossy())]))
+/// Returns the entry by which the package in the folder `fuzz` depends on the one in `folder`.
+pub(crate) fn path_dependency(folder: &Path, fuzz: &Path) -> InlineTable {
+    InlineTable::from_iter([("path", &*relative(folder, fuzz).to_string_lossy())])
 }
 
 /// Returns the relative path from `start` to `goal`. Both must be absolute and hold no `..`.

@@ -17,7 +17,7 @@ mod signals;
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::fd::{AsFd, FromRawFd};
+use std::os::fd::{AsFd, AsRawFd, FromRawFd};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::{env, panic, process};
@@ -28,9 +28,10 @@ use oraclefuzz_feedback::{Harness, Notice, Sanitizer, Sheltered, limit_allocatio
 
 use self::probes::Prober;
 pub use self::signal_stacks::{Start, create_thread};
+use crate::confinement;
 use crate::worker_link::framing;
 use crate::worker_link::process::{USERS_PRELOAD, private_memory};
-use crate::worker_link::protocol::{HarnessInfo, Order, Report};
+use crate::worker_link::protocol::{HarnessInfo, Load, Order, Report};
 use crate::worker_link::shared_memory::{Mapping, Refusal, Shared};
 
 /// The engine's own allocator, which leaves `malloc`'s heap to the subject alone. The subject's
@@ -139,10 +140,26 @@ fn restore_preload() {
     }
 }
 
+/// Confines this process if the order asks for that. A confined process cannot open the supervisor's descriptors, so each
+/// build is opened first, and the order then names this process's own descriptor.
+fn confine(load: &mut Load) -> Result<()> {
+    let Some(scratch) = &load.scratch else { return Ok(()) };
+    let (other, sanitized) = (load.other.as_mut(), load.sanitized.as_mut());
+    for path in [Some(&mut load.library), other.map(|it| &mut it.0), sanitized.map(|it| &mut it.0)]
+        .into_iter()
+        .flatten()
+    {
+        let file = Box::leak(Box::new(Sheltered::new(File::open(&path)?)));
+        *path = format!("/proc/{}/fd/{}", process::id(), file.as_raw_fd()).into();
+    }
+    confinement::confine_thread(scratch, load.sanitized.as_ref().map(|it| it.0.as_path()))
+}
+
 /// Loads the harness, and then answers orders until a fuzzing job ends or an error occurs.
 fn serve(link: &'static Link) -> Result<()> {
     let shared = link.shared;
-    let Order::Load(load) = link.receive()? else { bail!("no library was named") };
+    let Order::Load(mut load) = link.receive()? else { bail!("no library was named") };
+    confine(&mut load)?;
     limit_allocations(load.memory.try_into().unwrap_or(usize::MAX), |size| {
         if !crash_handler::is_subjects_child() {
             shared.note_refusal(Refusal {

@@ -75,9 +75,7 @@ impl Plan {
             runs: options.runs,
             stop_on_finding: options.stop_on_finding.unwrap_or(false),
             jobs: options.jobs.unwrap_or(1),
-            // A random seed has 32 bits, so that it is short enough to type again and every reader
-            // of JSON holds it exactly.
-            seed: seed.unwrap_or_else(|| RandomState::new().hash_one(0) >> 32),
+            seed: seed.unwrap_or_else(random_seed),
             max_len: options.max_len,
             disk: options.disk,
             tokens: dictionaries.collect::<Result<Vec<_>>>()?.concat(),
@@ -111,12 +109,20 @@ impl Plan {
     }
 }
 
+/// Returns a new seed. It has 32 bits, so that it is short enough to type again and every reader of JSON holds it exactly.
+pub fn random_seed() -> u64 {
+    RandomState::new().hash_one(0) >> 32
+}
+
 /// Returns the techniques in the `lists` that a `flag` was given.
 fn techniques(flag: &str, lists: &[String]) -> Result<Vec<Technique>> {
-    let names = lists.iter().flat_map(|it| it.split(',')).map(str::trim).filter(|it| !it.is_empty());
+    let names =
+        lists.iter().flat_map(|it| it.split(',')).map(str::trim).filter(|it| !it.is_empty());
     let parse = |name: &str| {
         name.parse().map_err(|known| {
-            anyhow!("{flag}, or its key in oraclefuzz.toml: there is no technique {name:?}; {known}")
+            anyhow!(
+                "{flag}, or its key in oraclefuzz.toml: there is no technique {name:?}; {known}"
+            )
         })
     };
     names.map(parse).collect()

@@ -28,13 +28,28 @@ pub struct Progress<'a> {
     last_executions: u64,
     /// The campaign's time at which the status is shown next.
     due_seconds: f64,
+    /// Whether each finding is shown as it comes.
+    shows_findings: bool,
 }
 
 impl<'a> Progress<'a> {
     pub fn new(target: &'a Target, suppressions: &'a Suppressions) -> Self {
         let is_live = console::is_live();
         let due_seconds = if is_live { 0.0 } else { 1.0 };
-        Self { target, suppressions, is_live, last_seconds: 0.0, last_executions: 0, due_seconds }
+        Self {
+            target,
+            suppressions,
+            is_live,
+            last_seconds: 0.0,
+            last_executions: 0,
+            due_seconds,
+            shows_findings: true,
+        }
+    }
+
+    /// Leaves the findings to the caller, who may yet drop some.
+    pub fn without_findings(self) -> Self {
+        Self { shows_findings: false, ..self }
     }
 }
 
@@ -57,6 +72,9 @@ impl View for Progress<'_> {
     }
 
     fn found(&mut self, finding: &Finding, store: &Store) {
+        if !self.shows_findings {
+            return;
+        }
         if self.suppressions.may_cover(&finding.failure) {
             let (id, title) = (&finding.id, title(&finding.failure));
             return say(format_args!("Finding {id}: {title}, for which there is a suppression"));

@@ -3,8 +3,12 @@
 use anyhow::{Result, bail};
 use syn::Expr;
 
+use crate::law_sources::laws_in;
+
 /// Plain functions that stand in for the library's relations. An empty line separates them.
 const HELPERS: &str = include_str!("helpers.rs.txt");
+/// A plain macro that stands in for `methods!`.
+const METHODS: &str = include_str!("methods.rs.txt");
 /// The library's judgements that have a helper with the same name and the same arguments.
 const WITH_HELPER: [&str; 4] = ["round_trip", "model", "idempotent", "deterministic"];
 /// The library's methods and functions that have no plain form.
@@ -37,6 +41,10 @@ impl<'a> Judgement<'a> {
         let list = |arguments: &[&Expr]| {
             anyhow::Ok(arguments.iter().map(|it| plain(it)).collect::<Result<Vec<_>>>()?.join(", "))
         };
+        if matches!(first, Expr::Macro(it) if it.mac.path.segments.last().is_some_and(|it| it.ident == "methods"))
+        {
+            return Ok(Self::IsOk(plain(first)?));
+        }
         let is_diff = path == ["diff"];
         let of_diff = methods.iter().filter(|_| is_diff).map(|(_, call)| call.method.to_string());
         let mut names = path.first().cloned().into_iter().chain(of_diff);
@@ -56,6 +64,9 @@ impl<'a> Judgement<'a> {
             (["diff"], [_, _]) if tolerances.iter().flatten().count() == methods.len() => {
                 let [abs, rel] = tolerances.map(|it| it.map_or(Ok("0.0".to_owned()), plain));
                 Ok(Self::IsOk(format!("is_near({}, {}, {})", list(&arguments)?, abs?, rel?)))
+            }
+            (["laws", name], _) if methods.is_empty() => {
+                Ok(Self::IsOk(format!("laws::{name}({}).unwrap_or(Ok(()))", list(&arguments)?)))
             }
             ([name], _) if WITH_HELPER.contains(name) && methods.is_empty() => {
                 Ok(Self::IsOk(format!("{name}({})", list(&arguments)?)))
@@ -80,7 +91,7 @@ fn names_in(function: &Expr) -> Vec<String> {
 }
 
 /// Returns the source of each helper that `code` calls, and does not define itself.
-pub fn helpers_for(code: &str) -> Vec<&'static str> {
+pub fn helpers_for(code: &str) -> Vec<String> {
     let is_needed = |helper: &&str| {
         let name = helper.split("\nfn ").nth(1).and_then(|it| it.split(['<', '(']).next());
         name.is_some_and(|name| {
@@ -88,5 +99,14 @@ pub fn helpers_for(code: &str) -> Vec<&'static str> {
                 && !["(", "<"].iter().any(|after| code.contains(&format!("fn {name}{after}")))
         })
     };
-    HELPERS.trim_end().split("\n\n").filter(is_needed).collect()
+    let methods = code.contains("methods!(").then(|| METHODS.trim_end().to_owned());
+    let laws = Some(laws_in(code).trim().to_owned()).filter(|it| !it.is_empty());
+    HELPERS
+        .trim_end()
+        .split("\n\n")
+        .filter(is_needed)
+        .map(str::to_owned)
+        .chain(methods)
+        .chain(laws)
+        .collect()
 }

@@ -13,9 +13,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
+use cargo_metadata::Dependency;
 use cargo_metadata::semver::Version;
 use oraclefuzz_base::atomic_write::{Durability, write_whole};
-use toml_edit::DocumentMut;
+use toml_edit::{DocumentMut, InlineTable};
 
 use self::checkout::{Checkout, check_out};
 use crate::fuzz_package::{Project, cargo, configured_path, read_package};
@@ -79,6 +80,14 @@ pub fn lay_out(project: &Project, against: &str) -> Result<PathBuf> {
         ),
     }
     Ok(plan.package)
+}
+
+/// Returns an entry for a manifest that asks for what `dependency` does.
+pub fn manifest_entry(dependency: &Dependency) -> Result<InlineTable> {
+    let plan = Plan { package: PathBuf::new(), change: Change::Nothing };
+    let mut entry = plan.dependency(dependency, Path::new(""), &mut false)?;
+    entry.retain(|key, _| !["package", "optional"].contains(&key));
+    Ok(entry)
 }
 
 /// Returns the crate and the version in `CRATE@VERSION`, or `None` if `text` has another form.

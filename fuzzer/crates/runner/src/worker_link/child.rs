@@ -98,6 +98,7 @@ impl Child {
             other: other.as_ref().map(Library::held_path).zip(setup.against.clone()),
             sanitized: sanitized.as_ref().map(|program| (program.held_path(), allowance)),
             memory: setup.limits.memory,
+            scratch: child.process.scratch().map(Into::into),
         }))?;
         Ok(child)
     }

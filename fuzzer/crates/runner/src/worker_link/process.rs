@@ -6,15 +6,18 @@ use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter};
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{self, Command, ExitStatus, Stdio};
 
 use oraclefuzz_project::build::Built;
 use rustix::fs::{OFlags, fcntl_setfl};
 use rustix::pipe::fcntl_setpipe_size;
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use tempfile::TempDir;
 
 pub use self::status::{StoppedBy, private_memory, stopped_by};
 use super::protocol::{LIMIT_SIGNAL, ROLE};
+use crate::confinement;
 
 /// The variable that holds the user's own `LD_PRELOAD`, when a worker is started with its harness
 /// added to `LD_PRELOAD`.
@@ -39,6 +42,8 @@ pub struct Process {
     /// A pipe to which nothing is written. It closes however the supervisor ends, and the kernel
     /// then kills the worker's whole process group.
     _lifeline: PipeWriter,
+    /// The folder in which a confined worker may write. It is removed after the worker has ended.
+    scratch: Option<TempDir>,
 }
 
 impl Process {
@@ -65,6 +70,9 @@ impl Process {
         command.args(named.map(|descriptor| descriptor.to_string()));
         command.stdin(Stdio::null()).stdout(their_output.try_clone()?).stderr(their_output);
         command.envs(built.environment.iter());
+        let scratch =
+            built.library.wants_confinement.then(confinement::scratch_folder).transpose()?;
+        scratch.iter().for_each(|folder| confinement::work_in(&mut command, folder.path()));
         // The C library calls a harness's own `malloc` only if the harness is loaded from the
         // start.
         if built.library.has_allocator {
@@ -97,9 +105,14 @@ impl Process {
             });
         }
         Ok((
-            Self { child: command.spawn()?, _lifeline: lifeline },
+            Self { child: command.spawn()?, _lifeline: lifeline, scratch },
             Pipes { orders, reports, output },
         ))
+    }
+
+    /// Returns the worker's scratch folder, if the worker is to be confined to that.
+    pub fn scratch(&self) -> Option<&Path> {
+        self.scratch.as_ref().filter(|_| !confinement::is_waived()).map(TempDir::path)
     }
 
     pub fn try_wait(&mut self) -> io::Result<Option<ExitStatus>> {

@@ -89,6 +89,8 @@ pub struct Load {
     pub sanitized: Option<(PathBuf, Duration)>,
     /// The size in bytes of the largest allocation that is granted.
     pub memory: u64,
+    /// If the worker is to be [confined](crate::confinement), the folder in which it may write.
+    pub scratch: Option<PathBuf>,
 }
 
 /// The settings of one fuzzing worker.

@@ -91,7 +91,7 @@ impl Plan {
 
     /// Returns the manifest's entry for `dependency`. Sets `changed` if the entry names the other
     /// version.
-    fn dependency(
+    pub(super) fn dependency(
         &self,
         dependency: &Dependency,
         fuzz: &Path,

@@ -1,13 +1,17 @@
-//! Runs one test file with the fuzz package's dependencies, but without any fuzzer's library.
+//! Runs test files with the fuzz package's dependencies, but without any fuzzer's library.
 
+use std::collections::BTreeMap;
 use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use oraclefuzz_base::atomic_write::EditLock;
 use oraclefuzz_base::run_setup::Setup;
 use toml_edit::{DocumentMut, Item, TableLike};
 
 use super::{Change, Plan, parent_folder, write_if_changed};
+use crate::build::compile_error::CompileError;
 use crate::fuzz_package::{Target, cargo};
 
 /// The dependencies that the test must do without.
@@ -26,21 +30,11 @@ pub enum PlainTest {
 impl PlainTest {
     /// Builds and runs `source` in a package of its own, which lies in the target folder.
     pub fn run(target: &Target, setup: &Setup, source: &str) -> Result<Self> {
-        let project = &target.project;
-        let plan =
-            Plan { package: parent_folder(project).join("plain-test"), change: Change::Nothing };
-        fs::create_dir_all(&plan.package)?;
-        let _lock = EditLock::on_folder(&plan.package)?;
-        plan.write_files(project, without_fuzzers)?;
-        write_if_changed(&plan.package.join("tests/standalone.rs"), source.as_bytes())?;
+        let (package, _lock) = lay_out_plainly(target)?;
+        write_if_changed(&package.join("tests/standalone.rs"), source.as_bytes())?;
         let test = |flags: &[&str]| {
-            let mut test = cargo(&project.folder);
-            test.args(["test", "--quiet", "--color=never", "--test=standalone"]).args(flags);
-            test.arg("--manifest-path").arg(plan.package.join("Cargo.toml"));
-            test.arg("--target-dir").arg(&project.target_folder);
-            test.args(target.feature_flags(&setup.features))
-                .args(setup.release.then_some("--release"));
-            test.env("CARGO_RESOLVER_LOCKFILE_PATH", plan.package.join("Cargo.lock"));
+            let mut test = cargo_test(target, setup, &package, "standalone");
+            test.args(flags);
             let output = test.env("RUST_BACKTRACE", "0").output().context("cannot run cargo")?;
             let printed =
                 String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
@@ -51,6 +45,78 @@ impl PlainTest {
             None => test(&[])?.map_or(Self::Passed, Self::Failed),
         })
     }
+}
+
+/// Several test files, which are built into one program.
+#[derive(Debug)]
+pub struct PlainTests {
+    /// The program, unless no file compiles. The tests of the first file are in its module `file_0`, and so on.
+    pub program: Option<PathBuf>,
+    /// The compiler's first error for each file that has one, by the file's number.
+    pub errors: BTreeMap<usize, String>,
+    _lock: EditLock,
+}
+
+impl PlainTests {
+    /// Builds the `sources` where [`PlainTest::run`] builds one, and leaves out those that do not compile.
+    pub fn build(target: &Target, setup: &Setup, sources: &[&str]) -> Result<Self> {
+        let ((package, _lock), mut errors) = (lay_out_plainly(target)?, BTreeMap::new());
+        for (number, source) in sources.iter().enumerate() {
+            write_if_changed(
+                &package.join(format!("tests/several/file_{number}.rs")),
+                source.as_bytes(),
+            )?;
+        }
+        while errors.len() < sources.len() {
+            let modules = (0..sources.len())
+                .filter(|it| !errors.contains_key(it))
+                .map(|it| format!("mod file_{it};\n"));
+            write_if_changed(
+                &package.join("tests/several/main.rs"),
+                String::from_iter(modules).as_bytes(),
+            )?;
+            let (program, all) =
+                CompileError::of(cargo_test(target, setup, &package, "several").arg("--no-run"))?;
+            let Some(first) = all.first() else { return Ok(Self { program, errors, _lock }) };
+            let number = |(file, _): &(PathBuf, usize)| {
+                file.file_stem()?.to_str()?.strip_prefix("file_")?.parse().ok()
+            };
+            let known = errors.len();
+            errors.extend(
+                all.iter().rev().filter_map(|it| {
+                    Some((it.places.iter().find_map(number)?, it.message.clone()))
+                }),
+            );
+            ensure!(
+                errors.len() > known,
+                "cannot build the standalone programs:\n{}",
+                first.rendered
+            );
+        }
+        Ok(Self { program: None, errors, _lock })
+    }
+}
+
+/// Writes a package that has the fuzz package's dependencies but no fuzzer, and returns its folder with a lock on it.
+fn lay_out_plainly(target: &Target) -> Result<(PathBuf, EditLock)> {
+    let plan = Plan {
+        package: parent_folder(&target.project).join("plain-test"),
+        change: Change::Nothing,
+    };
+    fs::create_dir_all(&plan.package)?;
+    let lock = EditLock::on_folder(&plan.package)?;
+    plan.write_files(&target.project, without_fuzzers)?;
+    Ok((plan.package, lock))
+}
+
+fn cargo_test(target: &Target, setup: &Setup, package: &Path, name: &str) -> Command {
+    let mut test = cargo(&target.project.folder);
+    test.args(["test", "--quiet", "--color=never", "--test", name]);
+    test.arg("--manifest-path").arg(package.join("Cargo.toml"));
+    test.arg("--target-dir").arg(&target.project.target_folder);
+    test.args(target.feature_flags(&setup.features)).args(setup.release.then_some("--release"));
+    test.env("CARGO_RESOLVER_LOCKFILE_PATH", package.join("Cargo.lock"));
+    test
 }
 
 /// Removes the harnesses and [`FUZZERS`] from a fuzz package's manifest.

@@ -1,0 +1,123 @@
+//! Judges a failing guess or a panic by how often it happens in random cases.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use oraclefuzz::calls::lessons::{self, Lesson, wording};
+use oraclefuzz::calls::protocol::{Role, function_of};
+use oraclefuzz_feedback::Kind;
+
+use super::{Learner, MOST_HANGS};
+use crate::auto::transcript::{Transcriber, Transcript, message};
+
+/// A law or a panic is tried on up to this many cases, until that many have had a verdict.
+const MOST_CASES: usize = 1500;
+const VERDICTS: usize = 150;
+/// A guess stands only if it has held this often, and fails for at most this share of its values.
+const FEWEST_PASSES: usize = 10;
+const RARELY: f64 = 0.1;
+/// A panic in a larger share of calls is a precondition, unless it is an accident in a function that could have returned an error.
+const PRECONDITION: f64 = 0.03;
+
+impl Learner {
+    /// Tries the entry `name` on random cases. `verdict` says whether a run fails, if the run has a verdict. Returns the number
+    /// of passes, and the share of failures.
+    ///
+    /// Each value that a law compares has the same weight in the share. Otherwise a wrong guess would seem to hold, if it holds
+    /// for the empty or the false result that most cases give.
+    fn survey(
+        &mut self,
+        name: &str,
+        verdict: impl Fn(&Transcriber, &Transcript) -> Option<bool>,
+    ) -> Result<(usize, f64)> {
+        let Some(selector) = self.entries.get(name).map(|it| it.selector) else {
+            return Ok((0, 0.0));
+        };
+        let (mut sides, mut counts, mut slow) =
+            (<[BTreeMap<Result<String, usize>, [u32; 2]>; 2]>::default(), [0; 2], 0);
+        let share = |by_value: BTreeMap<_, [u32; 2]>| {
+            by_value
+                .values()
+                .map(|[passed, failed]| f64::from(*failed) / f64::from(passed + failed))
+                .sum::<f64>()
+                / by_value.len().max(1) as f64
+        };
+        for number in 0..MOST_CASES {
+            let input = self.cases.draw(selector, &self.corpus);
+            let run = self.run(&input)?;
+            if self.is_slow(&input, &run)? {
+                self.limit(&input, &run)?;
+                slow += 1;
+            } else if let Some(fails) =
+                self.worker.as_ref().and_then(|worker| verdict(worker, &run))
+            {
+                for (side, by_value) in sides.iter_mut().enumerate() {
+                    by_value
+                        .entry(run.compared.iter().rev().nth(side).cloned().ok_or(number))
+                        .or_default()[usize::from(fails)] += 1;
+                }
+                counts[usize::from(fails)] += 1;
+            }
+            let is_clear = counts[1] >= 12 && counts[1] > counts[0];
+            if is_clear || counts[0] + counts[1] == VERDICTS || slow == MOST_HANGS {
+                break;
+            }
+        }
+        let [left, right] = sides.map(share);
+        Ok((counts[0], left.max(right)))
+    }
+
+    pub(super) fn judge_guess(&mut self, name: &str) -> Result<Option<f64>> {
+        if !self.is_dropped(name) && !self.shares.contains_key(name) {
+            let verdict = |worker: &Transcriber, run: &Transcript| {
+                let fails = run.failures.iter().any(|it| it.oracle == name);
+                (run.calls.last().is_some_and(|it| it.0 == name)
+                    && (fails || worker.has_passed(run, name)))
+                .then_some(fails)
+            };
+            let (passes, share) = self.survey(name, verdict)?;
+            let drop = Lesson::Drop { entry: name.to_owned() };
+            match share > RARELY {
+                true => self
+                    .notebook
+                    .learn(drop, &format!("It failed for {:.0}% of its values.", 100.0 * share))?,
+                false if passes < FEWEST_PASSES => {
+                    self.notebook.learn(drop, "It failed, and was too seldom seen to hold.")?
+                }
+                false => _ = self.shares.insert(name.to_owned(), share),
+            }
+        }
+        Ok(self.shares.get(name).copied())
+    }
+
+    pub(super) fn judge_panic(&mut self, name: &str, text: &str) -> Result<Option<f64>> {
+        let words = &wording(text)[..];
+        let lesson =
+            Lesson::Expect { function: function_of(name).to_owned(), wording: words.to_owned() };
+        let key = lesson.to_string();
+        if !self.notebook.lessons.contains(&lesson) && !self.shares.contains_key(&key) {
+            let verdict = |_: &Transcriber, run: &Transcript| {
+                let fails = run
+                    .failures
+                    .iter()
+                    .any(|it| it.kind == Kind::Panic && wording(message(it)) == words);
+                run.calls.last().is_some_and(|it| it.0 == name).then_some(fails)
+            };
+            let is_fallible = lessons::is_accident(text)
+                && self.entries.get(name).is_some_and(|it| it.role == Role::Fallible);
+            match self.survey(name, verdict)?.1 {
+                share if share > PRECONDITION && !is_fallible => {
+                    self.notebook.learn(
+                        lesson,
+                        &format!(
+                            "Its docs name no panic, but {:.0}% of calls do so.",
+                            100.0 * share
+                        ),
+                    )?;
+                }
+                share => _ = self.shares.insert(key.clone(), share),
+            }
+        }
+        Ok(self.shares.get(&key).copied())
+    }
+}

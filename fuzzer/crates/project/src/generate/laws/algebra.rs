@@ -1,0 +1,141 @@
+//! Guesses the laws of algebra from types alone. Most of these guesses are wrong, and fail so often that they are dropped.
+
+use super::operand::{Form, Laws, Operand};
+use crate::generate::call::Call;
+use crate::generate::ty::Ty;
+
+/// An operation with one of these words in its name has two sides that differ.
+const ONE_SIDED: &str = "sub div rem mod cmp pow shl shr new from with difference contains starts ends subset superset lt le gt ge since until log set";
+/// These operations associate even if the others of their type round.
+const ASSOCIATIVE: [&str; 9] =
+    ["bitand", "bitor", "bitxor", "union", "intersection", "gcd", "lcm", "min", "max"];
+/// An operation with one of these words in its name treats the two signs differently, though not on whole numbers.
+const DIRECTED: &str = "floor ceil next prev euclid shr round up down mod";
+/// An operation that takes further arguments is guessed to be idempotent only if it has one of these words in its name.
+const SETTLING: &str = "normalize round trunc truncate clamp floor ceil fill wrap simplify dedent";
+/// Larger numbers are not negated, because a result that saturates has no opposite.
+const LARGEST_NEGATED: f64 = 1000.0;
+/// A test of two values is taken to be symmetric only if it has one of these names.
+const SYMMETRIC_TESTS: [&str; 6] =
+    ["eq", "intersects", "overlaps", "is_disjoint", "touches", "eq_ignore_case"];
+
+pub fn write(laws: &mut Laws<'_>) {
+    let calls = laws.pure();
+    for call in Vec::from_iter(calls.iter().filter(|it| laws.can_compare(&it.result()))) {
+        let (inputs, result) = (call.inputs(), call.result());
+        if matches!(&inputs[..], [a, b] if a == b) {
+            on_two(laws, call, &calls);
+        }
+        if inputs.first() == Some(&result) && (inputs.len() == 1 || has_any(call, SETTLING)) {
+            repeated(laws, call);
+        }
+        signs(laws, call, &calls);
+    }
+}
+
+fn has_any(call: &Call, words: &str) -> bool {
+    words.split(' ').any(|word| call.words().contains(&word))
+}
+
+/// Returns the code that compares two results. The last bits of floats may depend on the order of operations.
+fn same(left: &Operand, right: &Operand) -> String {
+    let cast = if left.ty.is("f64") { " as f32" } else { "" };
+    format!("same!({}{cast}, {}{cast})", left.place(), right.place())
+}
+
+/// Writes the laws of an operation on two values of one type.
+fn on_two(laws: &mut Laws<'_>, call: &Call, calls: &[&Call]) {
+    let (arguments, result) = (call.arguments(), call.result());
+    let [a, b] = &arguments[..] else { return };
+    let op = |a: &Operand, b: &Operand| call.value(&[a.clone(), b.clone()]);
+    let is_test = result.is("bool") || result.path() == Some("std::cmp::Ordering");
+    if !has_any(call, ONE_SIDED) && (!is_test || SYMMETRIC_TESTS.contains(&call.name())) {
+        laws.guess(call, "is symmetric", &arguments, same(&op(a, b), &op(b, a)));
+        if result.is_scalar() && result != a.ty && !is_test {
+            laws.guess(
+                call,
+                "gives one answer for all equal arguments",
+                &arguments,
+                same(&op(a, a), &op(b, b)),
+            );
+        }
+    }
+    let is_exact = laws.api.implements(&result, "BitAnd");
+    if result == a.ty
+        && (ASSOCIATIVE.contains(&call.name()) || is_exact && ["add", "mul"].contains(&call.name()))
+    {
+        let c = Operand::argument("third", &result);
+        laws.guess(
+            call,
+            "associates",
+            &[a.clone(), b.clone(), c.clone()],
+            same(&op(&op(a, b), &c), &op(a, &op(b, &c))),
+        );
+    }
+    let find = |name: &str| {
+        calls
+            .iter()
+            .find(|it| it.name() == name && it.inputs() == call.inputs() && it.result() == result)
+    };
+    if let ("rem", true, Some(div), Some(mul), Some(add)) =
+        (call.name(), is_exact, find("div"), find("mul"), find("add"))
+    {
+        let product = mul.value(&[div.value(&arguments), b.clone()]);
+        laws.guess(call, "is what division leaves", &arguments, add.gives(&[product, op(a, b)], a));
+    }
+}
+
+/// Writes the laws of applying an operation to its own result. A value that the operation leaves alone would obey both.
+fn repeated(laws: &mut Laws<'_>, call: &Call) {
+    let arguments = call.arguments();
+    let (statement, once) = call.value(&arguments).bound("once");
+    let again = [std::slice::from_ref(&once), &arguments[1..]].concat();
+    let start =
+        format!("{statement} ({} != {}).then_some(())?;", once.place(), arguments[0].place());
+    let (words, expected) = match has_any(
+        call,
+        "neg not reverse rev invert inverse inv recip swap flip transpose complement conj",
+    ) {
+        true => ("undoes itself", &arguments[0]),
+        false => ("is idempotent", &once),
+    };
+    laws.guess(call, words, &arguments, format!("{{ {start} {} }}", call.gives(&again, expected)));
+}
+
+/// Writes the law that negating the first argument negates the result.
+fn signs(laws: &mut Laws<'_>, call: &Call, calls: &[&Call]) -> Option<()> {
+    let negated = |value: &Operand| match &value.ty {
+        ty if ty.is_float() => {
+            Some(Operand::new(format!("(-{})", value.place()), ty, Form::Temporary))
+        }
+        Ty::Primitive(name) if name.starts_with('i') => Some(Operand::new(
+            format!("({}).checked_neg()?", value.place()),
+            &value.ty,
+            Form::Temporary,
+        )),
+        ty => Some(
+            calls
+                .iter()
+                .find(|it| it.name() == "neg" && it.inputs() == [ty.clone()])?
+                .value(std::slice::from_ref(value)),
+        ),
+    };
+    let is_operator =
+        call.detail.contains(" for ") && call.inputs().windows(2).any(|it| it[0] != it[1]);
+    let arguments = Some(call.arguments()).filter(|_| {
+        !has_any(call, DIRECTED)
+            && !has_any(call, "neg add sub abs wrapping saturating")
+            && !is_operator
+    })?;
+    let opposite = [&[negated(arguments.first()?)?], &arguments[1..]].concat();
+    let body = same(&call.value(&opposite), &negated(&call.value(&arguments))?);
+    let body = match &arguments[0] {
+        first if first.ty.is_scalar() => format!(
+            "{{ (({} as f64).abs() < {LARGEST_NEGATED:?}).then_some(())?; {body} }}",
+            first.code
+        ),
+        _ => body,
+    };
+    laws.guess(call, "keeps the sign's symmetry", &arguments, body);
+    Some(())
+}
