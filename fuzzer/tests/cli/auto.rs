@@ -43,6 +43,8 @@ pub fn harm() {
     let _ = std::fs::remove_file(concat!(env!("CARGO_MANIFEST_DIR"), "/kept"));
 }
 pub fn first(items: &[u8]) -> u8 { items[0] }
+pub struct Marked<const MARK: char>;
+impl Marked<'-'> { pub fn apply<E>(make: impl FnOnce() -> Result<u8, E>) -> bool { make().is_ok() } }
 pub unsafe fn trust() { std::process::abort() }
 pub async fn later() {}
 "#;
@@ -83,7 +85,7 @@ fn laws_are_found_with_no_harness_and_a_second_call_keeps_edits() {
         ]),
         "{first:#}"
     );
-    assert_eq!(first["functions"], json!({"public": 13, "called": 12}));
+    assert_eq!(first["functions"], json!({"public": 14, "called": 13}));
     assert_eq!(
         first["skipped"],
         json!([{"function": "planted::later", "reason": "it is async"}, {"function": "planted::trust", "reason": "it is unsafe"}])

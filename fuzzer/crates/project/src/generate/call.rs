@@ -148,6 +148,11 @@ impl Call {
                     "{{ let mut bits = {answers}; {ignoring} {{ bits = bits.rotate_right(1); bits >> 15 == 1 }} }}"
                 )
             }
+            _ if output.path() == Some("Result") => {
+                let (success, result) =
+                    (self.take(name, &output.members()[0])?, output.as_prefix());
+                format!("{ignoring} {result}::Ok({success}.clone())")
+            }
             _ => format!("{ignoring} {}.clone()", self.take(name, output)?),
         })
     }

@@ -249,7 +249,7 @@ impl<'a> Scope<'a> {
             _ if self.declared.contains_key(code) || self.bindings.contains_key(code) => {
                 self.parameter(code)
             }
-            _ if code.starts_with(|c: char| c.is_ascii_digit() || c == '-')
+            _ if code.starts_with(|c: char| c.is_ascii_digit() || c == '-' || c == '\'')
                 || code.parse::<bool>().is_ok() =>
             {
                 Ty::Constant(code.into())

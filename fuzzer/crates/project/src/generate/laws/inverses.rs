@@ -29,12 +29,10 @@ const OPERATIONS: [[&str; 2]; 3] =
     [["add", "sub"], ["sub", "add"], ["rotate_left", "rotate_right"]];
 
 pub fn write(laws: &mut Laws<'_>) {
-    let calls = Vec::from_iter(
-        laws.pure()
-            .into_iter()
-            .filter(|it| !it.parameters.is_empty())
-            .map(|it| (it, it.inputs(), it.result())),
-    );
+    let pure = laws.pure();
+    let of_codecs = Vec::from_iter(pure.iter().filter_map(|it| with_codec_last(laws, it)));
+    let calls = pure.into_iter().chain(&of_codecs).filter(|it| !it.parameters.is_empty());
+    let calls = Vec::from_iter(calls.map(|it| (it, it.inputs(), it.result())));
     for (there, inputs, result) in &calls {
         let opposite = calls.iter().filter(|(_, back, start)| {
             can_stand_for(start, &inputs[0])
@@ -47,6 +45,21 @@ pub fn write(laws: &mut Laws<'_>) {
             }
         }
     }
+}
+
+/// For a method such as `codec.encode(bytes)`, returns the same call with the value that it converts as the first parameter.
+fn with_codec_last(laws: &Laws<'_>, call: &Call) -> Option<Call> {
+    let [codec, value] = &call.parameters[..] else { return None };
+    let converts = call
+        .words()
+        .iter()
+        .any(|word| !FILLERS.contains(word) && OPPOSITES.as_flattened().contains(word));
+    let swapped = Call {
+        parameters: vec![value.clone(), codec.clone()],
+        template: call.template.replace("$0;", "$2;").replace("$1;", "$0;").replace("$2;", "$1;"),
+        ..call.clone()
+    };
+    Some(swapped).filter(|_| converts && !value.1.is_scalar() && laws.api.is_own(&codec.1.owned()))
 }
 
 /// Returns whether a result of type `given` can be an argument of type `wanted`. An encoder often gives text to a decoder of bytes.

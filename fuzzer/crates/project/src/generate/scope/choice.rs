@@ -20,10 +20,10 @@ impl<'a> Scope<'a> {
     pub(super) fn choose_for(&mut self, name: &str) -> Ty {
         match self.declared.get(name) {
             Some(ParameterKind::Const { r#type, default }) => {
-                let usual = if matches!(r#type, Type::Primitive(it) if it == "bool") {
-                    "true"
-                } else {
-                    SIZE
+                let usual = match r#type {
+                    Type::Primitive(it) if it == "bool" => "true",
+                    Type::Primitive(it) if it == "char" => "'*'",
+                    _ => SIZE,
                 };
                 default
                     .as_ref()
