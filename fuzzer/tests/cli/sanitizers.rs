@@ -7,7 +7,11 @@ use crate::tool::*;
 
 #[test]
 fn a_heap_overread_that_does_not_crash_is_found_only_with_the_sanitizer() {
-    let findings = solve("overread", "--runs 200000 --sanitizer address --sanitize-all");
+    // The seed overreads, so the test does not rest on the luck of a search.
+    let seeds = tempfile::tempdir().unwrap();
+    std::fs::write(seeds.path().join("bad"), b"#!\x14").unwrap();
+    let flags = format!("--runs 20000 --seeds {}", seeds.path().display());
+    let findings = solve("overread", &format!("{flags} --sanitizer address --sanitize-all"));
     let [finding] = list(&findings) else { panic!("{findings:#}") };
     assert_eq!(
         json!([finding["kind"], finding["key"], finding["function"]]),
@@ -18,7 +22,7 @@ fn a_heap_overread_that_does_not_crash_is_found_only_with_the_sanitizer() {
         text(&finding["evidence"]["report"]).contains("0 bytes after 20-byte region"),
         "{finding:#}"
     );
-    puzzle("overread").json("run --seed 1 --runs 200000", 0);
+    puzzle("overread").json(&format!("run --seed 1 {flags}"), 0);
 }
 
 #[test]
