@@ -85,7 +85,7 @@ pub fn reader<'a, R: Read>(
         Some(all)
     };
     let [chunked, whole] = [sizes, &[]].map(|sizes| subject(|| read_all(sizes)));
-    [&chunked, &whole].into_iter().flatten().all(|it| it.len() <= MOST_BYTES).then_some(())?;
+    chunked.iter().chain(&whole).all(|it| it.len() <= MOST_BYTES).then_some(())?;
     same(&chunked, &whole)
 }
 
