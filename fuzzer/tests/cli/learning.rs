@@ -373,6 +373,8 @@ fn the_classical_models_agree_with_scikit_learns() {
     assert_eq!(list(&results).len(), 6);
     for result in list(&results) {
         let [ours, theirs] = ["f1", "peer_f1"].map(|key| result[key].as_f64().unwrap());
-        assert!(theirs > 0.2 && (ours - theirs).abs() < 0.03, "{result}");
+        // Two forests draw different random trees, so they differ by chance too.
+        let allowed = if result["model"] == "rf" { 0.06 } else { 0.03 };
+        assert!(theirs > 0.2 && (ours - theirs).abs() < allowed, "{result}");
     }
 }
