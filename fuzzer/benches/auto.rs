@@ -4,25 +4,32 @@
 mod support;
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
 use clap::Parser;
 use serde_json::Value;
-use toml_edit::{DocumentMut, value};
+use toml_edit::{Array, DocumentMut, value};
 
 use self::support::case::Case;
 use self::support::{answer, list, on_cores, scratch};
 
+/// The published crates of the set `crates`, one to a line.
+const CRATES: &str = include_str!("auto_crates.txt");
+
 /// Measures what `auto` finds with no line written by hand.
 #[derive(Debug, Parser)]
 struct Options {
-    /// Cases and sets of `harnesses/bugs`, or published crates as NAME@VERSION [default: every real bug that has a fix]
+    /// Cases and sets of `harnesses/bugs`, published crates as NAME@VERSION, or `crates` for 40 of them [default: every real
+    /// bug that has a fix]
     only: Vec<String>,
     /// The time of each search
     #[arg(long, default_value = "60s")]
     time: String,
+    /// Compares each case with its fixed release, and tests no laws
+    #[arg(long)]
+    against: bool,
     /// The subjects at a time, each on a core of its own
     #[arg(long, default_value_t = 1)]
     cores: usize,
@@ -36,86 +43,107 @@ fn main() -> Result<()> {
     if !options.bench {
         return Ok(());
     }
+    let words = options.only.iter().flat_map(|it| if it == "crates" { CRATES } else { it }.lines());
     let (crates, names): (Vec<_>, Vec<_>) =
-        options.only.iter().cloned().partition(|it| it.contains('@'));
+        words.map(str::to_owned).partition(|it| it.contains('@'));
+    // All subjects share this copy of the library, so that it is compiled once.
+    start(&scratch().join("auto/library"), "strsim")?;
+    let print = |name: &str, row: Result<String>| {
+        let failure = |error: anyhow::Error| {
+            format!("Failed: {}", error.to_string().lines().last().unwrap_or_default())
+        };
+        println!("| {name} | {} |", row.unwrap_or_else(failure));
+        Ok(())
+    };
     if !names.is_empty() || crates.is_empty() {
         let mut cases = Case::select_for_triage(&names)?;
         cases.retain(Case::has_fix);
-        println!(
-            "| Case | Faulty functions | Findings | Red, and green when fixed | Named by `--against` |\n|---|---|---|---|---|"
-        );
-        on_cores(options.cores, cases, |case| {
-            bug(&case, &options.time).map(|row| println!("{row}"))
-        })?;
+        let column =
+            if options.against { "Those that show the bug" } else { "Those that pass when fixed" };
+        println!("| Case | Findings | {column} |\n|---|---|---|");
+        on_cores(options.cores, cases, |case| print(&case.id, bug(&case, &options)))?;
     }
     if !crates.is_empty() {
         println!("\n| Crate | Safe public functions | Called | Findings |\n|---|---|---|---|");
-        on_cores(options.cores, crates, |release| {
-            let row = match auto(&release, &options.time, None) {
-                Ok(found) => format!(
-                    "{} | {} | {}",
-                    found["functions"]["public"],
-                    found["functions"]["called"],
-                    functions(list(&found["findings"]))
-                ),
-                Err(error) => {
-                    format!("| | Failed: {}", error.to_string().lines().last().unwrap_or_default())
-                }
-            };
-            println!("| {release} | {row} |");
-            Ok(())
+        let row = |found: Value| {
+            let (functions, count) = (&found["functions"], list(&found["findings"]).len());
+            format!("{} | {} | {count}", functions["public"], functions["called"])
+        };
+        on_cores(options.cores, crates, |it| {
+            print(&it, auto(&it, &it, &[], &[&options.time]).map(row))
         })?;
     }
     Ok(())
 }
 
-/// Runs `auto` on a `release` from an empty folder, and keeps its JSON there.
-fn auto(release: &str, time: &str, against: Option<&str>) -> Result<Value> {
-    let folder =
-        scratch().join("auto").join(format!("{release}{}", against.map_or("", |_| "-against")));
-    let _ = fs::remove_dir_all(&folder);
-    fs::create_dir_all(&folder)?;
-    let call = |words: &[&str]| {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_cargo-oraclefuzz"));
-        command
-            .args(words)
-            .args(["--json", "--fuzz-dir"])
-            .arg(folder.join("fuzz"))
-            .current_dir(std::env::temp_dir());
-        answer(command.env("CARGO_TARGET_DIR", scratch().join("auto/target")).output()?)
-    };
-    call(&["init", "--crate", release])?;
-    let against = against.map(|it| format!("--against={it}"));
-    let found = call(&Vec::from_iter(
-        ["auto", "--seed=1", "--time", time].into_iter().chain(against.as_deref()),
-    ))?;
+/// Returns the target folder of the calling thread. Threads that shared one would wait for each other's builds.
+fn target_folder() -> PathBuf {
+    scratch().join(format!("auto/target-{:?}", std::thread::current().id()).replace(['(', ')'], ""))
+}
+
+/// Calls the tool on the fuzz package in `folder`.
+fn call(folder: &Path, words: &[&str]) -> Result<Value> {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_cargo-oraclefuzz"));
+    command
+        .args(words)
+        .args(["--json", "--fuzz-dir"])
+        .arg(folder.join("fuzz"))
+        .current_dir(std::env::temp_dir());
+    answer(command.env("CARGO_TARGET_DIR", target_folder()).output()?)
+}
+
+/// Empties `folder`, and starts a fuzz package there for a `release`.
+fn start(folder: &Path, release: &str) -> Result<Value> {
+    let _ = fs::remove_dir_all(folder);
+    fs::create_dir_all(folder)?;
+    call(folder, &["init", "--crate", release])
+}
+
+/// Runs `auto` on a `release` with these cargo `features`, in an empty folder with this `name`, and keeps its JSON there. The
+/// `words` follow `--time`.
+fn auto(name: &str, release: &str, features: &[&str], words: &[&str]) -> Result<Value> {
+    let folder = scratch().join("auto").join(name);
+    start(&folder, release)?;
+    let path = folder.join("fuzz/Cargo.toml");
+    let mut manifest: DocumentMut = fs::read_to_string(&path)?.parse()?;
+    let dependencies = &mut manifest["dependencies"];
+    dependencies["oraclefuzz"]["path"] = value("../../library/fuzz/oraclefuzz");
+    dependencies[release.split('@').next().unwrap_or(release)]["features"] =
+        value(Array::from_iter(features.iter().copied()));
+    fs::write(path, manifest.to_string())?;
+    let found = call(&folder, &[&["auto", "--seed=1", "--time"], words].concat())?;
     fs::write(folder.join("auto.json"), format!("{found:#}"))?;
     Ok(found)
 }
 
 /// Returns the table's row for a real bug.
-fn bug(case: &Case, time: &str) -> Result<String> {
+fn bug(case: &Case, options: &Options) -> Result<String> {
     let (name, [buggy, fixed]) = (case.subject()?, case.releases()?);
-    let faulty = Vec::from_iter(case.faults()?.into_iter().map(|it| it.function)).join(", ");
-    let laws = auto(&format!("{name}@{buggy}"), time, None)?;
-    let mut cured = Vec::new();
-    for finding in list(&laws["findings"]) {
-        let (harness, program) = laws["harness"]
-            .as_str()
-            .zip(finding["program"].as_str())
-            .context("the JSON lacks a path")?;
-        let fuzz =
-            Path::new(harness).ancestors().nth(2).context("a harness lies in a fuzz folder")?;
-        cured.extend(passes_on(fuzz, program, name, fixed)?.then(|| finding.clone()));
+    let (release, other) = (format!("{name}@{buggy}"), format!("{name}@{fixed}"));
+    let found = match options.against {
+        true => auto(
+            &format!("{}-against", case.id),
+            &release,
+            &case.features(),
+            &[&options.time, "--against", &other],
+        )?,
+        false => auto(&case.id, &release, &case.features(), &[&options.time])?,
+    };
+    let mut hits = Vec::new();
+    for finding in list(&found["findings"]) {
+        let text =
+            |value: &Value| value.as_str().map(str::to_owned).context("the JSON lacks a text");
+        let function = text(&finding["function"])?;
+        let is_hit = match options.against {
+            true => case.shown_by().iter().any(|it| function.ends_with(&format!("::{it}"))),
+            false => {
+                let fuzz = scratch().join("auto").join(&case.id).join("fuzz");
+                passes_on(&fuzz, &text(&finding["program"])?, name, fixed)?
+            }
+        };
+        hits.extend(is_hit.then(|| function.split_once("::").map_or("", |it| it.1).to_owned()));
     }
-    let changed = auto(&format!("{name}@{buggy}"), time, Some(&format!("{name}@{fixed}")))?;
-    let count = list(&laws["findings"]).len();
-    Ok(format!(
-        "| {} | {faulty} | {count} | {} | {} |",
-        case.id,
-        functions(&cured),
-        functions(list(&changed["findings"]))
-    ))
+    Ok(format!("{} | {}", list(&found["findings"]).len(), hits.join(", ")))
 }
 
 /// Returns whether a standalone `program` passes with the dependencies of the package in `fuzz`, but with this `version` of the crate `name`.
@@ -132,12 +160,6 @@ fn passes_on(fuzz: &Path, program: &str, name: &str, version: &str) -> Result<bo
     cargo
         .args(["test", "--test=program"])
         .current_dir(package)
-        .env("CARGO_TARGET_DIR", scratch().join("auto/target"));
+        .env("CARGO_TARGET_DIR", target_folder());
     Ok(cargo.output()?.status.success())
-}
-
-/// Lists the functions that `findings` are about, without the name of their crate.
-fn functions(findings: &[Value]) -> String {
-    let paths = findings.iter().filter_map(|it| Some(it["function"].as_str()?.split_once("::")?.1));
-    Vec::from_iter(paths).join(", ")
 }

@@ -20,6 +20,8 @@
 //! result, or is made by a further call. Write `'a` for any lifetime in a type, and use `?` to give up a call. The input
 //! prints as the Rust statements that it stands for.
 //!
+//! A law that takes one value by reference is also tested at the end of an input, on the value that was last made or changed.
+//!
 //! The first word of an entry's name is the path of the function that it is about.
 
 mod argument;
@@ -46,9 +48,9 @@ pub use self::step::Entry;
 use self::step::{Api, Step};
 #[doc(inline)]
 pub use crate::{
-    __api as api, __call as call, __fallible as fallible, __guess as guess, __law as law,
-    __may_panic as may_panic, __observer as observer, __opaque as opaque, __open as open,
-    __same as same,
+    __api as api, __call as call, __fallible as fallible, __guess as guess, __huge as huge,
+    __law as law, __likely as likely, __may_panic as may_panic, __observer as observer,
+    __opaque as opaque, __open as open, __same as same,
 };
 
 /// An input of a harness that [`api!`] has defined `A` for.
@@ -86,7 +88,7 @@ impl<A: Api> Debug for Sequence<'_, A> {
 #[doc(hidden)]
 pub mod __private {
     pub use super::argument::{Argument, Cloner, Clones, Moves, lend_kept, take_kept};
-    pub use super::invocation::{call, compare, test};
+    pub use super::invocation::{call, compare, guard, test};
     pub use super::kind::{Kind, Part};
     pub use super::outcome::{Hidden, Outcome, Prints, Silent};
     pub use super::pool::{Access, Held};

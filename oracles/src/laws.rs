@@ -13,11 +13,12 @@
 //!
 //! [`methods!`](crate::methods) compares a type with a model of it, from a list of their methods.
 
-// Standalone programs get copies of these four modules' functions, so the modules use only std,
+// Standalone programs get copies of these five modules' functions, so the modules use only std,
 // each other, `Law` and `subject`.
 mod arithmetic;
 mod equality;
 mod iterators;
+mod numbers;
 mod streams;
 
 #[doc(hidden)]
@@ -29,6 +30,7 @@ pub use self::arithmetic::{
 };
 pub use self::equality::{eq_hash_ord, hash, order, partial_order, print_parse, same};
 pub use self::iterators::{double_ended, iterator, walk};
+pub use self::numbers::{Exact, exact, near, nearest, root, rounds};
 pub use self::streams::{Chunks, parser, reader, writer};
 
 /// What a law says: `Some(Ok(()))` if it holds, `Some(Err(why))` if it is broken, and `None` if it does not apply to the

@@ -45,6 +45,7 @@ pub const FILES: &[(&str, &str)] = files![
     "src/laws/equality.rs",
     "src/laws/iterators.rs",
     "src/laws/methods.rs",
+    "src/laws/numbers.rs",
     "src/laws/streams.rs",
     "src/laws/tests.rs",
     "src/lib.rs",

@@ -157,6 +157,18 @@ impl Case {
         Ok([buggy.trim_start_matches('='), self.text(bug(&self.variant, "fixed"), "fixed")?])
     }
 
+    /// Returns the cargo features that the case's harness gives the crate.
+    pub fn features(&self) -> Vec<&str> {
+        let entry =
+            self.subject().ok().and_then(|it| self.variant.manifest().get("dependencies")?.get(it));
+        texts(entry.and_then(|it| it.get("features")))
+    }
+
+    /// Returns the ends of the paths of the public functions in which the bug shows.
+    pub fn shown_by(&self) -> Vec<&str> {
+        texts(bug(&self.variant, "shown-by"))
+    }
+
     pub fn buggy(&self) -> Result<Variant> {
         let Some(change) = bug(&self.variant, "change") else { return Ok(self.variant.clone()) };
         let [file, from, to] = ["file", "from", "to"].map(|key| self.text(change.get(key), key));
@@ -178,4 +190,8 @@ impl Case {
 
 fn bug<'a>(variant: &'a Variant, key: &str) -> Option<&'a Item> {
     variant.manifest().get("package")?.get("metadata")?.get("bug")?.get(key)
+}
+
+fn texts(list: Option<&Item>) -> Vec<&str> {
+    list.and_then(Item::as_array).into_iter().flatten().filter_map(|it| it.as_str()).collect()
 }

@@ -21,7 +21,7 @@ use crate::{cli, json, views};
 /// The default of `--time`.
 const TIME: Duration = Duration::from_secs(60);
 /// The default timeout. A generated call that takes this long has nearly always been given a huge argument.
-const TIMEOUT: Duration = Duration::from_secs(1);
+const TIMEOUT: Duration = Duration::from_millis(300);
 
 pub fn auto(folder: Option<&Path>, flags: &cli::Auto) -> Result<Answer> {
     if !flags.no_run {

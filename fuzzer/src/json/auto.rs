@@ -105,7 +105,7 @@ impl<'a> Auto<'a> {
             reason,
         });
         Self {
-            package: &generated.package,
+            package: generated.package(),
             target: &generated.target.name,
             harness: path_text(generated.harness()),
             lessons: path_text(generated.lessons()),

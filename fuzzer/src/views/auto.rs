@@ -26,7 +26,7 @@ pub fn warnings(generated: &Generated, report: &Report) -> Vec<String> {
         )
     });
     let nothing_called = (report.functions.called + report.trait_methods.called == 0).then(|| {
-        format!("no function of {} was called, so nothing is known of it", generated.package)
+        format!("no function of {} was called, so nothing is known of it", generated.package())
     });
     let stopped = report.was_stopped.then(|| "the search was stopped early".to_owned());
     unconfirmed.chain(nothing_called).chain(stopped).collect()
@@ -43,7 +43,7 @@ pub fn written(generated: &Generated, report: &Report) -> Vec<String> {
     let first = format!(
         "{} has calls for {in_harness} of the {all} of {}.",
         show_path(generated.harness()),
-        escape(&generated.package)
+        escape(generated.package())
     );
     [first].into_iter().chain(skipped(report)).collect()
 }
@@ -59,7 +59,7 @@ pub fn results(generated: &Generated, report: &Report, against: Option<&str>) ->
         counted(report.executions, "run"),
         count(own.called as u64),
         counted(own.public as u64, "safe public function"),
-        escape(&generated.package),
+        escape(generated.package()),
         count(others.called as u64),
         count(others.public as u64),
     ));

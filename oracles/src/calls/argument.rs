@@ -241,7 +241,11 @@ arguments! {
         _ => within(step, ["Some(", ")"], T::make).map(Some),
     };
     [T: Argument<'a, M>] Bound<T>, |step| match step.source.byte() % 5 {
-        0 => within(step, ["std::ops::Bound::Unbounded", ""], |_| Some(Bound::Unbounded)),
+        // An open end counts as the largest number, so a limit rules it out.
+        0 if step.source.limit.is_none() => {
+            step.source.largest = u128::MAX;
+            within(step, ["std::ops::Bound::Unbounded", ""], |_| Some(Bound::Unbounded))
+        }
         1 | 2 => within(step, ["std::ops::Bound::Included(", ")"], T::make).map(Bound::Included),
         _ => within(step, ["std::ops::Bound::Excluded(", ")"], T::make).map(Bound::Excluded),
     };

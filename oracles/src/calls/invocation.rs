@@ -98,6 +98,15 @@ fn conclude<'a, M, R: Outcome<'a, M>>(
     );
 }
 
+/// Ends the run if `body` says that a value is huge.
+#[inline(never)]
+pub fn guard<'a, M, A: Arguments<'a, M>>(step: &mut Step<'a>, body: fn(A) -> Option<bool>) {
+    let arguments = A::make(step);
+    if attempt::<M, A, _>(step, arguments, body).flatten() == Some(true) {
+        step.end_run();
+    }
+}
+
 /// Tests a law, and records its verdict at `site`.
 #[inline(never)]
 pub fn test<'a, M, A: Arguments<'a, M>>(

@@ -113,6 +113,9 @@ macro_rules! __entry {
     (@call $step:ident, $name:literal, $types:ty, $arguments:pat_param, $body:expr) => {
         $crate::calls::__private::call::<Api, $types, _>($step, |$arguments| ::core::option::Option::Some($body))
     };
+    (@guard $step:ident, $name:literal, $types:ty, $arguments:pat_param, $body:expr) => {
+        $crate::calls::__private::guard::<Api, $types>($step, |$arguments| ::core::option::Option::Some($body))
+    };
     (@law $step:ident, $name:literal, $types:ty, $arguments:pat_param, $body:expr) => {
         $crate::calls::__private::test::<Api, $types>($step, $crate::__site!(Check, $name), |$arguments| $body)
     };
@@ -146,6 +149,14 @@ macro_rules! __observer {
     ($($entry:tt)+) => { $crate::__entry!(Observer call $($entry)+) };
 }
 
+/// Makes an entry that says whether a value is huge. It takes one shared reference, and is asked whenever such a value is made
+/// or changed. A huge value ends the run, because further calls on it would be slow.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __huge {
+    ($($entry:tt)+) => { $crate::__entry!(Huge guard $($entry)+) };
+}
+
 /// Makes an entry for an oracle, from a name and a closure that returns a [`Law`](crate::laws::Law). A panic gives no verdict.
 #[doc(hidden)]
 #[macro_export]
@@ -153,7 +164,14 @@ macro_rules! __law {
     ($($entry:tt)+) => { $crate::__entry!(Law law $($entry)+) };
 }
 
-/// Makes an entry as [`law!`](crate::calls::law) does, for a law that `auto` drops if it often fails.
+/// Makes an entry as [`law!`](crate::calls::law) does, for a law that `auto` drops if it fails for most values.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __likely {
+    ($($entry:tt)+) => { $crate::__entry!(Likely law $($entry)+) };
+}
+
+/// Makes an entry as [`law!`](crate::calls::law) does, for a law that `auto` drops unless it nearly always holds.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __guess {

@@ -27,6 +27,9 @@ pub const HOLE: &str = "…";
 /// The output of a call that panics.
 pub const PANICS: &str = "(panics)";
 
+/// The name of the argument that holds the steps through an iterator.
+pub const ITERATOR_STEPS: &str = "iterator_steps";
+
 /// Ends the bytes of one step, so that any step can follow any input.
 pub const SEPARATOR: [u8; 2] = [0xF5, 0xF6];
 /// If the bytes after a separator start with this one, they hold one step, and what that leaves of them is not read.
@@ -50,10 +53,37 @@ pub enum Role {
     MayPanic,
     /// A call that also shows the state of a value after each change.
     Observer,
+    /// A test of whether a value is too large to go on with.
+    Huge,
     /// A law that is promised.
     Law,
-    /// A law that is guessed.
+    /// A law that the names of functions suggest.
+    Likely,
+    /// A law that only their types suggest.
     Guess,
+}
+
+impl Role {
+    /// The roles of the entries that an input can choose.
+    pub const CHOSEN: [Self; 7] = [
+        Self::Call,
+        Self::Fallible,
+        Self::MayPanic,
+        Self::Observer,
+        Self::Law,
+        Self::Likely,
+        Self::Guess,
+    ];
+
+    /// Returns whether the entry tests a law, promised or not.
+    pub fn is_law(self) -> bool {
+        self == Self::Law || self.is_guess()
+    }
+
+    /// Returns whether the entry tests a law that may be wrong.
+    pub fn is_guess(self) -> bool {
+        matches!(self, Self::Likely | Self::Guess)
+    }
 }
 
 /// Returns `input` with a mark that has a transcript leave calls out: one for each bit of `calls`, in the order in which they
@@ -71,4 +101,9 @@ pub(super) fn split_left_out(input: &[u8]) -> Option<(&[u8], u64)> {
 /// Returns the path of the function that the entry with this `name` is about.
 pub fn function_of(name: &str) -> &str {
     name.split([' ', ',']).next().unwrap_or(name)
+}
+
+/// Returns the function and the words of the law with this `name`, without the types that tell the function's forms apart.
+pub fn sort_of_law(name: &str) -> String {
+    format!("{} {}", function_of(name), name.rsplit(')').next().unwrap_or_default())
 }

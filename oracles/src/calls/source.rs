@@ -18,6 +18,8 @@ pub struct Source<'a> {
     pub limit: Option<u64>,
     /// The distance from zero of the largest number since this field was last cleared.
     pub largest: u128,
+    /// Whether some integer so far is so large that adding or multiplying two like it may overflow.
+    pub has_extreme: bool,
 }
 
 impl<'a> Source<'a> {
@@ -103,6 +105,7 @@ impl<'a> Source<'a> {
             value = sign * (distance(value) % (u128::from(limit) + 1)) as i128;
         }
         self.largest = self.largest.max(distance(value));
+        self.has_extreme |= distance(value) >> (highest_bit - 1).min(15) != 0;
         self.numbers.push(value);
         value
     }

@@ -124,8 +124,13 @@ pub struct Step<'a> {
     statements: Vec<String>,
     pending: Vec<Pending>,
     calls: usize,
-    /// Each bit that is set switches off an eighth of the observers, so that one which always differs hides no other.
+    /// Each bit that is set switches off an eighth of the observers and of the closing laws, so that one which always differs or
+    /// fails hides no other.
     unobserved: u8,
+    /// The slot that was last made or changed.
+    latest: Option<usize>,
+    /// Whether the steps have ended, and the laws about the latest value are being tested.
+    is_closing: bool,
     /// A bit for each call that is left out, with the next call's lowest.
     left_out: u64,
     /// The panic that is to become a finding.
@@ -168,6 +173,8 @@ impl<'a> Step<'a> {
             pending,
             calls,
             unobserved,
+            latest: None,
+            is_closing: false,
             left_out,
             panic,
             needs,
@@ -188,6 +195,7 @@ impl<'a> Step<'a> {
         let mut step =
             Self { runs: true, writes: transcribes(), ..Self::new(definition, Some(table), bytes) };
         while step.runs && step.next().is_some() {}
+        step.close(true);
         step.pool.clear();
         match step.panic {
             Some(payload) if transcribes() => {
@@ -203,6 +211,7 @@ impl<'a> Step<'a> {
         let mut step =
             Self { writes: true, ..Self::new(definition, Some(definition.table()), bytes) };
         while step.next().is_some() {}
+        step.close(false);
         step.statements
     }
 
@@ -221,8 +230,10 @@ impl<'a> Step<'a> {
     ) -> Option<usize> {
         let outer = (self.source.is_muted, self.source.limit, self.source.largest);
         self.calls += usize::from(observed.is_none());
-        self.source.is_muted =
-            observed.is_some() || self.pending.len() > DEEPEST || self.calls > MOST_CALLS;
+        self.source.is_muted = observed.is_some()
+            || self.is_closing
+            || self.pending.len() > DEEPEST
+            || self.calls > MOST_CALLS;
         self.pending.push(Pending {
             entry,
             first_loan: self.pool.loans.len(),
@@ -237,26 +248,60 @@ impl<'a> Step<'a> {
             .iter()
             .filter(|it| it.1 == Access::Mutable)
             .map(|it| it.0);
-        let is_watched = self.runs && !is_lacking && observed.is_none() && engine::wants_outputs();
-        let changed = if is_watched { changed.chain(made).collect() } else { Vec::new() };
+        let has_changed = !is_lacking && observed.is_none();
+        let changed = made
+            .into_iter()
+            .chain(changed)
+            .filter(|&it| has_changed && self.pool.slots[it].kind.is_some());
+        self.latest = changed.clone().next_back().or(self.latest);
+        let is_watched = |slot: &usize| {
+            let guards =
+                self.table.zip(self.pool.slots[*slot].kind).map(|(table, kind)| table.guards(kind));
+            self.runs && (engine::wants_outputs() || guards.is_some_and(|it| !it.is_empty()))
+        };
+        let watched = Vec::from_iter(changed.filter(is_watched));
         self.pool.end_call(first_loan);
-        changed.into_iter().for_each(|slot| _ = self.observe(slot, entry));
+        watched.into_iter().for_each(|slot| _ = self.observe(slot, entry));
         made
     }
 
-    /// Has the observers of the value in `slot` give their outputs, after the entry `changer` has made or changed the value.
+    /// Asks whether the value in `slot` is huge, and has its observers give their outputs, after the entry `changer` has made
+    /// or changed the value.
     fn observe(&mut self, slot: usize, changer: usize) -> Option<()> {
-        let Slot { kind, held: Some(_), .. } = self.pool.slots[slot] else { return None };
-        let is_free = self.pool.allows(slot, Access::Shared)
-            && self.pool.in_the_way((slot, Access::Shared)).is_none();
-        for (number, &observer) in
-            self.table?.observers(kind.filter(|_| is_free)?).iter().enumerate()
-        {
-            if self.unobserved >> (number % 8) & 1 == 0 {
-                self.perform(observer, None, Some((slot, changer)));
-            }
+        let (table, kind) = (self.table?, self.readable(slot, true)?);
+        let observers = self.switched_on(table.observers(kind)).filter(|_| engine::wants_outputs());
+        for entry in table.guards(kind).iter().copied().chain(observers) {
+            self.runs.then(|| self.perform(entry, None, Some((slot, changer))))?;
         }
         Some(())
+    }
+
+    /// Tests the laws about the value that was last made or changed. Otherwise a rare value would meet a law only by chance.
+    fn close(&mut self, runs: bool) -> Option<()> {
+        self.is_closing = true;
+        for law in self.switched_on(self.table?.invariants(self.readable(self.latest?, runs)?)) {
+            (self.runs == runs).then(|| self.perform(law, None, None))?;
+        }
+        Some(())
+    }
+
+    /// Returns the type of the value in `slot`, if it can be read with no other value dropped. If the calls are really
+    /// `made`, the value must be there.
+    fn readable(&self, slot: usize, made: bool) -> Option<&'static Kind> {
+        let Slot { kind, held, .. } = &self.pool.slots[slot];
+        let is_free = self.pool.allows(slot, Access::Shared)
+            && self.pool.in_the_way((slot, Access::Shared)).is_none();
+        kind.filter(|_| is_free && (held.is_some() || !made))
+    }
+
+    /// Returns those of the `entries` that the input's first byte leaves on.
+    fn switched_on(&self, entries: &'static [usize]) -> impl Iterator<Item = usize> + use<> {
+        let off = self.unobserved;
+        entries
+            .iter()
+            .enumerate()
+            .filter(move |(number, _)| off >> (number % 8) & 1 == 0)
+            .map(|it| *it.1)
     }
 
     fn call(&mut self) -> &mut Pending {
@@ -293,7 +338,9 @@ fn list(table: &Table) {
     {
         table.choose(selector).into_iter().for_each(|entry| selectors[entry] = selector);
     }
-    for (entry, (shape, selector)) in table.shapes.iter().zip(selectors).enumerate() {
+    for (entry, (shape, selector)) in
+        table.shapes.iter().zip(selectors).enumerate().filter(|it| it.1.0.role != Role::Huge)
+    {
         output(
             shape.name,
             format!(

@@ -2,7 +2,7 @@
 
 use super::kind::{Kind, Part};
 use super::lessons::Lesson;
-use super::protocol::{Role, function_of};
+use super::protocol::{ITERATOR_STEPS, Role, function_of};
 
 /// Each entry has this many points on a [`Ring`], which evens out the entries' shares.
 const POINTS: u64 = 8;
@@ -15,6 +15,8 @@ pub struct Shape {
     /// The types without which the entry cannot be called.
     pub needs: Vec<&'static Kind>,
     pub parts: Vec<Part>,
+    /// Whether the entry takes one value, and nothing else but the steps through an iterator.
+    pub takes_one: bool,
     pub is_dropped: bool,
     /// The limit on the numbers in each argument.
     pub limits: Vec<Option<u64>>,
@@ -36,6 +38,7 @@ impl Shape {
             role,
             needs,
             parts,
+            takes_one: arguments.iter().filter(|[name, _]| *name != ITERATOR_STEPS).count() == 1,
             is_dropped: false,
             limits: vec![None; arguments.len()],
             expected,
@@ -97,6 +100,10 @@ struct Uses {
     simplest: Ring,
     makers: Ring,
     observers: Vec<usize>,
+    /// The laws about one value of the type.
+    invariants: Vec<usize>,
+    /// The entries that say whether a value of the type is huge.
+    guards: Vec<usize>,
 }
 
 #[derive(Debug)]
@@ -123,6 +130,8 @@ impl Table {
                         simplest,
                         makers: Ring::default(),
                         observers: Vec::new(),
+                        invariants: Vec::new(),
+                        guards: Vec::new(),
                     });
                 }
             }
@@ -132,13 +141,26 @@ impl Table {
         };
         let shapes = &table.shapes;
         for uses in &mut table.uses {
-            let observes = |it: &Shape| {
-                it.role == Role::Observer && matches!(it.needs[..], [only] if only.is(uses.kind))
+            let about_it = |has_role: fn(Role) -> bool| {
+                let fits = |it: &Shape| {
+                    has_role(it.role)
+                        && it.takes_one
+                        && matches!(it.needs[..], [only] if only.is(uses.kind))
+                };
+                callable.iter().copied().filter(|&it| fits(&shapes[it])).collect()
             };
-            uses.observers = callable.iter().copied().filter(|&it| observes(&shapes[it])).collect();
+            [uses.observers, uses.invariants, uses.guards] =
+                [|role| role == Role::Observer, Role::is_law, |role| role == Role::Huge]
+                    .map(about_it);
             uses.makers = makers(shapes, &callable, uses.kind);
         }
-        Self { callable: Ring::new(shapes, callable.into_iter()), ..table }
+        Self {
+            callable: Ring::new(
+                shapes,
+                callable.into_iter().filter(|&it| shapes[it].role != Role::Huge),
+            ),
+            ..table
+        }
     }
 
     fn uses_of(&self, kind: &Kind) -> Option<&Uses> {
@@ -162,6 +184,14 @@ impl Table {
 
     pub fn observers(&self, kind: &Kind) -> &[usize] {
         self.uses_of(kind).map_or(&[], |uses| &uses.observers)
+    }
+
+    pub fn guards(&self, kind: &Kind) -> &[usize] {
+        self.uses_of(kind).map_or(&[], |uses| &uses.guards)
+    }
+
+    pub fn invariants(&self, kind: &Kind) -> &[usize] {
+        self.uses_of(kind).map_or(&[], |uses| &uses.invariants)
     }
 }
 

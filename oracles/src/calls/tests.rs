@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::marker::PhantomData;
 use std::rc::Rc;
 
-use super::{Entry, Sequence, api, call, opaque};
+use super::{Entry, Sequence, api, call, huge, law, opaque, same};
 
 /// Counts those that borrow it, and must not be changed or dropped while there are any.
 #[derive(Default)]
@@ -42,12 +42,17 @@ impl Drop for View<'_> {
     }
 }
 
+/// Holds the number of those that were made before it.
+struct Grown(usize);
+
 thread_local! {
+    static GROWN: Cell<usize> = const { Cell::new(0) };
     static BREACHES: Cell<i32> = const { Cell::new(0) };
     static CHANGES: Cell<usize> = const { Cell::new(0) };
 }
 
 api!(CALLS, checks, lessons: "");
+opaque! { Grown }
 opaque! { Owner }
 opaque! { View<'a> }
 
@@ -61,6 +66,9 @@ static CALLS: &[Entry] = &[
     call!("store", |this: &View<'a>, owner: &Owner| this.absorb(owner.view())),
     call!("lend", |this: &mut View<'a>| this),
     call!("consume", |this: Owner, _all: &[View<'a>]| drop(this)),
+    call!("grow", || Grown(GROWN.replace(GROWN.get() + 1))),
+    huge!("is huge", |this: &Grown| this.0 == 1),
+    law!("is counted", |this: &Owner| same!(this.0.get() >= 0, true)),
 ];
 
 /// Returns seeded inputs.
@@ -97,4 +105,21 @@ fn an_input_prints_as_statements_without_running() {
         assert!(printed.iter().any(|it| it.starts_with(expected)), "{expected}");
     }
     assert_eq!(CHANGES.get(), 0);
+}
+
+#[test]
+fn a_law_about_the_latest_value_ends_an_input_unless_the_first_byte_switches_it_off() {
+    let printed = |first: u8, selector: u8| format!("{:?}", sequence(&[first, selector]));
+    let new = (0..=255).find(|&it| printed(1, it) == "let mut v1 = Owner::default();").unwrap();
+    assert_eq!(
+        printed(0, new),
+        "let mut v1 = Owner::default(); assert_eq!(v1.0.get() >= 0, true);"
+    );
+}
+
+#[test]
+fn a_huge_value_ends_the_run() {
+    let grow = (0..=255).find(|&it| format!("{:?}", sequence(&[1, it])).contains("Grown")).unwrap();
+    sequence(&[1, grow, 0, grow, 0, grow, 0, grow, 0]).run();
+    assert_eq!(GROWN.get(), 2);
 }

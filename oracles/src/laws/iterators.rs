@@ -23,12 +23,18 @@ pub fn iterator<I: Iterator<Item: Debug>>(
 }
 
 /// Judges as [`iterator`] does, but from both ends. The step -1 calls `next_back`, and -2 calls `nth_back(1)`.
+/// With no steps, every item is also taken from the back.
 pub fn double_ended<I: DoubleEndedIterator<Item: Debug>>(
     make: impl Fn() -> I,
     steps: &[impl Copy + Into<i32>],
 ) -> Law {
     let steps = Vec::from_iter(steps.iter().map(|&step| i64::from(step.into())));
-    follows_its_items(make, &steps, either_way)
+    let law = follows_its_items(&make, &steps, either_way)?;
+    if law.is_err() || !steps.is_empty() {
+        return Some(law);
+    }
+    let count = subject(|| make().count());
+    follows_its_items(make, &vec![-1; count + 1], either_way)
 }
 
 /// Returns the items that the `steps` of [`double_ended`] take from an iterator, up to the first that is missing.

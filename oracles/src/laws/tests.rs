@@ -202,3 +202,46 @@ fn a_list_of_methods_names_the_first_step_that_differs() {
         "step 2 of 2: iter().collect() with 0; after: [contains(&key) with 1]; subject: [2, 1]; model: [1, 2]"
     );
 }
+
+#[test]
+fn exact_arithmetic_agrees_with_i128() {
+    let values = [0_i128, 1, -1, 7, -10, 99, 1000, -123_456_789, 999_999_999_999_999_999];
+    let number = |value: i128| exact(value).unwrap();
+    for (a, b) in values.iter().flat_map(|&a| values.map(|b| (a, b))) {
+        let (x, y) = (|| number(a), || number(b));
+        assert_eq!(
+            [x() + y(), x() - y(), x() * y()].map(|it| it.to_string()),
+            [a + b, a - b, a * b].map(|it| it.to_string())
+        );
+        assert_eq!((x() / y()).map(Exact::trunc), a.checked_div(b).map(number));
+        assert_eq!(x() % y(), a.checked_rem(b).map(number));
+        assert_eq!(x().modulo(y().abs()), a.checked_rem_euclid(b).map(number));
+        assert_eq!(x().partial_cmp(&y()), Some(a.cmp(&b)));
+    }
+}
+
+#[test]
+fn a_result_must_be_right_to_its_last_digit() {
+    let two_thirds = || exact("2/3").unwrap();
+    assert_eq!(exact("-1.50E+2"), exact(-150));
+    assert_eq!(["", "1s", "NaN", "1/0", "1e999", "--1"].map(|it| exact(it).is_some()), [false; 6]);
+    assert_eq!(
+        [
+            rounds("0.66", two_thirds()),
+            nearest("6.7e-1", two_thirds()),
+            rounds("4/6", two_thirds())
+        ],
+        [HOLDS; 3]
+    );
+    assert!(why(nearest("0.66", two_thirds())).starts_with("0.66 is not the nearest to 0.6666"));
+    assert_eq!(why(rounds(9, exact(2).unwrap().pow(exact(3).unwrap()).unwrap())), "9 is not 8");
+    assert_eq!(
+        [0, 2, 3, 4].map(|it| root(it, exact(9).unwrap(), 2) == HOLDS),
+        [false, false, true, false]
+    );
+    assert_eq!(
+        [root(0, exact(0).unwrap(), 2), near(1.000_01, 1.0), near(f64::NAN, f64::NAN)],
+        [HOLDS; 3]
+    );
+    assert_eq!(why(near(1.0, f64::INFINITY)), "1.0 is not near inf");
+}

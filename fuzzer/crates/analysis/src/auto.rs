@@ -19,7 +19,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use oraclefuzz::calls::protocol::function_of;
 use oraclefuzz_base::deadline::{Cancelled, Deadline};
-use oraclefuzz_base::input_files::read_file;
+use oraclefuzz_base::input_files::files_in;
 use oraclefuzz_base::notices::note;
 use oraclefuzz_base::run_setup::Setup;
 use oraclefuzz_campaign::short_campaign::{self, Effort};
@@ -112,9 +112,16 @@ pub fn run(generated: &mut Generated, options: &Options, view: &mut impl View) -
         seed,
         jobs,
         seeds,
-        steering: true,
+        seed_files: target
+            .settings
+            .seeds
+            .iter()
+            .map(|it| files_in(it))
+            .collect::<Result<Vec<_>>>()?
+            .concat(),
+        disk: target.settings.disk,
         suppressions: suppressions.clone(),
-        ..Settings::default()
+        ..short_campaign::settings_of(target)?
     };
     note(format_args!("Fuzzing {}.", target.name));
     let ending = supervisor::run(target, &learner.taught(&built), &store, &settings, view)?;
@@ -127,7 +134,7 @@ pub fn run(generated: &mut Generated, options: &Options, view: &mut impl View) -
     let (suppressed, failing): (Vec<_>, Vec<_>) =
         ending.failing.into_iter().partition(|it| known.is_suppressed(it, None));
     report.suppressed = suppressed.len();
-    learner.corpus = target.corpus_files()?.iter().flat_map(|it| read_file(it)).collect();
+    learner.corpus = target.corpus()?;
     learner.call_the_rest()?;
     (report.findings, report.unconfirmed) =
         explain::all(generated, &built, &store, &mut learner, failing)?;
@@ -145,7 +152,7 @@ fn scout(
 ) -> Result<Vec<Vec<u8>>> {
     let (target, folder) =
         (&generated.target, generated.target.store_folder().with_extension("scouting"));
-    learner.corpus = target.corpus_files()?.iter().flat_map(|it| read_file(it)).collect();
+    learner.corpus = target.corpus()?;
     learner.check_earlier_lessons(&signals.within(effort.divided_by(FIRST_CALLS).time))?;
     let mut seeds = learner.call_each(&signals.within(effort.divided_by(FIRST_CALLS).time))?;
     seeds.append(&mut learner.corpus);
@@ -171,7 +178,7 @@ impl Report {
             report.counts(function.origin).public += usize::from(!function.is_unsafe);
             report.skipped.extend(function.obstacle.clone().map(|why| (path.clone(), why)));
         }
-        for (path, source) in &generated.re_exports {
+        for (path, source) in generated.re_exports() {
             let origin = source.split("::").next().unwrap_or_default();
             report.skipped.insert(
                 path.clone(),

@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 use syn::spanned::Spanned;
 
 /// The library's files of laws, which use only std.
-const LAWS: [&str; 4] = [
+const LAWS: [&str; 5] = [
     "src/laws/equality.rs",
     "src/laws/arithmetic.rs",
     "src/laws/iterators.rs",
+    "src/laws/numbers.rs",
     "src/laws/streams.rs",
 ];
 

@@ -6,7 +6,6 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
-use oraclefuzz_base::input_files::read_file;
 use oraclefuzz_base::{dictionary, grammar};
 use oraclefuzz_project::build::Built;
 use oraclefuzz_project::fuzz_package::Target;
@@ -58,6 +57,19 @@ impl View for Silent {
 /// The size of the fair sample.
 const SAMPLE: usize = 1000;
 
+/// Returns the settings for one job, with what `oraclefuzz.toml` says of the `target`'s inputs.
+pub fn settings_of(target: &Target) -> Result<Settings> {
+    let tokens = target.settings.dict.iter().map(|path| dictionary::load(path));
+    Ok(Settings {
+        jobs: 1,
+        max_len: target.settings.max_len,
+        tokens: tokens.collect::<Result<Vec<_>>>()?.concat(),
+        grammar: target.settings.grammar.as_deref().map(grammar::load).transpose()?,
+        steering: true,
+        ..Settings::default()
+    })
+}
+
 /// Fuzzes `built` from `seeds`, in `folder`, which is emptied before and after.
 pub fn fuzz(
     target: &Target,
@@ -68,20 +80,9 @@ pub fn fuzz(
 ) -> Result<Harvest> {
     let _ = fs::remove_dir_all(folder);
     let target = Target { work_folder: folder.to_owned(), ..target.clone() };
-    let tokens = target.settings.dict.iter().map(|path| dictionary::load(path));
-    let settings = Settings {
-        time: effort.time,
-        runs: effort.runs,
-        seed: effort.seed,
-        jobs: 1,
-        max_len: target.settings.max_len,
-        tokens: tokens.collect::<Result<Vec<_>>>()?.concat(),
-        grammar: target.settings.grammar.as_deref().map(grammar::load).transpose()?,
-        seeds,
-        steering: true,
-        sample: Some(SAMPLE),
-        ..Settings::default()
-    };
+    let Effort { time, runs, seed } = effort;
+    let settings =
+        Settings { time, runs, seed, seeds, sample: Some(SAMPLE), ..settings_of(&target)? };
     let store = Store::open_to_write(&target.store_folder())?;
     let ending = supervisor::run(&target, built, &store, &settings, &mut Silent)?;
     let mut failing = Vec::new();
@@ -91,7 +92,7 @@ pub fn fuzz(
     }
     let ordinary = [oraclefuzz_trace::Label::Pass, oraclefuzz_trace::Label::Unknown];
     let ordinary = [store.drawn(ordinary[0])?, store.drawn(ordinary[1])?].concat();
-    let corpus = target.corpus_files()?.iter().flat_map(|it| read_file(it)).collect();
+    let corpus = target.corpus()?;
     let _ = fs::remove_dir_all(folder);
     Ok(Harvest { runs: ending.status.executions, failing, corpus, ordinary })
 }

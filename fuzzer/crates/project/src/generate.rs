@@ -39,12 +39,8 @@ use crate::fuzz_package::Target;
 #[derive(Debug)]
 pub struct Generated {
     pub target: Target,
-    /// The name and the version of the subject's package.
-    pub package: String,
     /// The subject's functions, by their paths. One that has no line in the harness says why.
     pub functions: BTreeMap<String, Public>,
-    /// What the subject only re-exports, each with its path in the crate that defines it.
-    pub re_exports: BTreeMap<String, String>,
     subject: Subject,
     api: Api,
     all: Functions,
@@ -68,27 +64,25 @@ pub fn harness(
     let (doc, stamp) = compiler::document(&target, &subject)?;
     let api = Api::new(doc, &subject.name, subject.dependencies.keys().cloned().collect());
     let file = HarnessFile::open(&target, format!("{} {stamp}", env!("CARGO_PKG_VERSION")))?;
-    let (all, re_exports, package) =
-        (Functions::of(&api), api.foreign.clone(), subject.title.clone());
+    let all = Functions::of(&api);
     let (functions, against) = (BTreeMap::new(), against.map(str::to_owned));
-    let mut generated = Generated {
-        target,
-        package,
-        functions,
-        re_exports,
-        subject,
-        api,
-        all,
-        file,
-        against,
-        _lock,
-    };
+    let mut generated = Generated { target, functions, subject, api, all, file, against, _lock };
     note(format_args!("Writing {}.", show_path(generated.file.path())));
     generated.settle("check")?;
     Ok(generated)
 }
 
 impl Generated {
+    /// Returns the name and the version of the subject's package.
+    pub fn package(&self) -> &str {
+        &self.subject.title
+    }
+
+    /// Returns what the subject only re-exports, each with its path in the crate that defines it.
+    pub fn re_exports(&self) -> &BTreeMap<String, String> {
+        &self.api.foreign
+    }
+
     pub fn harness(&self) -> &Path {
         self.file.path()
     }

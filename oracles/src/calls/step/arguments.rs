@@ -41,12 +41,14 @@ impl Step<'_> {
         kind: &'static Kind,
         access: Access,
     ) -> Option<*mut ()> {
-        let slot = match self.call().observed {
-            Some((slot, _)) => Some(slot).filter(|&it| {
-                self.pool.slots[it].kind.is_some_and(|it| it.is(kind)) && access == Access::Shared
-            }),
-            None => self.choose(kind, access),
-        };
+        let slot =
+            match self.call().observed.map(|it| it.0).or(self.latest.filter(|_| self.is_closing)) {
+                Some(slot) => Some(slot).filter(|&it| {
+                    self.pool.slots[it].kind.is_some_and(|it| it.is(kind))
+                        && access == Access::Shared
+                }),
+                None => self.choose(kind, access),
+            };
         let Some(slot) = slot else {
             self.call().is_lacking = true;
             return None;

@@ -54,9 +54,15 @@ impl Step<'_> {
             (crate::target::message(&*payload), self.call().observed.is_some());
         let is_finding = match entry.role {
             _ if is_observing || self.definition.compares => false,
+            // A function that cannot return an error has no better answer to a result that is out of range.
+            Role::Call | Role::Observer
+                if self.source.has_extreme && message.ends_with("with overflow") =>
+            {
+                false
+            }
             Role::Call | Role::Observer => lessons::is_accident(message),
             Role::Fallible => true,
-            Role::MayPanic | Role::Law | Role::Guess => false,
+            Role::MayPanic | Role::Huge | Role::Law | Role::Likely | Role::Guess => false,
         };
         if is_finding && shape.expected.contains(&lessons::wording(message)) {
             // The input breaks a precondition. If it passed instead, a stored finding of this panic would count as fixed.
@@ -68,6 +74,11 @@ impl Step<'_> {
         self.runs = is_observing;
         self.writes &= is_observing || self.panic.is_some();
         false
+    }
+
+    /// Makes no further call.
+    pub(in crate::calls) fn end_run(&mut self) {
+        (self.runs, self.writes) = (false, false);
     }
 
     /// Writes the statements that bind the call's arguments, and announces the call.
@@ -139,9 +150,7 @@ impl Step<'_> {
             let has_value =
                 |step: &Self, slot: &usize| !step.runs || step.pool.slots[*slot].held.is_some();
             let statement = match (self.call().made.filter(|slot| has_value(self, slot)), chosen) {
-                _ if matches!(self.entry().role, Role::Law | Role::Guess) => {
-                    statement::assertion(&code)
-                }
+                _ if self.entry().role.is_law() => statement::assertion(&code),
                 (Some(slot), Some((part, nth))) if self.panic.is_none() => {
                     format!(
                         "let mut {} = {code}{};",
@@ -169,6 +178,6 @@ impl Step<'_> {
 
     /// Returns whether a transcript is being given of an observer's call.
     pub(in crate::calls) fn transcribes_observer(&mut self) -> bool {
-        self.writes && self.call().observed.is_some()
+        self.writes && self.call().observed.is_some() && self.entry().role != Role::Huge
     }
 }

@@ -3,13 +3,20 @@
 use libafl_bolts::rands::{Rand, StdRand};
 use oraclefuzz::calls::protocol::{END_OF_TEXT, ONE_STEP, SEPARATOR};
 
-/// The first byte of an input that switches all observers off.
+/// The first byte of an input that switches all observers and closing laws off.
 pub const UNOBSERVED: u8 = 0xFF;
+/// The first byte of an input that switches them all on.
+pub const OBSERVED: u8 = 0;
 /// The arguments of a case are drawn from this many bytes.
 const LENGTH: usize = 96;
 /// Texts are drawn from one of these, so that they share characters and sometimes parse.
 const ALPHABETS: [&[u8]; 4] =
     [b"abcdefgh", b"0123456789", b"abAB01 -._/:\n", b"ab 01<>&\"'\\%=+,()[]{}*?"];
+
+/// Returns `input` with another `first` byte.
+pub fn starting_with(first: u8, input: &[u8]) -> Vec<u8> {
+    [&[first], input.get(1..).unwrap_or_default()].concat()
+}
 
 pub struct Cases {
     rand: StdRand,

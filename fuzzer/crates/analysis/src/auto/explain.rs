@@ -6,23 +6,25 @@ use std::time::Duration;
 
 use anyhow::Result;
 use oraclefuzz::calls::lessons::wording;
-use oraclefuzz::calls::protocol::{Role, function_of};
+use oraclefuzz::calls::protocol::{function_of, sort_of_law};
 use oraclefuzz_base::atomic_write::{Durability, write_whole};
+use oraclefuzz_base::deadline::Deadline;
 use oraclefuzz_base::display::{counted, escape, shorten};
 use oraclefuzz_base::notices::note;
 use oraclefuzz_feedback::{Failure, Kind};
-use oraclefuzz_project::build::{Built, PlainTests};
+use oraclefuzz_project::build::Built;
 use oraclefuzz_project::generate::Generated;
 use oraclefuzz_store::database::{Finding, Store};
 
-use super::cases::UNOBSERVED;
+use super::cases::{OBSERVED, UNOBSERVED, starting_with};
 use super::learner::Learner;
+use super::program::Ending;
 use super::shrink::shrink;
 use super::transcript::{Transcriber, message};
 use super::{difference, program};
 
-/// Each finding is shrunk for at most this long.
-const SHRINKING: Duration = Duration::from_secs(2);
+/// The findings share this time for shrinking, and each gets between a hundredth and a fifth of it.
+const SHRINKING: Duration = Duration::from_secs(10);
 /// The most characters of a value or a message in a finding's summary.
 const LONGEST_VALUE: usize = 300;
 
@@ -69,20 +71,32 @@ pub fn all(
 ) -> Result<Sorted> {
     let (mut explained, mut unconfirmed, mut seen) =
         (Vec::<Explained>::new(), Vec::new(), BTreeSet::new());
+    let time = SHRINKING / findings.len().clamp(5, 100) as u32;
+    let ours = learner.hurried();
+    let start = |library| Transcriber::start(&Built { library, ..ours.clone() }, &learner.signals);
+    let mut versions = built
+        .other
+        .clone()
+        .map(|other| anyhow::Ok([start(ours.library.clone())?, start(other)?]))
+        .transpose()?;
     if !findings.is_empty() {
         note(format_args!("Shrinking {}.", counted(findings.len() as u64, "failure")));
     }
     for finding in findings {
         let input = store.read_sample(&finding.id, &finding.input_id).unwrap_or_default();
-        let outcome = match finding.failure.kind {
+        let deadline = || learner.signals.within(Some(time));
+        let outcome = match (finding.failure.kind, &mut versions) {
             _ if learner.signals.is_cut() => {
                 Err("it was stopped before its program was written".to_owned())
             }
-            Kind::Difference => of_difference(built, learner, &finding, &input, &seen)?,
-            _ => of_failure(learner, &finding, &input)?,
+            (Kind::Difference, Some(versions)) => {
+                of_difference(built, versions, &finding, &input, &seen, &deadline())?
+            }
+            (Kind::Difference, None) => Ok(None),
+            _ => of_failure(learner, &finding, &input, time)?,
         };
         match outcome {
-            Ok(new) => explained.extend(new.filter(|it| seen.insert(theme(it)))),
+            Ok(new) => explained.extend(new.inspect(|it| _ = seen.insert(theme(it)))),
             Err(why) => unconfirmed.push((finding, why)),
         }
     }
@@ -99,11 +113,7 @@ pub fn all(
 fn theme(it: &Explained) -> String {
     match it.basis {
         Basis::Difference => it.function.clone(),
-        Basis::Promise | Basis::Guess => format!(
-            "{} {}",
-            it.function,
-            it.finding.failure.oracle.rsplit(')').next().unwrap_or_default()
-        ),
+        Basis::Promise | Basis::Guess => sort_of_law(&it.finding.failure.oracle),
         Basis::Crash | Basis::Panic => it.finding.id.to_string(),
     }
 }
@@ -113,17 +123,14 @@ type Outcome = Result<Option<Explained>, String>;
 
 fn of_difference(
     built: &Built,
-    learner: &Learner,
+    [ours, theirs]: &mut [Transcriber; 2],
     finding: &Finding,
     input: &[u8],
     seen: &BTreeSet<String>,
+    deadline: &Deadline,
 ) -> Result<Outcome> {
-    let (ours, Some(other)) = (learner.hurried(), built.other.clone()) else { return Ok(Ok(None)) };
-    let mut theirs =
-        Transcriber::start(&Built { library: other, ..ours.clone() }, &learner.signals)?;
-    let mut ours = Transcriber::start(&ours, &learner.signals)?;
     // With every observer on, a changed value is seen where it is made, and not in the calls that it reaches.
-    let input = [&[0], input.get(1..).unwrap_or_default()].concat();
+    let input = starting_with(OBSERVED, input);
     let runs = [ours.run(&input)?, theirs.run(&input)?];
     let function = match difference::between(&runs[0], &runs[1], seen) {
         Some((_, first)) if !seen.contains(&first.function) => first.function,
@@ -138,9 +145,8 @@ fn of_difference(
     let mut compare = |input: &[u8]| {
         anyhow::Ok(difference::between(&ours.run(input)?, &theirs.run(input)?, seen))
     };
-    let smallest = shrink(&input, &learner.signals.within(Some(SHRINKING)), |it| {
-        Ok(compare(it)?.filter(|it| it.1.function == function))
-    })?;
+    let smallest =
+        shrink(&input, deadline, |it| Ok(compare(it)?.filter(|it| it.1.function == function)))?;
     let explain = |(statements, difference::Difference { function, results }): (_, _)| {
         let ([ours, theirs], other) = (
             results.map(|it| shorten(&it, LONGEST_VALUE, "…")),
@@ -160,16 +166,26 @@ fn of_difference(
     Ok(smallest.map(explain).ok_or_else(|| "it differs only in some runs".to_owned()))
 }
 
-fn of_failure(learner: &mut Learner, finding: &Finding, input: &[u8]) -> Result<Outcome> {
-    let (wanted, input) =
-        (&finding.failure, [&[UNOBSERVED], input.get(1..).unwrap_or_default()].concat());
+fn of_failure(
+    learner: &mut Learner,
+    finding: &Finding,
+    input: &[u8],
+    time: Duration,
+) -> Result<Outcome> {
+    let wanted = &finding.failure;
     let is_wanted = |it: &&Failure| {
         it.kind == wanted.kind
             && it.oracle == wanted.oracle
             && wording(message(it)) == wording(message(wanted))
     };
-    // A new worker knows every lesson.
+    // A new worker knows what the earlier findings have taught.
     learner.listen_to(learner.signals.clone());
+    let plain = starting_with(UNOBSERVED, input);
+    let input = if learner.run(&plain)?.failures.iter().any(|it| is_wanted(&it)) {
+        plain
+    } else {
+        input.to_vec()
+    };
     let run = learner.run(&input)?;
     let share = match run.failures.iter().find(is_wanted) {
         Some(failure) => learner.examine(&input, &run, failure)?,
@@ -189,7 +205,7 @@ fn of_failure(learner: &mut Learner, finding: &Finding, input: &[u8]) -> Result<
         });
     };
     let (deadline, first) =
-        (learner.signals.within(Some(SHRINKING)), run.calls.last().map(|it| it.0.clone()));
+        (learner.signals.within(Some(time)), run.calls.last().map(|it| it.0.clone()));
     let smallest = shrink(&input, &deadline, |input| {
         let run = learner.run(input)?;
         let Some(failure) = run.failures.iter().find(is_wanted).filter(|_| {
@@ -216,9 +232,7 @@ fn of_failure(learner: &mut Learner, finding: &Finding, input: &[u8]) -> Result<
         failure.evidence.iter().find(|(label, _)| label == "why").map_or("", |(_, text)| text);
     let at = wanted.place.as_ref().map(|it| format!(" in {}", it.function)).unwrap_or_default();
     let (basis, about, detail) = match wanted.kind {
-        Kind::Oracle
-            if learner.entries.get(&wanted.oracle).is_some_and(|it| it.role == Role::Guess) =>
-        {
+        Kind::Oracle if learner.is_guess(&wanted.oracle) => {
             (Basis::Guess, &wanted.oracle, why.to_owned())
         }
         Kind::Oracle => (Basis::Promise, &wanted.oracle, why.to_owned()),
@@ -264,7 +278,7 @@ impl Explained {
     }
 }
 
-/// Builds and runs the programs, and saves those that fail. The others are added to `unconfirmed`.
+/// Builds and runs the programs, and saves those that fail, one for each theme. The others are added to `unconfirmed`.
 fn confirm(
     generated: &Generated,
     built: &Built,
@@ -286,29 +300,32 @@ fn confirm(
         };
         let heading = format!(
             "{claim} in {}: {}.\nHere, {}",
-            generated.package,
+            generated.package(),
             escape(&it.title()),
             escape(&it.detail)
         );
         program::source(&heading, &it.statements)
     };
-    let (target, sources, mut confirmed) =
-        (&generated.target, Vec::from_iter(all.iter().map(source)), Vec::new());
-    let tests = PlainTests::build(
-        target,
-        &built.setup,
-        &Vec::from_iter(sources.iter().map(String::as_str)),
-    )?;
-    for (number, (mut it, source)) in all.into_iter().zip(sources).enumerate() {
-        let refusal = match (tests.errors.get(&number), &tests.program) {
-            (None, Some(tests)) => match program::failure(tests, number)? {
-                Ok(printed) => (!it.is_shown_by(&printed))
-                    .then(|| "its program fails in another way".to_owned()),
-                Err(why) => Some(why.to_owned()),
-            },
-            (error, _) => {
-                Some(format!("its program does not compile: {}", error.map_or("", String::as_str)))
+    let (target, sources) = (&generated.target, Vec::from_iter(all.iter().map(source)));
+    let ends = |version| program::endings(target, &built.setup, version, &sources);
+    let (here, there) =
+        (ends(None)?, built.setup.against.as_deref().map(|it| ends(Some(it))).transpose()?);
+    let (mut confirmed, mut seen) = (Vec::new(), BTreeSet::new());
+    for (number, (mut it, source)) in all.into_iter().zip(&sources).enumerate() {
+        if seen.contains(&theme(&it)) {
+            continue;
+        }
+        let refusal = match (&here[number], there.as_ref().map(|it| &it[number])) {
+            (Ending::Fails(printed), _) if !it.is_shown_by(printed) => {
+                Some("its program fails in another way".to_owned())
             }
+            (Ending::Fails(_), Some(other))
+                if it.basis == Basis::Difference && *other != Ending::Passes =>
+            {
+                Some(format!("on the other version, its program {other}"))
+            }
+            (Ending::Fails(_), _) => None,
+            (ending, _) => Some(format!("its program {ending}")),
         };
         if let Some(why) = refusal {
             unconfirmed.push((it.finding, why));
@@ -316,6 +333,7 @@ fn confirm(
         }
         it.program = program::path_of(target, &it.finding);
         write_whole(&it.program, source.as_bytes(), Durability::Kill)?;
+        seen.insert(theme(&it));
         confirmed.push(it);
     }
     Ok(confirmed)

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use oraclefuzz::calls::lessons::{Lesson, wording};
-use oraclefuzz::calls::protocol::{self, Role, function_of};
+use oraclefuzz::calls::protocol::{self, function_of};
 use oraclefuzz_base::deadline::Deadline;
 use oraclefuzz_feedback::{Failure, Kind};
 use oraclefuzz_project::build::Built;
@@ -97,11 +97,7 @@ impl Learner {
                 _ if deadline.has_passed() => {
                     self.notebook.learn(lesson, "An earlier call found this.")?
                 }
-                Lesson::Drop { entry }
-                    if self.entries.get(entry).is_some_and(|it| it.role == Role::Guess) =>
-                {
-                    _ = self.judge_guess(entry)?
-                }
+                Lesson::Drop { entry } if self.is_guess(entry) => _ = self.judge_guess(entry)?,
                 Lesson::Expect { function, wording } => {
                     for name in Vec::from_iter(self.calls_of(function).map(|it| it.0.clone())) {
                         self.judge_panic(&name, wording)?;
@@ -116,9 +112,7 @@ impl Learner {
 
     /// Returns the entries that call the function at `path`, and test no law.
     fn calls_of<'a>(&'a self, path: &'a str) -> impl Iterator<Item = (&'a String, &'a Entry)> {
-        self.entries.iter().filter(move |(name, it)| {
-            function_of(name) == path && !matches!(it.role, Role::Law | Role::Guess)
-        })
+        self.entries.iter().filter(move |(name, it)| function_of(name) == path && !it.role.is_law())
     }
 
     /// Returns each function of which a lesson hides something, with what is hidden.
@@ -158,15 +152,16 @@ impl Learner {
             run.shown.iter().filter_map(|it| Some(it.name.split_once(protocol::SEEN_BY)?.1));
         for name in run.calls.iter().map(|it| it.0.as_str()).chain(observers) {
             if !self.called.contains(name)
-                && self
-                    .entries
-                    .get(name)
-                    .is_some_and(|it| !matches!(it.role, Role::Law | Role::Guess))
+                && self.entries.get(name).is_some_and(|it| !it.role.is_law())
             {
                 self.called.insert(name.to_owned());
             }
         }
         Ok(run)
+    }
+
+    pub fn is_guess(&self, name: &str) -> bool {
+        self.entries.get(name).is_some_and(|it| it.role.is_guess())
     }
 
     fn is_dropped(&self, name: &str) -> bool {
@@ -235,8 +230,7 @@ impl Learner {
         }
         let deadline = self.signals.within(Some(Duration::from_secs(2)));
         for _ in 0..LAST_CALLS {
-            let is_call =
-                |name: &String| !matches!(self.entries[name].role, Role::Law | Role::Guess);
+            let is_call = |name: &String| !self.entries[name].role.is_law();
             let rest = Vec::from_iter(
                 self.callable()
                     .into_iter()
@@ -259,7 +253,7 @@ impl Learner {
         let mut standing = Vec::new();
         for input in failing {
             let run = if deadline.has_passed() { Transcript::default() } else { self.run(&input)? };
-            let mut stands = run.failures.is_empty() && !deadline.has_passed();
+            let mut stands = run.failures.is_empty();
             for failure in &run.failures {
                 stands |= self.examine(&input, &run, failure)?.is_some();
             }
@@ -278,11 +272,7 @@ impl Learner {
     ) -> Result<Option<f64>> {
         let last = run.calls.last().map(|it| it.0.clone()).unwrap_or_default();
         match failure.kind {
-            Kind::Oracle
-                if self.entries.get(&failure.oracle).is_some_and(|it| it.role == Role::Guess) =>
-            {
-                self.judge_guess(&failure.oracle)
-            }
+            Kind::Oracle if self.is_guess(&failure.oracle) => self.judge_guess(&failure.oracle),
             Kind::Panic if !is_of_size(failure) => self.judge_panic(&last, message(failure)),
             Kind::Panic | Kind::Timeout | Kind::Memory => self.limit(input, run).map(|()| None),
             Kind::Exit => self
@@ -308,15 +298,13 @@ impl Learner {
 
     /// Returns the number of promised laws, of guesses that stand, and of guesses that were dropped.
     pub fn count_laws(&self) -> [usize; 3] {
-        let count = |role, is_dropped| {
-            self.entries
-                .iter()
-                .filter(|(name, it)| {
-                    it.role == role && it.lacking.is_none() && self.is_dropped(name) == is_dropped
-                })
+        let laws = self.entries.iter().filter(|(_, it)| it.role.is_law() && it.lacking.is_none());
+        let count = |sort| {
+            laws.clone()
+                .filter(|(name, it)| (it.role.is_guess(), self.is_dropped(name)) == sort)
                 .count()
         };
-        [count(Role::Law, false), count(Role::Guess, false), count(Role::Guess, true)]
+        [(false, false), (true, false), (true, true)].map(count)
     }
 }
 

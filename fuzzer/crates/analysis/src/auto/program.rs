@@ -1,5 +1,6 @@
 //! Writes a finding's statements as a test file that needs only the subject, and sees whether the test fails.
 
+use std::fmt;
 use std::io::{Read, Seek};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -60,12 +61,11 @@ fn without_needless_mut(statement: &str, all: &str) -> String {
         .map(|it| it.0)
         .filter(|it| !it.contains(':'));
     let is_unchanged = |name: &&str| {
-        !all.contains(&format!("mut {name}")[..])
-            || all.matches(&format!("mut {name}")).count() == 1
+        all.matches(&format!("mut {name}")).count() == 1
+            && all.matches(&format!("{name}.")).count()
+                == all.matches(&format!("{name}.clone()")).count()
     };
-    match name.filter(is_unchanged).filter(|name| {
-        all.matches(&format!("{name}.")).count() == all.matches(&format!("{name}.clone()")).count()
-    }) {
+    match name.filter(is_unchanged) {
         Some(_) => statement.replacen("mut ", "", 1),
         None => statement.to_owned(),
     }
@@ -89,24 +89,15 @@ pub fn regression_test(
     let own = source(&heading, &one_to_a_line(std::slice::from_ref(&cause.smallest.decoded)));
     let sources =
         Vec::from_iter(std::fs::read_to_string(path_of(target, finding)).into_iter().chain([own]));
-    let tests =
-        PlainTests::build(target, setup, &Vec::from_iter(sources.iter().map(String::as_str)))?;
-    for (number, source) in
-        sources.iter().enumerate().filter(|(number, _)| !tests.errors.contains_key(number))
+    let endings = endings(target, setup, None, &sources)?;
+    if let Some((source, _)) =
+        sources.iter().zip(endings).find(|it| matches!(it.1, Ending::Fails(_)))
     {
-        if tests
-            .program
-            .as_ref()
-            .map(|it| failure(it, number))
-            .transpose()?
-            .is_some_and(|it| it.is_ok())
-        {
-            return Ok(source.replacen(
-                &format!("fn {TEST}()"),
-                &format!("fn {}()", name.replace('-', "_")),
-                1,
-            ));
-        }
+        return Ok(source.replacen(
+            &format!("fn {TEST}()"),
+            &format!("fn {}()", name.replace('-', "_")),
+            1,
+        ));
     }
     bail!(
         "{} has no program that fails under plain `cargo test`; `cargo oraclefuzz auto` writes one if it can",
@@ -114,8 +105,45 @@ pub fn regression_test(
     )
 }
 
-/// Runs the test of the file with this `number` in `program`, confined. Returns what it printed if it fails, and else says what it did.
-pub fn failure(program: &Path, number: usize) -> Result<Result<String, &'static str>> {
+/// What comes of a program under plain `cargo test`.
+#[derive(PartialEq, Eq)]
+pub enum Ending {
+    /// The text is the compiler's error.
+    DoesNotCompile(String),
+    Hangs,
+    Passes,
+    /// The text is what the program printed.
+    Fails(String),
+}
+
+impl fmt::Display for Ending {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::DoesNotCompile(error) => write!(f, "does not compile: {error}"),
+            Self::Hangs => f.write_str("does not end"),
+            Self::Passes => f.write_str("passes under plain `cargo test`"),
+            Self::Fails(_) => f.write_str("fails too"),
+        }
+    }
+}
+
+/// Builds and runs the `sources`, on the subject or on another `version` of it.
+pub fn endings(
+    target: &Target,
+    setup: &Setup,
+    version: Option<&str>,
+    sources: &[String],
+) -> Result<Vec<Ending>> {
+    let tests = PlainTests::build(target, setup, version, sources)?;
+    let ending = |number| match (tests.errors.get(&number), &tests.program) {
+        (None, Some(program)) => run(program, number),
+        (error, _) => Ok(Ending::DoesNotCompile(error.cloned().unwrap_or_default())),
+    };
+    (0..sources.len()).map(ending).collect()
+}
+
+/// Runs the test of the file with this `number` in `program`, confined.
+fn run(program: &Path, number: usize) -> Result<Ending> {
     let scratch = confinement::scratch_folder()?;
     let mut printed = std::fs::File::create_new(scratch.path().join("printed"))?;
     let mut command = Command::new(program);
@@ -139,8 +167,8 @@ pub fn failure(program: &Path, number: usize) -> Result<Result<String, &'static 
     printed.rewind()?;
     printed.take(1 << 20).read_to_end(&mut text)?;
     Ok(match (has_ended, status.success()) {
-        (false, _) => Err("its program does not end"),
-        (true, true) => Err("its program passes under plain `cargo test`"),
-        (true, false) => Ok(String::from_utf8_lossy(&text).into_owned()),
+        (false, _) => Ending::Hangs,
+        (true, true) => Ending::Passes,
+        (true, false) => Ending::Fails(String::from_utf8_lossy(&text).into_owned()),
     })
 }

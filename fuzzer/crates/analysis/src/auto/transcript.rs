@@ -87,15 +87,7 @@ impl Transcriber {
             let [role, selector, lacking] = Vec::from_iter(text.splitn(3, ' '))[..] else {
                 return None;
             };
-            let roles = [
-                Role::Call,
-                Role::Fallible,
-                Role::MayPanic,
-                Role::Observer,
-                Role::Law,
-                Role::Guess,
-            ];
-            let role = roles.into_iter().find(|it| format!("{it:?}") == role)?;
+            let role = Role::CHOSEN.into_iter().find(|it| format!("{it:?}") == role)?;
             let lacking =
                 (!lacking.is_empty()).then(|| Vec::from_iter(lacking.split_whitespace()).join(" "));
             Some(Entry { role, selector: selector.parse::<u16>().ok()?.to_le_bytes(), lacking })

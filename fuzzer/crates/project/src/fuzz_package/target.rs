@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use oraclefuzz_base::display::{quote, short_path, show_path};
 use oraclefuzz_base::formats::settings::{CrateFeatures, RunSettings};
-use oraclefuzz_base::input_files::files_in;
+use oraclefuzz_base::input_files::{files_in, read_file};
 
 use super::bundle_manifest::TOOL;
 use super::{Bin, Project, Source, nearest_fuzz_folder};
@@ -77,6 +77,11 @@ impl Target {
     pub fn corpus_files(&self) -> Result<Vec<PathBuf>> {
         let folder = self.corpus_folder();
         if folder.exists() { files_in(&folder) } else { Ok(Vec::new()) }
+    }
+
+    /// Returns the inputs of the corpus. A file that cannot be read is left out.
+    pub fn corpus(&self) -> Result<Vec<Vec<u8>>> {
+        Ok(self.corpus_files()?.iter().flat_map(|it| read_file(it)).collect())
     }
 
     pub fn store_folder(&self) -> PathBuf {

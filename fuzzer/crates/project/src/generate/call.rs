@@ -4,6 +4,11 @@ use super::ty::Ty;
 
 /// A longer array is not made.
 const LONGEST_ARRAY: usize = 1024;
+/// These words in a function's name say that it tells how a value is stored.
+const OF_STORAGE: [&str; 9] =
+    ["capacity", "ptr", "memory", "heap", "allocated", "hint", "spilled", "statistics", "hasher"];
+/// The code of a closure whose answer depends on how often it has been called has this in it.
+pub const WITH_STATE: &str = "let mut bits";
 /// The harness's library makes and shows tuples up to this size.
 pub const LARGEST_TUPLE: usize = 4;
 
@@ -30,6 +35,8 @@ pub struct Call {
     /// The code, with `$0;` for the first parameter, and so on.
     pub template: String,
     pub may_panic: bool,
+    /// Whether the function trusts its arguments, so that its result may break what other functions rely on.
+    pub is_unchecked: bool,
 }
 
 impl Call {
@@ -44,12 +51,18 @@ impl Call {
             output,
             template,
             may_panic: false,
+            is_unchecked: false,
         }
     }
 
     /// Returns the function's last name.
     pub fn name(&self) -> &str {
         self.function.rsplit("::").next().unwrap_or_default().trim_start_matches("r#")
+    }
+
+    /// Returns whether the function tells how a value is stored, and not what it holds.
+    pub fn tells_of_storage(&self) -> bool {
+        self.name().split('_').any(|word| OF_STORAGE.contains(&word))
     }
 
     /// Returns the name of the call's entry in the harness.
@@ -140,12 +153,15 @@ impl Call {
             [one, other] if one == other && output.path() == Some("std::cmp::Ordering") => {
                 "|one, other| Ord::cmp(&one, &other)".to_owned()
             }
+            [input] if input.is_integer() && output.is_integer() => {
+                format!("move |it| {}.wrapping_add(it as {output})", self.take(name, output)?)
+            }
             [input] if input == output => "|it| it".to_owned(),
             [Ty::Reference(_, input)] if **input == *output => "|it| it.clone()".to_owned(),
             _ if output.is("bool") && is_mutable => {
                 let answers = self.take(name, &Ty::primitive("u16"))?;
                 format!(
-                    "{{ let mut bits = {answers}; {ignoring} {{ bits = bits.rotate_right(1); bits >> 15 == 1 }} }}"
+                    "{{ {WITH_STATE} = {answers}; {ignoring} {{ bits = bits.rotate_right(1); bits >> 15 == 1 }} }}"
                 )
             }
             _ if output.path() == Some("Result") => {

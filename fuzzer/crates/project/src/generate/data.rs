@@ -1,7 +1,8 @@
 //! Makes the calls that are no functions of the crate: variants, fields, constants, formatting, and the values of other crates.
 
 use super::api::{Api, identifier};
-use super::call::{Call, Origin};
+use super::call::{Call, LARGEST_TUPLE, Origin};
+use super::lines::is_open;
 use super::rustdoc::{Fields, Inner};
 use super::scope::Scope;
 use super::ty::{Ty, briefly};
@@ -90,6 +91,8 @@ pub fn of_type(api: &Api, ty: &Ty) -> Vec<Call> {
                     )
                     .filter(|_| are_all),
                 );
+                let variant = format!("{path}::{name}");
+                calls.extend(payload(&variant, ty, &fields).filter(|_| !is_open(api, ty, 0)));
             }
         }
         _ => {}
@@ -98,6 +101,24 @@ pub fn of_type(api: &Api, ty: &Ty) -> Vec<Call> {
         calls.iter_mut().for_each(|call| call.detail += &briefly(&format!("(for {ty})")));
     }
     calls
+}
+
+/// Returns the call that reads the `fields` of one `variant` of the enum `ty`.
+fn payload(variant: &str, ty: &Ty, fields: &[(&str, Ty)]) -> Option<Call> {
+    let fields = fields.get(..fields.len().min(LARGEST_TUPLE)).filter(|it| !it.is_empty())?;
+    let pattern = String::from_iter(
+        fields.iter().enumerate().map(|(at, it)| format!("{}: field_{at}, ", identifier(it.0))),
+    );
+    let values = String::from_iter((0..fields.len()).map(|at| format!("field_{at},")));
+    let output =
+        Ty::named("Option", [Ty::Tuple(fields.iter().map(|it| it.1.clone().shared()).collect())]);
+    let read = call(variant, output, &[("this", ty.clone().shared())], |it| {
+        format!(
+            "(match {} {{ {variant} {{ {pattern}.. }} => Some(({values})), _ => None }})",
+            it[0]
+        )
+    })?;
+    Some(Call { detail: "(fields)".into(), ..read })
 }
 
 /// Returns the call that gives a constant or a static, if that is of one of the crate's own types.

@@ -1,10 +1,11 @@
 //! Lists the ways to call each public function of a crate, and says why there is none for the others.
 
+mod docs;
 mod signature;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use self::signature::documents_panic;
+use self::docs::{documents_panic, documents_trust};
 use super::api::{Api, identifier, parts_of};
 use super::call::{Call, Origin};
 use super::data;
@@ -141,13 +142,6 @@ impl Functions {
         );
         found.calls.sort_by_cached_key(|it| it[0].title());
         found.calls.dedup_by_key(|it| (it[0].template.clone(), it[0].parameters.clone()));
-        for call in found.calls.iter().flatten() {
-            found
-                .public
-                .get_mut(&call.function.replace("r#", ""))
-                .into_iter()
-                .for_each(|it| it.obstacle = None);
-        }
         found
     }
 }
@@ -360,8 +354,11 @@ impl<'a> Lister<'a> {
                     if alternatives.iter().any(|it| {
                         (&it.template, &it.parameters) == (&call.template, &call.parameters)
                     }) => {}
-                Ok(call) => alternatives
-                    .push(Call { may_panic: call.may_panic || documents_panic(item), ..call }),
+                Ok(call) => alternatives.push(Call {
+                    may_panic: call.may_panic || documents_panic(item),
+                    is_unchecked: self.api.is_own(&call.output) && documents_trust(item),
+                    ..call
+                }),
                 Err(why) => obstacle = why,
             }
         }

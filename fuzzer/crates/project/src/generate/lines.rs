@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use oraclefuzz::calls::protocol::ITERATOR_STEPS;
+
 use super::api::Api;
 use super::call::{Call, LARGEST_TUPLE, Origin};
 use super::rustdoc::Inner;
@@ -10,11 +12,10 @@ use super::ty::Ty;
 
 /// A call takes this many items from an iterator, which may be endless.
 const MOST_ITEMS: usize = 100;
+/// A value is huge if a function with one of these names gives more than the number beside it.
+const HUGE: [(&str, u64); 3] = [("len", 100_000), ("bits", 10_000), ("bit_len", 10_000)];
 /// A type has at most this many observers.
 const MOST_OBSERVERS: usize = 16;
-/// A function with one of these words in its name tells how a value is stored, and so is no observer of what it holds.
-const OF_STORAGE: [&str; 9] =
-    ["capacity", "ptr", "memory", "heap", "allocated", "hint", "spilled", "statistics", "hasher"];
 /// The types of these modules of std print only what is public.
 const OPEN_MODULES: [&str; 7] =
     ["time::Duration", "cmp::", "net::", "num::", "path::", "ffi::", "ops::"];
@@ -82,6 +83,10 @@ pub fn is_open(api: &Api, ty: &Ty, depth: usize) -> bool {
             && (ty.is_built_in() || ty.path().is_some_and(is_of_std))
             && ty.members().iter().all(|it| is_open(api, it, depth));
     };
+    // A `Debug` that is written by hand shows what its author has chosen to.
+    if depth > 0 && api.implements_by_hand(ty, "Debug") {
+        return true;
+    }
     let all_fields = match &definition.inner {
         Inner::Struct { kind, .. } => vec![kind],
         Inner::Enum { variants, has_stripped_variants: false, .. } => api
@@ -131,6 +136,9 @@ pub fn unwrapped<'t>(code: &str, ty: &'t Ty) -> (String, &'t Ty) {
 /// alternatives, the best first.
 fn results(api: &Api, call: &Call, compares: bool) -> Vec<(&'static str, Vec<(String, Ty)>)> {
     let (code, ty) = (call.plain_code(), &call.output);
+    if call.is_unchecked && !compares {
+        return vec![("", vec![(format!("drop({code})"), Ty::UNIT)])];
+    }
     let as_option = ty.success().map(|inner| {
         (code.clone() + if ty.path() == Some("Result") { ".ok()" } else { "" }, inner)
     });
@@ -148,11 +156,22 @@ fn results(api: &Api, call: &Call, compares: bool) -> Vec<(&'static str, Vec<(St
     }));
     whole.dedup();
     let (iterator, iterator_type) = unwrapped(&code, ty);
+    // No observer looks at all the items of a list, so those with private fields are compared as they print.
+    let printed = |item: &Ty| {
+        let item = item.without_references();
+        let code = format!(
+            "{iterator}.into_iter().take({MOST_ITEMS}).map(|it| it.to_string()).collect::<Vec<_>>()"
+        );
+        (compares && !is_open(api, item, 0) && api.implements(item, "Display"))
+            .then(|| (" printed", vec![(code, Ty::named("Vec", [Ty::text()]))]))
+    };
     let Some((item, is_double_ended)) =
         iteration(api, iterator_type).filter(|_| call.origin != Origin::Data)
     else {
-        return vec![("", whole)];
+        let printed = iterator_type.owned().arguments_of("Vec").and_then(|it| printed(it.first()?));
+        return [("", whole)].into_iter().chain(printed).collect();
     };
+    let printed = printed(&item);
     let listed = Some(Ty::named("Vec", [item])).filter(|it| can_be_shown(api, it));
     let collected = listed
         .iter()
@@ -162,11 +181,29 @@ fn results(api: &Api, call: &Call, compares: bool) -> Vec<(&'static str, Vec<(St
     // A harness that checks has a law for the two ends instead.
     let walked = listed
         .filter(|_| compares && is_double_ended)
-        .map(|ty| (format!("laws::walk({iterator}, iterator_steps)"), ty));
+        .map(|ty| (format!("laws::walk({iterator}, {ITERATOR_STEPS})"), ty));
     ways.extend(walked.map(|it| (" from both ends", vec![it])));
+    ways.extend(printed);
     whole.retain(|it| it.1.all().iter().any(|it| api.is_own(it)));
     ways.push((" kept", whole));
     ways
+}
+
+/// Returns the line that tells a huge value, if the `call` gives a value's size.
+pub fn guard(api: &Api, call: &Call) -> Option<Line> {
+    let (_, most) = HUGE.iter().find(|it| it.0 == call.name())?;
+    let is_of_one =
+        matches!(&call.parameters[..], [(_, Ty::Reference(false, ty))] if api.is_own(ty));
+    (is_of_one
+        && (call.output.is("usize") || call.output.is("u64"))
+        && !api.implements(&call.parameters[0].1.owned(), "Copy"))
+    .then(|| Line {
+        role: "huge",
+        title: format!("{} is huge", call.title()),
+        parameters: call.parameters.clone(),
+        body: format!("{} as u64 > {most}", call.plain_code()),
+        output: Ty::UNIT,
+    })
 }
 
 /// Makes the lines for calls, and picks the observers among them.
@@ -188,8 +225,8 @@ impl Writer<'_> {
         };
         let line = |word: &str, (body, output): (String, Ty)| {
             let steps = body
-                .contains("iterator_steps")
-                .then(|| ("iterator_steps".to_owned(), Ty::slice_of("i32")));
+                .contains(ITERATOR_STEPS)
+                .then(|| (ITERATOR_STEPS.to_owned(), Ty::slice_of("i32")));
             Line {
                 role,
                 title: call.title() + word,
@@ -210,9 +247,8 @@ impl Writer<'_> {
             matches!(it, Ty::Primitive(_))
                 || it.path().is_some() && it.success().is_none() && is_open(self.api, it, 0)
         });
-        let is_of_storage = call.name().split('_').any(|word| OF_STORAGE.contains(&word));
         if shows
-            && !is_of_storage
+            && !call.tells_of_storage()
             && !call.may_panic
             && self.api.is_own(observed)
             && !is_open(self.api, observed, 0)

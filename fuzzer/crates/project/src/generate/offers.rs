@@ -2,17 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use oraclefuzz::calls::protocol::function_of;
+use oraclefuzz::calls::protocol::sort_of_law;
 
 use super::api::Api;
 use super::call::Call;
 use super::functions::{Functions, Public};
 use super::laws;
-use super::lines::{Line, Writer, declarations};
+use super::lines::{Line, Writer, declarations, guard};
 
 /// The time of a build grows with the harness. Past these numbers, each function keeps only its first calls and laws.
-const MOST_CALLS: usize = 600;
-const MOST_LAWS: usize = 400;
+const MOST_CALLS: usize = 500;
+const MOST_LAWS: usize = 300;
 /// These functions show the most of a value, so they are the first to become observers.
 const BEST_OBSERVERS: [&str; 6] = ["fmt", "iter", "into_iter", "len", "as_str", "as_slice"];
 
@@ -81,10 +81,11 @@ impl Offers {
         chosen.iter_mut().for_each(|(line, call)| writer.promote(line, call));
         let mut lines = Vec::from_iter(chosen.into_iter().map(|it| it.0));
         lines.sort_by_cached_key(|it| (it.title.clone(), it.code()));
+        calls.sort_by_cached_key(Call::title);
+        lines.extend(calls.iter().filter_map(|it| guard(api, it)).filter(is_open));
         if !compares {
-            calls.sort_by_cached_key(Call::title);
             lines.extend(
-                in_turn(laws::about(api, &calls), MOST_LAWS, sort_of_law)
+                in_turn(laws::about(api, &calls), MOST_LAWS, |it| sort_of_law(&it.title))
                     .into_iter()
                     .filter(is_open),
             );
@@ -112,11 +113,6 @@ fn in_turn<T>(items: Vec<T>, most: usize, group: impl Fn(&T) -> String) -> Vec<T
         .last()
         .unwrap_or(0);
     items.into_iter().zip(turns).filter(|it| it.1 <= last_turn).map(|it| it.0).collect()
-}
-
-/// Returns a law's function and its words, without the types that tell the function's forms apart.
-fn sort_of_law(law: &Line) -> String {
-    format!("{} {}", function_of(&law.title), law.title.rsplit(')').next().unwrap_or_default())
 }
 
 /// Numbers the lines that would have the same name.

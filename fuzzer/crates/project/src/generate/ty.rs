@@ -65,6 +65,11 @@ impl Ty {
         Self::named("Vec", [Self::primitive("u8")])
     }
 
+    /// Returns the type that stands for any reader.
+    pub fn reader() -> Self {
+        Self::named("std::io::Cursor", [Self::bytes()])
+    }
+
     pub fn slice_of(primitive: &str) -> Self {
         Self::Slice(Self::primitive(primitive).into()).shared()
     }
@@ -103,6 +108,13 @@ impl Ty {
 
     pub fn is_float(&self) -> bool {
         self.is("f32") || self.is("f64")
+    }
+
+    /// Returns whether the type's name says that it keeps its items by rank.
+    pub fn is_ranked(&self) -> bool {
+        ["Heap", "Priority", "Sorted"]
+            .iter()
+            .any(|word| self.path().is_some_and(|it| briefly(it).contains(word)))
     }
 
     pub fn is_mutable_reference(&self) -> bool {

@@ -9,11 +9,13 @@ use oraclefuzz_base::deadline::Deadline;
 use oraclefuzz_feedback::Failure;
 
 use super::{Learner, MOST_HANGS, count_in};
-use crate::auto::cases::UNOBSERVED;
+use crate::auto::cases::{UNOBSERVED, starting_with};
 use crate::auto::transcript::{Transcript, message};
 
 /// A run that takes longer than this, twice in a row, is slow.
 const SLOW: Duration = Duration::from_millis(10);
+/// A run that takes longer than this counts as a hang.
+const VERY_SLOW: Duration = Duration::from_millis(50);
 /// The highest limit on an argument. A call that is slow with a smaller number gets a quarter of that.
 const FIRST_LIMIT: u64 = 1024;
 /// A number up to this is never blamed for a slow call.
@@ -34,7 +36,14 @@ impl Learner {
     /// only if the run goes through with it.
     pub(super) fn limit(&mut self, input: &[u8], run: &Transcript) -> Result<()> {
         let mut suspects = Vec::new();
-        for (name, arguments) in run.calls.iter().rev() {
+        // A limit on an earlier conversion would keep large values from every other call too.
+        let converts = |name: &str| {
+            name.contains(" to make ")
+                || function_of(name).rsplit("::").next().is_some_and(|it| it.contains("from"))
+        };
+        for (_, (name, arguments)) in
+            run.calls.iter().rev().enumerate().filter(|(age, it)| *age == 0 || !converts(&it.0))
+        {
             let mut large = Vec::from_iter(
                 arguments
                     .iter()
@@ -52,7 +61,10 @@ impl Learner {
                 argument: argument.clone(),
                 limit,
             };
-            let why = format!("A run was slow or huge with {size}.");
+            let why = format!(
+                "A run was slow or huge with {}.",
+                if size == u128::MAX { "no bound".into() } else { size.to_string() }
+            );
             self.notebook.try_out(Some(&lesson))?;
             let unlimited = self.worker.take();
             let is_slow = self.run(input).and_then(|again| self.is_slow(input, &again));
@@ -64,7 +76,7 @@ impl Learner {
             }
         }
         let Some((name, _)) = run.calls.last() else { return Ok(()) };
-        if run.failures.iter().any(|it| it.kind.is_slow())
+        if (run.time > VERY_SLOW || run.failures.iter().any(|it| it.kind.is_slow()))
             && count_in(&mut self.hangs, name) >= MOST_HANGS
         {
             self.notebook.learn(
@@ -78,7 +90,7 @@ impl Learner {
     /// Limits the arguments that make inputs of the corpus slow, the newest input first.
     pub fn speed_up(&mut self, deadline: &Deadline) -> Result<()> {
         for input in self.corpus.clone().iter().rev().take_while(|_| !deadline.has_passed()) {
-            let input = [&[UNOBSERVED], input.get(1..).unwrap_or_default()].concat();
+            let input = starting_with(UNOBSERVED, input);
             let run = self.run(&input)?;
             if self.is_slow(&input, &run)? {
                 self.limit(&input, &run)?;

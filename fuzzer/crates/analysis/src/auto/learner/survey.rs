@@ -13,25 +13,34 @@ use crate::auto::transcript::{Transcriber, Transcript, message};
 /// A law or a panic is tried on up to this many cases, until that many have had a verdict.
 const MOST_CASES: usize = 1500;
 const VERDICTS: usize = 150;
-/// A guess stands only if it has held this often, and fails for at most this share of its values.
+/// A guess stands only if it has held this often.
 const FEWEST_PASSES: usize = 10;
-const RARELY: f64 = 0.1;
+/// A guess from types is dropped if it fails for more than this.
+const RARELY: Shares = Shares { of_cases: 0.1, of_values: 0.1 };
+/// A guess from names is dropped if it fails for more than this.
+const OFTEN: Shares = Shares { of_cases: 0.4, of_values: 0.6 };
 /// A panic in a larger share of calls is a precondition, unless it is an accident in a function that could have returned an error.
 const PRECONDITION: f64 = 0.03;
 
+/// How often something fails.
+#[derive(Clone, Copy, Default)]
+struct Shares {
+    of_cases: f64,
+    /// Here each value that a law compares has the same weight. Otherwise a wrong guess would seem to hold, if it holds for the
+    /// empty or the false result that most cases give.
+    of_values: f64,
+}
+
 impl Learner {
     /// Tries the entry `name` on random cases. `verdict` says whether a run fails, if the run has a verdict. Returns the number
-    /// of passes, and the share of failures.
-    ///
-    /// Each value that a law compares has the same weight in the share. Otherwise a wrong guess would seem to hold, if it holds
-    /// for the empty or the false result that most cases give.
+    /// of passes, and the shares of failures.
     fn survey(
         &mut self,
         name: &str,
         verdict: impl Fn(&Transcriber, &Transcript) -> Option<bool>,
-    ) -> Result<(usize, f64)> {
+    ) -> Result<(usize, Shares)> {
         let Some(selector) = self.entries.get(name).map(|it| it.selector) else {
-            return Ok((0, 0.0));
+            return Ok(Default::default());
         };
         let (mut sides, mut counts, mut slow) =
             (<[BTreeMap<Result<String, usize>, [u32; 2]>; 2]>::default(), [0; 2], 0);
@@ -63,8 +72,11 @@ impl Learner {
                 break;
             }
         }
-        let [left, right] = sides.map(share);
-        Ok((counts[0], left.max(right)))
+        // If a law compares with a constant, then every other value fails, so values say nothing.
+        let has_constant = sides.iter().any(|it| it.len() == 1);
+        let [left, right] = if has_constant { [0.0; 2] } else { sides.map(share) };
+        let of_cases = counts[1] as f64 / (counts[0] + counts[1]).max(1) as f64;
+        Ok((counts[0], Shares { of_cases, of_values: left.max(right) }))
     }
 
     pub(super) fn judge_guess(&mut self, name: &str) -> Result<Option<f64>> {
@@ -75,16 +87,26 @@ impl Learner {
                     && (fails || worker.has_passed(run, name)))
                 .then_some(fails)
             };
-            let (passes, share) = self.survey(name, verdict)?;
+            let (passes, Shares { of_cases, of_values }) = self.survey(name, verdict)?;
             let drop = Lesson::Drop { entry: name.to_owned() };
-            match share > RARELY {
-                true => self
-                    .notebook
-                    .learn(drop, &format!("It failed for {:.0}% of its values.", 100.0 * share))?,
+            let most = if self.entries.get(name).is_some_and(|it| it.role == Role::Likely) {
+                OFTEN
+            } else {
+                RARELY
+            };
+            match of_cases > most.of_cases || of_values > most.of_values {
+                true => self.notebook.learn(
+                    drop,
+                    &format!(
+                        "It failed in {:.0}% of cases, and for {:.0}% of its values.",
+                        100.0 * of_cases,
+                        100.0 * of_values
+                    ),
+                )?,
                 false if passes < FEWEST_PASSES => {
                     self.notebook.learn(drop, "It failed, and was too seldom seen to hold.")?
                 }
-                false => _ = self.shares.insert(name.to_owned(), share),
+                false => _ = self.shares.insert(name.to_owned(), of_cases),
             }
         }
         Ok(self.shares.get(name).copied())
@@ -105,7 +127,7 @@ impl Learner {
             };
             let is_fallible = lessons::is_accident(text)
                 && self.entries.get(name).is_some_and(|it| it.role == Role::Fallible);
-            match self.survey(name, verdict)?.1 {
+            match self.survey(name, verdict)?.1.of_cases {
                 share if share > PRECONDITION && !is_fallible => {
                     self.notebook.learn(
                         lesson,

@@ -98,12 +98,15 @@ impl Plan {
         changed: &mut bool,
     ) -> Result<InlineTable> {
         let mut table = InlineTable::from_iter([
-            ("package", Value::from(&dependency.name)),
-            ("optional", dependency.optional.into()),
+            ("optional", Value::from(dependency.optional)),
             ("default-features", dependency.uses_default_features.into()),
             ("features", Array::from_iter(&dependency.features).into()),
         ]);
         let mut set = |key: &str, text: &str| _ = table.insert(key, text.into());
+        // With this key, code knows a library by the dependency's name, and not by its own.
+        if dependency.rename.is_some() {
+            set("package", &dependency.name);
+        }
         let git = dependency.source.as_ref().and_then(|source| source.repr.strip_prefix("git+"));
         match (&self.change, &dependency.path, git) {
             (Change::Release { name, version }, ..)

@@ -10,9 +10,9 @@ use oraclefuzz_base::atomic_write::EditLock;
 use oraclefuzz_base::run_setup::Setup;
 use toml_edit::{DocumentMut, Item, TableLike};
 
-use super::{Change, Plan, parent_folder, write_if_changed};
+use super::{Change, Plan, lay_out, parent_folder, write_if_changed};
 use crate::build::compile_error::CompileError;
-use crate::fuzz_package::{Target, cargo};
+use crate::fuzz_package::{Project, Target, cargo};
 
 /// The dependencies that the test must do without.
 const FUZZERS: [&str; 2] = ["oraclefuzz", "libfuzzer-sys"];
@@ -30,7 +30,7 @@ pub enum PlainTest {
 impl PlainTest {
     /// Builds and runs `source` in a package of its own, which lies in the target folder.
     pub fn run(target: &Target, setup: &Setup, source: &str) -> Result<Self> {
-        let (package, _lock) = lay_out_plainly(target)?;
+        let (package, _lock) = lay_out_plainly(&target.project)?;
         write_if_changed(&package.join("tests/standalone.rs"), source.as_bytes())?;
         let test = |flags: &[&str]| {
             let mut test = cargo_test(target, setup, &package, "standalone");
@@ -58,9 +58,19 @@ pub struct PlainTests {
 }
 
 impl PlainTests {
-    /// Builds the `sources` where [`PlainTest::run`] builds one, and leaves out those that do not compile.
-    pub fn build(target: &Target, setup: &Setup, sources: &[&str]) -> Result<Self> {
-        let ((package, _lock), mut errors) = (lay_out_plainly(target)?, BTreeMap::new());
+    /// Builds the `sources` as [`PlainTest::run`] builds one, or on another `version` of the subject, and leaves out those that
+    /// do not compile.
+    pub fn build(
+        target: &Target,
+        setup: &Setup,
+        version: Option<&str>,
+        sources: &[String],
+    ) -> Result<Self> {
+        let folder =
+            version.map_or(Ok(target.project.folder.clone()), |it| lay_out(&target.project, it))?;
+        let mut project = Project::clone(&target.project);
+        project.folder = folder;
+        let ((package, _lock), mut errors) = (lay_out_plainly(&project)?, BTreeMap::new());
         for (number, source) in sources.iter().enumerate() {
             write_if_changed(
                 &package.join(format!("tests/several/file_{number}.rs")),
@@ -98,14 +108,16 @@ impl PlainTests {
 }
 
 /// Writes a package that has the fuzz package's dependencies but no fuzzer, and returns its folder with a lock on it.
-fn lay_out_plainly(target: &Target) -> Result<(PathBuf, EditLock)> {
-    let plan = Plan {
-        package: parent_folder(&target.project).join("plain-test"),
-        change: Change::Nothing,
-    };
+fn lay_out_plainly(project: &Project) -> Result<(PathBuf, EditLock)> {
+    let plan = Plan { package: parent_folder(project).join("plain-test"), change: Change::Nothing };
     fs::create_dir_all(&plan.package)?;
     let lock = EditLock::on_folder(&plan.package)?;
-    plan.write_files(&target.project, without_fuzzers)?;
+    plan.write_files(project, |manifest| {
+        without_fuzzers(manifest);
+        // Cargo would take two packages of one name in a target folder for the same, and run the other's tests.
+        let place = xxhash_rust::xxh3::xxh3_64(plan.package.as_os_str().as_encoded_bytes());
+        manifest["package"]["name"] = toml_edit::value(format!("plain-test-{:08x}", place as u32));
+    })?;
     Ok((plan.package, lock))
 }
 

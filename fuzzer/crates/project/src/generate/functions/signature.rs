@@ -2,7 +2,7 @@
 
 use super::{Lister, Place};
 use crate::generate::call::{Call, Origin};
-use crate::generate::rustdoc::{Argument, Function, Item, ParameterKind, Type};
+use crate::generate::rustdoc::{Argument, Function, ParameterKind, Type};
 use crate::generate::scope::Scope;
 use crate::generate::ty::{Ty, briefly};
 
@@ -169,29 +169,4 @@ impl<'a> Lister<'a> {
         call.template = format!("{callee}{generics}({})", arguments.join(", "));
         Ok(call)
     }
-}
-
-/// Returns whether a function's docs or its name say that it may panic.
-pub fn documents_panic(item: &Item) -> bool {
-    let denials = [
-        "never panic",
-        "not panic",
-        "n't panic",
-        "without panic",
-        "instead of panic",
-        "rather than panic",
-        "non-panic",
-    ];
-    let docs =
-        denials.iter().fold(item.docs.as_deref().unwrap_or_default().to_lowercase(), |docs, it| {
-            docs.replace(it, "")
-        });
-    // A `panic!` in an example says nothing of the function.
-    let in_prose = docs.split("```").step_by(2).any(|prose| prose.contains("panic"));
-    in_prose
-        || docs.contains("should_panic")
-        || item
-            .name()
-            .split('_')
-            .any(|it| ["unwrap", "expect", "unchecked", "strict"].contains(&it))
 }

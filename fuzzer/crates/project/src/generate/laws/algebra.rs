@@ -1,16 +1,21 @@
 //! Guesses the laws of algebra from types alone. Most of these guesses are wrong, and fail so often that they are dropped.
 
-use super::operand::{Form, Laws, Operand};
+use super::operand::{Form, Operand};
+use super::writer::Laws;
 use crate::generate::call::Call;
 use crate::generate::ty::Ty;
 
 /// An operation with one of these words in its name has two sides that differ.
 const ONE_SIDED: &str = "sub div rem mod cmp pow shl shr new from with difference contains starts ends subset superset lt le gt ge since until log set";
+/// A second parameter with one of these names is taken for a peer of the first. So is one like `s2` or `text_b`.
+const PEERS: &str = "other rhs right that second y o n v";
 /// These operations associate even if the others of their type round.
 const ASSOCIATIVE: [&str; 9] =
     ["bitand", "bitor", "bitxor", "union", "intersection", "gcd", "lcm", "min", "max"];
 /// An operation with one of these words in its name treats the two signs differently, though not on whole numbers.
 const DIRECTED: &str = "floor ceil next prev euclid shr round up down mod";
+/// An operation with one of these words in its name has no symmetry of sign, or has it in so many cases that it seems to.
+const SIGNLESS: &str = "neg add sub abs wrapping saturating bitand bitor bitxor not bits bytes rotate be le pow min max clamp";
 /// An operation that takes further arguments is guessed to be idempotent only if it has one of these words in its name.
 const SETTLING: &str = "normalize round trunc truncate clamp floor ceil fill wrap simplify dedent";
 /// Larger numbers are not negated, because a result that saturates has no opposite.
@@ -20,21 +25,19 @@ const SYMMETRIC_TESTS: [&str; 6] =
     ["eq", "intersects", "overlaps", "is_disjoint", "touches", "eq_ignore_case"];
 
 pub fn write(laws: &mut Laws<'_>) {
-    let calls = laws.pure();
+    let calls = laws.pure.clone();
     for call in Vec::from_iter(calls.iter().filter(|it| laws.can_compare(&it.result()))) {
         let (inputs, result) = (call.inputs(), call.result());
         if matches!(&inputs[..], [a, b] if a == b) {
             on_two(laws, call, &calls);
         }
-        if inputs.first() == Some(&result) && (inputs.len() == 1 || has_any(call, SETTLING)) {
+        let can_repeat = inputs.len() == 1 && !call.has_any("saturating")
+            || call.has_any(SETTLING) && !call.has_any("div");
+        if inputs.first() == Some(&result) && can_repeat {
             repeated(laws, call);
         }
         signs(laws, call, &calls);
     }
-}
-
-fn has_any(call: &Call, words: &str) -> bool {
-    words.split(' ').any(|word| call.words().contains(&word))
 }
 
 /// Returns the code that compares two results. The last bits of floats may depend on the order of operations.
@@ -49,10 +52,13 @@ fn on_two(laws: &mut Laws<'_>, call: &Call, calls: &[&Call]) {
     let [a, b] = &arguments[..] else { return };
     let op = |a: &Operand, b: &Operand| call.value(&[a.clone(), b.clone()]);
     let is_test = result.is("bool") || result.path() == Some("std::cmp::Ordering");
-    if !has_any(call, ONE_SIDED) && (!is_test || SYMMETRIC_TESTS.contains(&call.name())) {
+    let are_peers = PEERS.split(' ').any(|it| it == b.code) || b.code.ends_with(['2', 'b']);
+    if are_peers && !call.has_any(ONE_SIDED) && (!is_test || SYMMETRIC_TESTS.contains(&call.name()))
+    {
         laws.guess(call, "is symmetric", &arguments, same(&op(a, b), &op(b, a)));
-        if result.is_scalar() && result != a.ty && !is_test {
-            laws.guess(
+        let is_measure = !laws.api.is_own(&a.ty) || call.has_any("distance similarity");
+        if result.is_scalar() && result != a.ty && !is_test && is_measure {
+            laws.likely(
                 call,
                 "gives one answer for all equal arguments",
                 &arguments,
@@ -92,10 +98,9 @@ fn repeated(laws: &mut Laws<'_>, call: &Call) {
     let again = [std::slice::from_ref(&once), &arguments[1..]].concat();
     let start =
         format!("{statement} ({} != {}).then_some(())?;", once.place(), arguments[0].place());
-    let (words, expected) = match has_any(
-        call,
-        "neg not reverse rev invert inverse inv recip swap flip transpose complement conj",
-    ) {
+    let (words, expected) = match call
+        .has_any("neg not reverse rev invert inverse inv recip swap flip transpose complement conj")
+    {
         true => ("undoes itself", &arguments[0]),
         false => ("is idempotent", &once),
     };
@@ -122,19 +127,22 @@ fn signs(laws: &mut Laws<'_>, call: &Call, calls: &[&Call]) -> Option<()> {
     };
     let is_operator =
         call.detail.contains(" for ") && call.inputs().windows(2).any(|it| it[0] != it[1]);
-    let arguments = Some(call.arguments()).filter(|_| {
-        !has_any(call, DIRECTED)
-            && !has_any(call, "neg add sub abs wrapping saturating")
-            && !is_operator
-    })?;
+    let arguments = Some(call.arguments())
+        .filter(|_| !call.has_any(DIRECTED) && !call.has_any(SIGNLESS) && !is_operator)?;
     let opposite = [&[negated(arguments.first()?)?], &arguments[1..]].concat();
-    let body = same(&call.value(&opposite), &negated(&call.value(&arguments))?);
+    // A value that is not equal to itself holds a NaN, which has no opposite.
+    let (statement, positive) = call.value(&arguments).bound("positive");
+    let body = format!(
+        "{statement} ({0} == {0}).then_some(())?; {1}",
+        positive.place(),
+        same(&call.value(&opposite), &negated(&positive)?)
+    );
     let body = match &arguments[0] {
         first if first.ty.is_scalar() => format!(
             "{{ (({} as f64).abs() < {LARGEST_NEGATED:?}).then_some(())?; {body} }}",
             first.code
         ),
-        _ => body,
+        _ => format!("{{ {body} }}"),
     };
     laws.guess(call, "keeps the sign's symmetry", &arguments, body);
     Some(())

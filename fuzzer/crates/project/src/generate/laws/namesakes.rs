@@ -1,41 +1,18 @@
-//! Guesses that a number behaves as a primitive does, and a collection as its namesake in std.
+//! Guesses that a number behaves as a primitive does.
 
 use std::collections::BTreeMap;
 
-use super::operand::{Form, Laws, Operand};
+use super::numbers::AGREES_EXACTLY;
+use super::operand::{Form, Operand};
+use super::writer::Laws;
 use crate::generate::call::Call;
-use crate::generate::scope::iteration;
 use crate::generate::ty::Ty;
 
 /// A number is compared with the first of these primitives that it converts from.
 const PRIMITIVES: [&str; 6] = ["i128", "i64", "u128", "u64", "i32", "u32"];
-const SHARED_METHODS: &str = "len is_empty clear ";
-/// The collections of std, each with a method that tells it, and with the further methods that are compared.
-const COLLECTIONS: [(&str, &str, &str); 4] = [
-    (
-        "std::collections::BTreeMap",
-        "contains_key",
-        "insert remove get contains_key remove_entry get_key_value pop_first pop_last first_key_value last_key_value",
-    ),
-    (
-        "std::collections::VecDeque",
-        "push_back",
-        "push_back push_front pop_back pop_front front back get swap truncate insert remove rotate_left rotate_right swap_remove_back swap_remove_front range drain",
-    ),
-    (
-        "Vec",
-        "push",
-        "push pop insert remove swap_remove truncate resize dedup extend_from_slice drain get",
-    ),
-    (
-        "std::collections::BTreeSet",
-        "contains",
-        "insert remove contains take replace pop_first pop_last",
-    ),
-];
 
 pub fn write(laws: &mut Laws<'_>) {
-    let (calls, mut conversions) = (laws.pure(), BTreeMap::new());
+    let (calls, mut conversions) = (laws.pure.clone(), BTreeMap::new());
     for primitive in PRIMITIVES.map(Ty::primitive) {
         for call in calls.iter().filter(|it| {
             it.name() == "from" && it.inputs() == [primitive.clone()] && laws.api.is_own(&it.output)
@@ -45,7 +22,9 @@ pub fn write(laws: &mut Laws<'_>) {
     }
     // A type that only holds numbers among other things, such as a JSON value, does no arithmetic.
     conversions.retain(|ty, _| laws.api.implements(ty, "Add") || laws.api.implements(ty, "Mul"));
-    for call in &calls {
+    // Exact arithmetic says all that a primitive would.
+    let is_judged = |laws: &Laws<'_>, call: &Call| laws.has(&call.title(), AGREES_EXACTLY);
+    for call in Vec::from_iter(calls.iter().filter(|it| !is_judged(laws, it))) {
         let inputs = call.inputs();
         let number = inputs.iter().find_map(|it| conversions.get_key_value(it));
         if let Some((ty, (from, primitive))) =
@@ -53,9 +32,6 @@ pub fn write(laws: &mut Laws<'_>) {
         {
             like_a_primitive(laws, call, ty, from, primitive);
         }
-    }
-    for call in calls.iter().filter(|it| it.name() == "iter" && it.parameters.len() == 1) {
-        like_a_collection(laws, call);
     }
 }
 
@@ -115,7 +91,7 @@ fn like_a_primitive(laws: &mut Laws<'_>, call: &Call, ty: &Ty, from: &Call, prim
         }
         (_, 1, false) if converts && result.is_integer() && call.is_fallible() => {
             let body = format!("same!({}, {result}::try_from({a}).ok())", call.optional(&operands));
-            return laws.guess(call, &format!("agrees with {primitive}"), &arguments, body);
+            return laws.likely(call, &format!("agrees with {primitive}"), &arguments, body);
         }
         _ => return,
     };
@@ -129,57 +105,4 @@ fn like_a_primitive(laws: &mut Laws<'_>, call: &Call, ty: &Ty, from: &Call, prim
         &arguments,
         format!("{{ {statement} {} }}", call.gives(&operands, &expected)),
     );
-}
-
-/// Writes a law for each method that a collection shares with one of std's. The law copies the collection's items into a
-/// model, calls the method on both, and compares the answers and the items.
-fn like_a_collection(laws: &mut Laws<'_>, iter: &Call) -> Option<()> {
-    let (ty, (item, _)) = (iter.inputs().remove(0), iteration(laws.api, &iter.output)?);
-    let is_method =
-        |it: &&Call| it.template.starts_with("$0;.") && it.inputs().first() == Some(&ty);
-    let methods = Vec::from_iter(laws.calls.iter().copied().filter(is_method));
-    let (model, _, names) = COLLECTIONS
-        .iter()
-        .find(|(_, telling, _)| methods.iter().any(|it| it.name() == *telling))?;
-    let is_map = model.ends_with("Map");
-    let own = match item {
-        Ty::Tuple(_) if is_map => ".map(|(key, value)| (key.clone(), value.clone()))",
-        Ty::Reference(..) => ".cloned()",
-        _ => "",
-    };
-    let items = format!(
-        "this.iter().take(1000){own}.collect::<{model}<{}>>()",
-        if is_map { "_, _" } else { "_" }
-    );
-    for call in methods
-        .iter()
-        .filter(|it| [SHARED_METHODS, names].concat().split(' ').any(|name| name == it.name()))
-    {
-        let mut arguments = call.arguments();
-        arguments[0] = Operand::new("this", &ty, Form::Variable);
-        let answer = |receiver: &str| {
-            let code = call
-                .on(&[&[Operand::new(receiver, &ty, Form::Variable)], &arguments[1..]].concat());
-            if iteration(laws.api, &call.output).is_some() {
-                format!("{code}.collect::<Vec<_>>()")
-            } else {
-                code
-            }
-        };
-        // A collection that can be full may refuse a call, and may answer where std's does not.
-        let [ours, theirs] = match (&call.output, call.output.path()) {
-            (Ty::Tuple(none), _) if none.is_empty() => {
-                ["this", "model"].map(|it| format!("drop({})", answer(it)))
-            }
-            (_, Some("Result")) => {
-                [format!("drop({}.ok()?)", answer("this")), format!("drop({})", answer("model"))]
-            }
-            _ => ["this", "model"].map(|it| format!("format!(\"{{:?}}\", {})", answer(it))),
-        };
-        let body = format!(
-            "{{ let mut model = {items}; (model.len() < 999).then_some(())?; let (ours, theirs) = ({ours}, {theirs}); same!((ours, {items}), (theirs, model)) }}"
-        );
-        laws.guess(call, &format!("agrees with {}", model.rsplit("::").next()?), &arguments, body);
-    }
-    Some(())
 }

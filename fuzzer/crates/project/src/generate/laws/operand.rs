@@ -1,10 +1,7 @@
 //! Passes values from one call to another inside a law, whether they are owned or borrowed.
 
-use std::collections::BTreeSet;
-
-use crate::generate::api::Api;
-use crate::generate::call::{Call, Origin};
-use crate::generate::lines::{Line, unwrapped};
+use crate::generate::call::Call;
+use crate::generate::lines::unwrapped;
 use crate::generate::ty::Ty;
 
 /// How an operand's code holds its value.
@@ -38,7 +35,7 @@ impl Operand {
     }
 
     /// Returns the parameter that declares an [argument](Self::argument).
-    fn parameter(&self) -> (String, Ty) {
+    pub fn parameter(&self) -> (String, Ty) {
         let ty = match (self.form, self.ty.arguments_of("Vec")) {
             (Form::Borrowed, Some([item])) => Ty::Slice(item.clone().into()).shared(),
             (Form::Borrowed, _) if self.ty == Ty::text() => Ty::primitive("str").shared(),
@@ -125,6 +122,24 @@ impl Call {
         }
     }
 
+    /// Returns whether the function's name is one of `names`, which spaces part.
+    pub fn has_name(&self, names: &str) -> bool {
+        names.split(' ').any(|it| it == self.name())
+    }
+
+    /// Returns whether the function's name has one of these `words`.
+    pub fn has_any(&self, words: &str) -> bool {
+        words.split(' ').any(|word| self.words().contains(&word))
+    }
+
+    /// Returns the function's name without these `words`.
+    pub fn stem(&self, words: &str) -> String {
+        Vec::from_iter(
+            self.words().into_iter().filter(|word| words.split(' ').all(|it| it != *word)),
+        )
+        .join("_")
+    }
+
     /// Returns the law's arguments for the call's parameters.
     pub fn arguments(&self) -> Vec<Operand> {
         self.parameters.iter().map(|(name, ty)| Operand::argument(name, ty)).collect()
@@ -185,59 +200,5 @@ impl Call {
         let name =
             if self.name() == "fmt" { self.words().join("_") } else { self.name().to_owned() };
         owner.map_or(name.clone(), |owner| format!("{owner}::{name}"))
-    }
-}
-
-/// The laws that have been written, and all that further ones are written from.
-pub struct Laws<'a> {
-    pub api: &'a Api,
-    /// The calls of the crate's functions.
-    pub calls: Vec<&'a Call>,
-    pub lines: Vec<Line>,
-    titles: BTreeSet<String>,
-}
-
-impl<'a> Laws<'a> {
-    pub fn new(api: &'a Api, calls: &'a [Call]) -> Self {
-        let calls = calls.iter().filter(|it| it.origin != Origin::Data).collect();
-        Self { api, calls, lines: Vec::new(), titles: BTreeSet::new() }
-    }
-
-    /// Returns the calls that change nothing. Of those that differ only in borrowing their arguments, there is one.
-    pub fn pure(&self) -> Vec<&'a Call> {
-        let (mut calls, mut seen) = (self.calls.clone(), BTreeSet::new());
-        calls.retain(|it| {
-            it.is_pure() && seen.insert((&it.function, it.words(), it.inputs(), it.result()))
-        });
-        calls
-    }
-
-    /// Returns whether values of a type seem to have both `PartialEq` and `Debug`.
-    pub fn can_compare(&self, ty: &Ty) -> bool {
-        let has_both = |it: &&Ty| {
-            !self.api.is_own(it)
-                || ["PartialEq", "Debug"].iter().all(|name| self.api.implements(it, name))
-        };
-        ty.obstacle().is_none() && *ty != Ty::UNIT && ty.all().iter().all(has_both)
-    }
-
-    /// Adds a law, unless one has its name already. The name starts with `about`, which is a function's path and any detail.
-    pub fn add(
-        &mut self,
-        role: &'static str,
-        about: &str,
-        words: &str,
-        arguments: &[Operand],
-        body: String,
-    ) {
-        let title = format!("{about} {words}");
-        if self.titles.insert(title.clone()) {
-            let parameters = arguments.iter().map(Operand::parameter).collect();
-            self.lines.push(Line { role, title, parameters, body, output: Ty::UNIT });
-        }
-    }
-
-    pub fn guess(&mut self, call: &Call, words: &str, arguments: &[Operand], body: String) {
-        self.add("guess", &call.title(), words, arguments, body);
     }
 }

@@ -2,8 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::operand::{Form, Laws, Operand};
-use crate::generate::call::{Call, Origin};
+use oraclefuzz::calls::protocol::ITERATOR_STEPS;
+
+use super::operand::Operand;
+use super::writer::{Laws, PROMISED};
+use crate::generate::call::{Call, Origin, WITH_STATE};
 use crate::generate::lines::{is_open, unwrapped};
 use crate::generate::scope::iteration;
 use crate::generate::ty::{Ty, briefly};
@@ -38,13 +41,17 @@ pub fn write(laws: &mut Laws<'_>) {
             );
         }
     }
-    for call in laws.calls.clone().into_iter().filter(|it| it.is_pure()) {
+    for call in laws
+        .calls
+        .clone()
+        .into_iter()
+        .filter(|it| it.is_pure() && !it.template.contains(WITH_STATE))
+    {
         let (arguments, made) = (call.arguments(), call.output.success().unwrap_or(&call.output));
         // The law makes several iterators, so a call that can fail is tried once first.
         let (code, _) = unwrapped(&call.on(&arguments), &call.output);
         let maker = code.strip_suffix('?').map_or(code.clone(), |it| format!("{it}.unwrap()"));
         iterator(laws, &call.title(), "iterates alike in every way", arguments, &maker, made);
-        chunks(laws, call);
     }
 }
 
@@ -67,7 +74,7 @@ fn comparisons(laws: &mut Laws<'_>, ty: &Ty) {
     };
     if applies(&["PartialEq", "Eq", "Hash"]) {
         laws.add(
-            "law",
+            PROMISED,
             &about(ty, "hash"),
             "agrees with ==",
             &[a.clone(), b.clone()],
@@ -76,7 +83,7 @@ fn comparisons(laws: &mut Laws<'_>, ty: &Ty) {
     }
     if applies(&["PartialEq", "Eq"]) && api.implements_by_hand(ty, "Clone") {
         laws.add(
-            "law",
+            PROMISED,
             &about(ty, "clone"),
             "gives an equal value",
             std::slice::from_ref(&a),
@@ -85,7 +92,7 @@ fn comparisons(laws: &mut Laws<'_>, ty: &Ty) {
     }
     if applies(&["PartialEq", "PartialOrd", "Ord"]) {
         laws.add(
-            "law",
+            PROMISED,
             &about(ty, "cmp"),
             "is an order",
             &[a, b, c],
@@ -93,7 +100,7 @@ fn comparisons(laws: &mut Laws<'_>, ty: &Ty) {
         );
     } else if applies(&["PartialEq", "PartialOrd"]) {
         laws.add(
-            "law",
+            PROMISED,
             &about(ty, "partial_cmp"),
             "is an order",
             &[a, b, c],
@@ -115,54 +122,16 @@ fn iterator(
     if let Some((_, is_double_ended)) = iteration(laws.api, ty).filter(|_| !is_of_std) {
         let (law, step) =
             if is_double_ended { ("double_ended", "i32") } else { ("iterator", "u32") };
-        arguments.push(Operand::argument("iterator_steps", &Ty::slice_of(step)));
+        arguments.push(Operand::argument(ITERATOR_STEPS, &Ty::slice_of(step)));
         let first =
             maker.strip_suffix(".unwrap()").map(|it| format!("{it}?; ")).unwrap_or_default();
-        let body = format!("{first}laws::{law}(|| {maker}, iterator_steps)");
+        let body = format!("{first}laws::{law}(|| {maker}, {ITERATOR_STEPS})");
         laws.add(
-            "law",
+            PROMISED,
             about,
             words,
             &arguments,
             if first.is_empty() { body } else { format!("{{ {body} }}") },
         );
     }
-}
-
-/// Writes the law for a function that takes a reader: it must not matter how much each read gives.
-fn chunks(laws: &mut Laws<'_>, call: &Call) {
-    let cursor = Ty::named("std::io::Cursor", [Ty::bytes()]);
-    let Some(at) = call.parameters.iter().position(|it| it.1 == cursor) else { return };
-    // The reader's type is left to the compiler, since the law has a reader of its own.
-    let call = &Call { template: call.template.replace(&cursor.to_string(), "_"), ..call.clone() };
-    let (mut arguments, mut operands) = (call.arguments(), call.arguments());
-    operands[at] = Operand::new("chunks", &cursor, Form::Temporary);
-    arguments.splice(
-        at..=at,
-        ["all_bytes", "chunk_sizes"].map(|name| Operand::argument(name, &Ty::bytes())),
-    );
-    let result = call.result();
-    let (law, code) = match iteration(laws.api, &result) {
-        _ if laws.api.implements(&result, "Read") => ("reader", call.optional(&operands)),
-        Some((item, _)) if laws.can_compare(&item.success().unwrap_or(&item).owned()) => {
-            let items = if item.path() == Some("Result") { ".map(Result::ok)" } else { "" };
-            (
-                "parser",
-                format!(
-                    "Some({}{items}.take(100).collect::<Vec<_>>())",
-                    call.value(&operands).code
-                ),
-            )
-        }
-        _ if laws.can_compare(&result) && !result.all().contains(&&cursor) => {
-            ("parser", call.optional(&operands))
-        }
-        _ => return,
-    };
-    laws.guess(
-        call,
-        "reads chunks as it reads the whole",
-        &arguments,
-        format!("laws::{law}(all_bytes, chunk_sizes, |chunks| {code})"),
-    );
 }

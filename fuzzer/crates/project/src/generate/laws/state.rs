@@ -1,6 +1,7 @@
 //! Guesses what a value's observers say after it is made or changed, and that they agree with each other.
 
-use super::operand::{Form, Laws};
+use super::operand::Form;
+use super::writer::Laws;
 use crate::generate::call::Call;
 use crate::generate::lines::unwrapped;
 use crate::generate::scope::iteration;
@@ -11,8 +12,9 @@ const MOST_COUNTED: usize = 5000;
 
 pub fn write(laws: &mut Laws<'_>) {
     let observers = Vec::from_iter(
-        laws.pure()
-            .into_iter()
+        laws.pure
+            .iter()
+            .copied()
             .filter(|it| it.inputs().first().is_some_and(|it| laws.api.is_own(it))),
     );
     let find = |names: &[&str], inputs: &[Ty]| {
@@ -35,6 +37,7 @@ pub fn write(laws: &mut Laws<'_>) {
                     .inspect(|getter| _ = read_back(laws, call, getter, at));
             }
         }
+        gives_back(laws, call);
         if let (Some(is_there), [_, _, ..]) =
             (["remove", "insert"].iter().position(|it| *it == name), &inputs[..])
             && let Some(contains) = find(&["contains", "contains_key"], &inputs[..2])
@@ -63,13 +66,13 @@ pub fn write(laws: &mut Laws<'_>) {
         if let Some(list) = listed
             .and_then(|name| find(&[name], &inputs))
             .filter(lists)
-            .filter(|_| call.result().is_integer())
+            .filter(|_| call.result().is_integer() && !laws.repeats_keys(&inputs[0]))
         {
             let (items, count) = (list.on(&arguments), call.value(&arguments).place());
             let body = format!(
                 "{{ let counted = {items}.take({MOST_COUNTED}).count(); (counted < {MOST_COUNTED}).then_some(())?; same!({count} as usize, counted) }}"
             );
-            laws.guess(call, &format!("counts {}", list.brief()), &arguments, body);
+            laws.likely(call, &format!("counts {}", list.brief()), &arguments, body);
         }
         if let Some(len) = find(&["len"], &inputs).filter(|_| call.name() == "is_empty") {
             let body = format!(
@@ -77,24 +80,7 @@ pub fn write(laws: &mut Laws<'_>) {
                 call.value(&arguments).place(),
                 len.value(&arguments).place()
             );
-            laws.guess(call, &format!("agrees with {}", len.brief()), &arguments, body);
-        }
-        if let Some(iter) =
-            find(&["iter"], &inputs[..1]).filter(|_| call.name() == "eq" && inputs[0] == inputs[1])
-        {
-            let items = |at: usize| {
-                format!(
-                    "std::collections::BTreeSet::from_iter({}.take({MOST_COUNTED}).map(|it| format!(\"{{it:?}}\")))",
-                    iter.on(&arguments[at..=at])
-                )
-            };
-            let body = format!(
-                "{{ {}.then_some(())?; same!({}, {}) }}",
-                call.on(&arguments),
-                items(0),
-                items(1)
-            );
-            laws.guess(call, "holds only for the same items", &arguments, body);
+            laws.likely(call, &format!("agrees with {}", len.brief()), &arguments, body);
         }
     }
 }
@@ -111,5 +97,21 @@ fn read_back(laws: &mut Laws<'_>, call: &Call, getter: &Call, at: usize) -> Opti
     let made = Some(made).filter(|it| getter.inputs() == [it.ty.clone()])?;
     let body = format!("{{ {statement} {} }}", getter.gives(&[made], &arguments[at]));
     laws.guess(call, &format!("is read back by {}", getter.brief()), &arguments, body);
+    Some(())
+}
+
+/// Writes the law that an `insert` which lends a value lends the one that it was given.
+fn gives_back(laws: &mut Laws<'_>, call: &Call) -> Option<()> {
+    let (mut arguments, lent) =
+        (laws.arguments(call), call.output.success().unwrap_or(&call.output));
+    let [_, value] = &arguments[..] else { return None };
+    let value = Some(value.clone()).filter(|it| {
+        call.has_name("insert push") && lent.is_mutable_reference() && it.ty == lent.owned()
+    })?;
+    if call.parameters[0].1.is_mutable_reference() {
+        arguments[0].form = Form::Variable;
+    }
+    let body = format!("same!({}, {})", call.value(&arguments).place(), value.place());
+    laws.likely(call, "lends the value that it was given", &arguments, body);
     Some(())
 }

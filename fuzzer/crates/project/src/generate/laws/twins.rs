@@ -2,51 +2,25 @@
 
 use std::collections::BTreeMap;
 
-use super::operand::Laws;
+use super::adapted::as_pure;
+use super::writer::{GUESS, LIKELY, Laws};
 use crate::generate::call::Call;
-use crate::generate::ty::Ty;
 
 /// The words that name a form of an operation which always gives the same result.
-const FORMS: [&str; 19] = [
-    "const",
-    "ref",
-    "fast",
-    "slow",
-    "try",
-    "checked",
-    "strict",
-    "overflowing",
-    "into",
-    "to",
-    "as",
-    "owned",
-    "assign",
-    "mut",
-    "in",
-    "place",
-    "inplace",
-    "make",
-    "opt",
-];
+const FORMS: &str = "const ref fast slow try checked strict overflowing into to as owned assign mut in place inplace make opt buf";
 /// The words that name a form which gives the same result as a checked form, if that succeeds.
-const PARTIAL_FORMS: [&str; 2] = ["wrapping", "saturating"];
+const PARTIAL_FORMS: &str = "wrapping saturating";
 /// Each operation has at most this many laws.
 const MOST_TWINS: usize = 5;
 
 pub fn write(laws: &mut Laws<'_>) {
     let mut groups: BTreeMap<_, Vec<Call>> = BTreeMap::new();
-    for call in laws
-        .calls
-        .iter()
-        .filter_map(|it| as_pure(it))
-        .filter(|it| !it.parameters.is_empty() && it.name() != "fmt")
+    let is_adapted = |it: &&Call| !laws.calls.iter().any(|call| std::ptr::eq(*call, *it));
+    let calls = laws.calls.iter().copied().chain(laws.pure.iter().copied().filter(is_adapted));
+    for call in
+        calls.filter_map(as_pure).filter(|it| !it.parameters.is_empty() && it.name() != "fmt")
     {
-        let stem = Vec::from_iter(
-            call.words()
-                .into_iter()
-                .filter(|it| !FORMS.contains(it) && !PARTIAL_FORMS.contains(it)),
-        )
-        .join("_");
+        let stem = call.stem(&format!("{FORMS} {PARTIAL_FORMS}"));
         let is_of_a_type = call.inputs().iter().any(|it| laws.api.is_own(it));
         let module =
             call.function.rsplit_once("::").filter(|_| !is_of_a_type).map(|it| it.0.to_owned());
@@ -57,9 +31,7 @@ pub fn write(laws: &mut Laws<'_>) {
         let (reference, mut others) = (group.remove(0), group);
         others.retain(|it| {
             reference.is_fallible()
-                || [it, &reference]
-                    .iter()
-                    .all(|it| !it.words().iter().any(|it| PARTIAL_FORMS.contains(it)))
+                || !it.has_any(PARTIAL_FORMS) && !reference.has_any(PARTIAL_FORMS)
         });
         others.sort_by_key(|it| it.name() == reference.name());
         // An operator with a primitive on one side has many forms, which a macro has usually written.
@@ -72,30 +44,16 @@ pub fn write(laws: &mut Laws<'_>) {
                 let (statement, expected) = reference.value(&arguments).bound("expected");
                 format!("{{ {statement} {} }}", other.gives(&arguments, &expected))
             };
-            laws.guess(other, &format!("agrees with {}", reference.brief()), &arguments, body);
-        }
-    }
-}
-
-/// Returns the call as one that changes nothing, and that gives `None` for an overflow.
-fn as_pure(call: &Call) -> Option<Call> {
-    let mut pure = call.clone();
-    match (&call.parameters[..], &call.output) {
-        ([(name, Ty::Reference(true, changed)), ..], unit) if *unit == Ty::UNIT => {
-            let places = (0..call.parameters.len())
-                .map(|at| if at == 0 { "&mut changed".to_owned() } else { format!("${at};") });
-            pure.template = format!(
-                "({{ let mut changed = $0;; {}; changed }})",
-                call.code(&Vec::from_iter(places))
+            // A form that is called fast may trade precision for speed.
+            let role =
+                if other.has_any("fast") || reference.has_any("fast") { GUESS } else { LIKELY };
+            laws.add(
+                role,
+                &other.title(),
+                &format!("agrees with {}", reference.brief()),
+                &arguments,
+                body,
             );
-            (pure.parameters[0], pure.output) =
-                ((name.clone(), (**changed).clone()), (**changed).clone());
         }
-        (_, Ty::Tuple(members)) if call.name().starts_with("overflowing_") => {
-            pure.template = format!("Some({}).filter(|it| !it.1).map(|it| it.0)", call.template);
-            pure.output = Ty::named("Option", [members.first()?.clone()]);
-        }
-        _ => {}
     }
-    Some(pure).filter(Call::is_pure)
 }

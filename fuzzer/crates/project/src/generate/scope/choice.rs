@@ -51,6 +51,15 @@ impl<'a> Scope<'a> {
         let chosen = (bounds.iter().find_map(|bound| self.by_std_trait(name, bound)))
             .or_else(|| self.by_own_traits(bounds))
             .or_else(|| bounds.iter().find_map(|bound| self.by_conversion(bound)));
+        // A format is tried on a value with several kinds of data.
+        let chosen = chosen.or_else(|| {
+            let (list, of) = (|item| Ty::named("Vec", [item]), Ty::primitive);
+            let pair = Ty::Tuple(vec![of("char"), Ty::named("Option", [of("u64")])]);
+            let varied = Ty::Tuple(vec![of("i64"), Ty::text(), list(pair), list(of("bool"))]);
+            Some(varied).filter(|_| {
+                self.attempt == 0 && has(&["Serialize", "Deserialize", "DeserializeOwned"])
+            })
+        });
         let usual: &[&str] = match () {
             () if has(&["Float", "FloatCore", "Real"]) => &["f64"],
             () if has(&["Unsigned"]) => &["u32", "u64", "u8"],
@@ -80,7 +89,7 @@ impl<'a> Scope<'a> {
             "iter::FromIterator" | "iter::Extend" => {
                 Ty::named("Vec", [self.first_argument(bound)?])
             }
-            "io::Read" | "io::BufRead" | "io::Seek" => Ty::named("std::io::Cursor", [Ty::bytes()]),
+            "io::Read" | "io::BufRead" | "io::Seek" => Ty::reader(),
             "ops::Index" | "ops::IndexMut" => Ty::named("Vec", [Ty::primitive("i32")]),
             "borrow::ToOwned" if self.attempt == 0 => Ty::primitive("str"),
             "io::Write" => Ty::bytes(),
