@@ -58,6 +58,8 @@ pub fn write(laws: &mut Laws<'_>) {
         } else if result.is_float() && inputs.iter().all(|it| *it == result) {
             like_a_float(laws, call);
         }
+    }
+    for call in laws.calls.clone() {
         with_a_precision(laws, call);
     }
 }
