@@ -136,6 +136,59 @@ fn laws_are_found_with_no_harness_and_a_second_call_keeps_edits() {
     assert!(made.read(harness).contains("planted::gpa"));
 }
 
+/// Each of these types has one planted bug, which shows for a minority of values.
+const BY_NAMES: &str = r#"use std::{collections::BTreeSet, fmt, ops};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Whole(i64);
+impl Whole {
+    pub fn new(n: i16) -> Self { Self(n.into()) }
+    /// Makes a number without checking its range.
+    pub fn trusted(n: i64) -> Self { Self(n) }
+    pub fn abs(self) -> Self { Self(if self.0 == -5 { -5 } else { self.0.abs() }) }
+}
+impl fmt::Display for Whole { fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result { write!(f, "{}", self.0) } }
+impl ops::Add for Whole { type Output = Self; fn add(self, other: Self) -> Self { Self(self.0 + other.0) } }
+impl ops::Mul for Whole { type Output = Self; fn mul(self, other: Self) -> Self { Self(self.0 * other.0) } }
+
+#[derive(Clone, Debug)]
+pub struct Set(BTreeSet<u8>);
+impl Set {
+    pub fn of(items: &[u8]) -> Self { Self(items.iter().copied().collect()) }
+    pub fn contains(&self, item: u8) -> bool { self.0.contains(&item) }
+    pub fn iter(&self) -> impl Iterator<Item = u8> + '_ { self.0.iter().copied() }
+    pub fn union_count(&self, other: &Self) -> usize { self.0.union(&other.0).filter(|it| **it != 7).count() }
+    pub fn max(&self) -> Option<u8> { if self.0.len() == 3 { self.0.first() } else { self.0.last() }.copied() }
+}
+
+pub struct Sum(u8);
+impl Sum {
+    pub fn new() -> Self { Self(0) }
+    pub fn update(&mut self, bytes: &[u8]) { self.0 = bytes.iter().fold(self.0, |sum, it| sum ^ it) ^ u8::from(bytes.len() == 41) }
+    pub fn finish(self) -> u8 { self.0 }
+}
+"#;
+
+#[test]
+fn names_suggest_laws_of_numbers_sets_and_streams() {
+    // The library has another name than its package.
+    let made = bare("by-names", BY_NAMES);
+    made.edit("Cargo.toml", "[package]", "[lib]\nname = \"named\"\n[package]");
+    let found = made.call("auto --seed 1 --runs 60000 --json").exits(1).json();
+    let laws = each(&found["findings"], "oracle");
+    for law in [
+        "named::Whole::abs agrees with exact arithmetic",
+        "named::Set::union_count agrees with BTreeSet",
+        "named::Set::max gives the max of Set::iter",
+        "named::Sum::update takes chunks as it takes the whole",
+    ] {
+        assert!(laws.iter().any(|it| *it == law), "{law}: {found:#}");
+    }
+    let planted = ["Whole::abs", "Set::union_count", "Set::max", "Sum::update"];
+    let is_planted = |it: &Value| planted.iter().any(|name| text(&it["function"]).ends_with(name));
+    assert!(list(&found["findings"]).iter().all(is_planted), "{found:#}");
+}
+
 #[test]
 #[ignore = "needs git"]
 fn only_the_function_that_changed_is_named() {
