@@ -10,7 +10,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use clap::Parser;
 use serde_json::Value;
-use toml_edit::{Array, DocumentMut, value};
+use toml_edit::{DocumentMut, Item, value};
 
 use self::support::case::Case;
 use self::support::{answer, list, on_cores, scratch};
@@ -70,7 +70,7 @@ fn main() -> Result<()> {
             format!("{} | {} | {count}", functions["public"], functions["called"])
         };
         on_cores(options.cores, crates, |it| {
-            print(&it, auto(&it, &it, &[], &[&options.time]).map(row))
+            print(&it, auto(&it, &it, None, &[&options.time]).map(row))
         })?;
     }
     Ok(())
@@ -99,17 +99,18 @@ fn start(folder: &Path, release: &str) -> Result<Value> {
     call(folder, &["init", "--crate", release])
 }
 
-/// Runs `auto` on a `release` with these cargo `features`, in an empty folder with this `name`, and keeps its JSON there. The
+/// Runs `auto` on a `release` with the features of a `dependency` on it, in an empty folder with this `name`, and keeps its JSON there. The
 /// `words` follow `--time`.
-fn auto(name: &str, release: &str, features: &[&str], words: &[&str]) -> Result<Value> {
+fn auto(name: &str, release: &str, dependency: Option<&Item>, words: &[&str]) -> Result<Value> {
     let folder = scratch().join("auto").join(name);
     start(&folder, release)?;
     let path = folder.join("fuzz/Cargo.toml");
     let mut manifest: DocumentMut = fs::read_to_string(&path)?.parse()?;
     let dependencies = &mut manifest["dependencies"];
     dependencies["oraclefuzz"]["path"] = value("../../library/fuzz/oraclefuzz");
-    dependencies[release.split('@').next().unwrap_or(release)]["features"] =
-        value(Array::from_iter(features.iter().copied()));
+    if let Some(dependency) = dependency.filter(|it| !it.is_str()) {
+        dependencies[release.split('@').next().unwrap_or(release)] = dependency.clone();
+    }
     fs::write(path, manifest.to_string())?;
     let found = call(&folder, &[&["auto", "--seed=1", "--time"], words].concat())?;
     fs::write(folder.join("auto.json"), format!("{found:#}"))?;
@@ -124,10 +125,10 @@ fn bug(case: &Case, options: &Options) -> Result<String> {
         true => auto(
             &format!("{}-against", case.id),
             &release,
-            &case.features(),
+            case.dependency(),
             &[&options.time, "--against", &other],
         )?,
-        false => auto(&case.id, &release, &case.features(), &[&options.time])?,
+        false => auto(&case.id, &release, case.dependency(), &[&options.time])?,
     };
     let mut hits = Vec::new();
     for finding in list(&found["findings"]) {

@@ -30,7 +30,7 @@ pub use self::arithmetic::{
 };
 pub use self::equality::{eq_hash_ord, hash, order, partial_order, print_parse, same};
 pub use self::iterators::{double_ended, iterator, walk};
-pub use self::numbers::{Exact, exact, near, nearest, root, rounds};
+pub use self::numbers::{Exact, exact, in_full, near, nearest, root, rounds};
 pub use self::streams::{Chunks, parser, reader, writer};
 
 /// What a law says: `Some(Ok(()))` if it holds, `Some(Err(why))` if it is broken, and `None` if it does not apply to the

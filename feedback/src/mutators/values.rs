@@ -94,9 +94,10 @@ fn put_field(bytes: &mut [u8], fields: &[Field], numbers: &Numbers, rand: &mut i
     else {
         return false;
     };
-    let (Some(old), Some(others)) =
-        (bytes.get(field.bytes.clone()), bytes.get(other.bytes.clone()))
-    else {
+    // A field may be wider than any number, and then only its start is changed.
+    let [place, other] = [field, other]
+        .map(|it| it.bytes.start..it.bytes.end.min(it.bytes.start + size_of::<i128>()));
+    let (Some(old), Some(others)) = (bytes.get(place.clone()), bytes.get(other)) else {
         return false;
     };
     let width = old.len();
@@ -117,7 +118,7 @@ fn put_field(bytes: &mut [u8], fields: &[Field], numbers: &Numbers, rand: &mut i
         _ if width == 1 && rand.next() & 1 == 0 => rand.next().into(),
         _ => numbers.integer(8 * width, read(old), read(others), rand),
     };
-    let (slot, new) = (&mut bytes[field.bytes.clone()], &new.to_le_bytes()[..width]);
+    let (slot, new) = (&mut bytes[place], &new.to_le_bytes()[..width]);
     let differs = slot != new;
     slot.copy_from_slice(new);
     differs
@@ -201,6 +202,14 @@ mod tests {
         let mut constants = Constants::default();
         (constants.integers, constants.divisors) = (integers, divisors);
         Numbers::new(&constants)
+    }
+
+    #[test]
+    fn a_field_may_be_wider_than_any_number() {
+        let (rand, numbers, mut bytes) = (&mut StdRand::with_seed(1), numbers(), [7; 21]);
+        let fields = [Field { bytes: 0..21, kind: Kind::Integer }];
+        let changes = (0..100).filter(|_| put_field(&mut bytes, &fields, &numbers, rand)).count();
+        assert!(changes > 50 && bytes[16..] == [7; 5]);
     }
 
     #[test]

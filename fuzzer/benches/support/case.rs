@@ -151,22 +151,20 @@ impl Case {
 
     /// Returns the version that has a real bug, and the one that fixes it.
     pub fn releases(&self) -> Result<[&str; 2]> {
-        let entry =
-            self.variant.manifest().get("dependencies").and_then(|it| it.get(self.subject().ok()?));
-        let buggy = self.text(entry.map(|it| it.get("version").unwrap_or(it)), "version")?;
+        let buggy =
+            self.text(self.dependency().map(|it| it.get("version").unwrap_or(it)), "version")?;
         Ok([buggy.trim_start_matches('='), self.text(bug(&self.variant, "fixed"), "fixed")?])
     }
 
-    /// Returns the cargo features that the case's harness gives the crate.
-    pub fn features(&self) -> Vec<&str> {
-        let entry =
-            self.subject().ok().and_then(|it| self.variant.manifest().get("dependencies")?.get(it));
-        texts(entry.and_then(|it| it.get("features")))
+    /// Returns the case's dependency on the crate, with its version and its features.
+    pub fn dependency(&self) -> Option<&Item> {
+        self.variant.manifest().get("dependencies")?.get(self.subject().ok()?)
     }
 
     /// Returns the ends of the paths of the public functions in which the bug shows.
     pub fn shown_by(&self) -> Vec<&str> {
-        texts(bug(&self.variant, "shown-by"))
+        let ends = bug(&self.variant, "shown-by").and_then(Item::as_array);
+        ends.into_iter().flatten().filter_map(|it| it.as_str()).collect()
     }
 
     pub fn buggy(&self) -> Result<Variant> {
@@ -190,8 +188,4 @@ impl Case {
 
 fn bug<'a>(variant: &'a Variant, key: &str) -> Option<&'a Item> {
     variant.manifest().get("package")?.get("metadata")?.get("bug")?.get(key)
-}
-
-fn texts(list: Option<&Item>) -> Vec<&str> {
-    list.and_then(Item::as_array).into_iter().flatten().filter_map(|it| it.as_str()).collect()
 }

@@ -182,7 +182,7 @@ fn names_suggest_laws_of_numbers_sets_and_streams() {
         "named::Set::max gives the max of Set::iter",
         "named::Sum::update takes chunks as it takes the whole",
     ] {
-        assert!(laws.iter().any(|it| *it == law), "{law}: {found:#}");
+        assert!(laws.contains(&law), "{law}: {found:#}");
     }
     let planted = ["Whole::abs", "Set::union_count", "Set::max", "Sum::update"];
     let is_planted = |it: &Value| planted.iter().any(|name| text(&it["function"]).ends_with(name));

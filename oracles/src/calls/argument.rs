@@ -153,6 +153,7 @@ impl<'a, M> Argument<'a, M> for u8 {
 
 fn float(step: &mut Step<'_>, width: usize) -> f64 {
     let (value, name) = (step.source.float(width), if width == 4 { "f32" } else { "f64" });
+    step.source.has_non_finite |= !value.is_finite();
     match value {
         // A NaN's other bits would not be in its code.
         _ if value.is_nan() => step.write(format_args!("{name}::NAN")),

@@ -122,7 +122,10 @@ pub fn test<'a, M, A: Arguments<'a, M>>(
 fn judge(step: &mut Step<'_>, site: &'static Site, law: Law) {
     let _pause = Pause::begin();
     step.keep(None, None);
-    law.and_then(|law| site.judge(&law, step.entry().body))
+    // Few guesses are meant to hold for values that are made from such floats.
+    let applies = !(step.entry().role.is_guess() && step.source.has_non_finite);
+    law.filter(|_| applies)
+        .and_then(|law| site.judge(&law, step.entry().body))
         .into_iter()
         .for_each(|failure| failure.report());
 }

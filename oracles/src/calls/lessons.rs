@@ -84,6 +84,14 @@ pub fn is_accident(message: &str) -> bool {
     STARTS.iter().any(|start| words.starts_with(start)) || words.contains("byte index")
 }
 
+/// Returns whether the function of the entry with this `name` is named as one that takes any number.
+pub fn checks_its_numbers(name: &str) -> bool {
+    let function = super::protocol::function_of(name).rsplit("::").next().unwrap_or_default();
+    function
+        .split('_')
+        .any(|it| ["checked", "try", "saturating", "wrapping", "overflowing"].contains(&it))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

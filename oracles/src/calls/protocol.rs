@@ -14,6 +14,8 @@ pub const PROBE: &str = "(probe)";
 pub const INSIDE: &str = "(inside)";
 /// The left value of a `same!`, and then the right one.
 pub const COMPARED: &str = "(compared)";
+/// The run has ended because a value is huge.
+pub const HUGE: &str = "(huge)";
 /// The message of a panic that would be a finding. It does not escape, because the engine takes long to find its place.
 pub const PANIC: &str = "(panic)";
 /// Before each call, a transcript prints a line with this start, the entry's name, and for each argument its name and the

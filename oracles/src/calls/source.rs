@@ -20,6 +20,8 @@ pub struct Source<'a> {
     pub largest: u128,
     /// Whether some integer so far is so large that adding or multiplying two like it may overflow.
     pub has_extreme: bool,
+    /// Whether some float so far is infinite or NaN.
+    pub has_non_finite: bool,
 }
 
 impl<'a> Source<'a> {
@@ -105,7 +107,7 @@ impl<'a> Source<'a> {
             value = sign * (distance(value) % (u128::from(limit) + 1)) as i128;
         }
         self.largest = self.largest.max(distance(value));
-        self.has_extreme |= distance(value) >> (highest_bit - 1).min(15) != 0;
+        self.has_extreme |= distance(value) >> (highest_bit / 2).min(15) != 0;
         self.numbers.push(value);
         value
     }

@@ -9,6 +9,8 @@ use crate::subject;
 
 /// An iterator with more items than this is not judged, because it may be endless.
 const LONGEST: usize = 1000;
+/// A law is broken only if this many further iterators all list the same items.
+const RELISTINGS: usize = 30;
 
 /// Judges that `nth`, `size_hint`, `count`, `last` and `fold` agree with `next`, on the iterators that `make` gives.
 ///
@@ -57,18 +59,31 @@ fn either_way<I: DoubleEndedIterator>(iterator: &mut I, step: i64) -> Option<I::
     }
 }
 
-/// Lists an iterator's items with `next`, and judges that taking `steps` from another gives the same ones.
+/// Lists an iterator's items with `next`, as their `Debug` texts.
+fn list<I: Iterator<Item: Debug>>(mut iterator: I) -> VecDeque<String> {
+    let next = |_| subject(|| iterator.next()).map(|item| format!("{item:?}"));
+    VecDeque::from_iter((0..=LONGEST).map_while(next))
+}
+
+/// Judges that taking `steps` from an iterator gives the items that `next` lists from another.
 fn follows_its_items<I: Iterator<Item: Debug>>(
     make: impl Fn() -> I,
     steps: &[i64],
     take: impl Fn(&mut I, i64) -> Option<I::Item>,
 ) -> Law {
+    let items = Some(list(subject(&make))).filter(|it| it.len() <= LONGEST)?;
+    let law = gives_the_items(&make, items.clone(), steps, take)?;
+    // The order of a new `HashSet` is random, and a few of them may agree by chance.
+    (law.is_ok() || (0..RELISTINGS).all(|_| list(subject(&make)) == items)).then_some(law)
+}
+
+fn gives_the_items<I: Iterator<Item: Debug>>(
+    make: impl Fn() -> I,
+    mut left: VecDeque<String>,
+    steps: &[i64],
+    take: impl Fn(&mut I, i64) -> Option<I::Item>,
+) -> Law {
     let text = |item: I::Item| format!("{item:?}");
-    let list = |mut iterator: I| {
-        VecDeque::from_iter((0..=LONGEST).map_while(|_| subject(|| iterator.next()).map(text)))
-    };
-    let mut left = list(subject(&make));
-    (left.len() <= LONGEST && left == list(subject(&make))).then_some(())?;
     let mut iterator = subject(&make);
     for done in 0..=steps.len() {
         let (hint, count, before) = (subject(|| iterator.size_hint()), left.len(), &steps[..done]);

@@ -5,6 +5,7 @@
 use std::cmp::Ordering;
 use std::fmt::{Debug, Display, Formatter};
 use std::ops::{Add, Div, Mul, Neg, Rem, Sub};
+use std::str::FromStr;
 
 use super::Law;
 use super::equality::all_of;
@@ -84,17 +85,22 @@ pub struct Exact {
     sign: i32,
     top: Digits,
     bottom: Digits,
+    /// Whether the number comes from one that was printed as a fraction. A type that prints those has no need to round.
+    is_of_fraction: bool,
 }
 
 impl Exact {
     fn whole(top: Digits) -> Self {
-        Self { sign: 1, top, bottom: Digits::ten_to(0) }
+        Self { sign: 1, top, bottom: Digits::ten_to(0), is_of_fraction: false }
     }
 
     /// Returns the number in `text`, and the worth of its last digit, which is 0 in a fraction.
     fn read(text: &str) -> Option<(Self, Self)> {
         if let Some((top, bottom)) = text.split_once('/') {
-            return Some(((exact(top)? / exact(bottom)?)?, exact(0)?));
+            return Some((
+                Self { is_of_fraction: true, ..(exact(top)? / exact(bottom)?)? },
+                exact(0)?,
+            ));
         }
         let (number, power) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
         let unsigned = number.strip_prefix(['+', '-']).unwrap_or(number);
@@ -106,7 +112,7 @@ impl Exact {
         (!digits.is_empty() && size <= MOST_DIGITS).then_some(())?;
         let [top, bottom] = [power, -power].map(|it| Digits::ten_to(it.max(0) as usize));
         let (unit, sign) =
-            (Self { sign: 1, top, bottom }, if text.starts_with('-') { -1 } else { 1 });
+            (Self { bottom, ..Self::whole(top) }, if text.starts_with('-') { -1 } else { 1 });
         Some((Self { sign, ..Self::whole(Digits::carried(digits)) } * unit.clone(), unit))
     }
 
@@ -161,7 +167,12 @@ impl Add for Exact {
             Ordering::Less => (other.sign, theirs.plus(&ours, self.sign * other.sign)),
             _ => (self.sign, ours.plus(&theirs, self.sign * other.sign)),
         };
-        Self { sign, top, bottom: self.bottom.times(&other.bottom) }
+        Self {
+            sign,
+            top,
+            bottom: self.bottom.times(&other.bottom),
+            is_of_fraction: self.is_of_fraction || other.is_of_fraction,
+        }
     }
 }
 
@@ -178,7 +189,12 @@ impl Mul for Exact {
 
     fn mul(self, other: Self) -> Self {
         let (top, bottom) = (self.top.times(&other.top), self.bottom.times(&other.bottom));
-        Self { sign: self.sign * other.sign, top, bottom }
+        Self {
+            sign: self.sign * other.sign,
+            top,
+            bottom,
+            is_of_fraction: self.is_of_fraction || other.is_of_fraction,
+        }
     }
 }
 
@@ -187,7 +203,7 @@ impl Div for Exact {
 
     fn div(self, other: Self) -> Option<Self> {
         other.top.0.first()?;
-        Some(self.mul(Self { sign: other.sign, top: other.bottom, bottom: other.top }))
+        Some(self.mul(Self { top: other.bottom, bottom: other.top, ..other }))
     }
 }
 
@@ -240,10 +256,16 @@ pub fn exact(value: impl Display) -> Option<Exact> {
     Some(Exact::read(&value.to_string())?.0)
 }
 
-/// Judges that the `result` is off from the `wanted` number by less than 1 in the last digit that it prints.
+/// Returns the text that a `value` prints, if that parses to the same value. Otherwise the text may leave digits out.
+pub fn in_full<T: Display + FromStr + PartialEq>(value: &T) -> Option<String> {
+    Some(value.to_string()).filter(|text| text.parse().is_ok_and(|it: T| it == *value))
+}
+
+/// Judges that the `result` is off from the `wanted` number by less than 1 in the last digit that it prints. Where an
+/// operand was printed as a fraction, the result must be exact.
 pub fn rounds(result: impl Display, wanted: Exact) -> Law {
     let (value, unit) = Exact::read(&result.to_string())?;
-    let holds = value == wanted || (value - wanted.clone()).abs() < unit;
+    let holds = value == wanted || !wanted.is_of_fraction && (value - wanted.clone()).abs() < unit;
     Some(if holds { Ok(()) } else { Err(format!("{result} is not {wanted}")) })
 }
 
@@ -256,12 +278,16 @@ pub fn nearest(result: impl Display, wanted: Exact) -> Law {
 
 /// Judges that the `result` is the root of this `degree` of a `number`, to within 1 in its last digit.
 pub fn root(result: impl Display, number: Exact, degree: u8) -> Law {
-    let ((value, unit), number) = (Exact::read(&result.to_string())?, number.abs());
-    let value = value.abs();
+    let (value, unit) = Exact::read(&result.to_string())?;
+    let has_wrong_sign = value.clone() * number.clone() < exact(0)?;
+    let (value, number) = (value.abs(), number.abs());
     let power = |base: Exact| base.pow(exact(degree)?);
     let (low, high) = (power(value.clone() - unit.clone())?, power(value.clone() + unit.clone())?);
     let holds = power(value.clone())? == number || (value < unit || low < number) && number < high;
-    all_of(&[(holds, "the result is not the root")], &(format_args!("{result}"), number))
+    all_of(
+        &[(holds && !has_wrong_sign, "the result is not the root")],
+        &(format_args!("{result}"), number),
+    )
 }
 
 /// Judges that two floats agree in their first four digits, or are both within 1e-30 of zero, or are both NaN.

@@ -222,7 +222,7 @@ fn exact_arithmetic_agrees_with_i128() {
 
 #[test]
 fn a_result_must_be_right_to_its_last_digit() {
-    let two_thirds = || exact("2/3").unwrap();
+    let two_thirds = || (exact(2).unwrap() / exact(3).unwrap()).unwrap();
     assert_eq!(exact("-1.50E+2"), exact(-150));
     assert_eq!(["", "1s", "NaN", "1/0", "1e999", "--1"].map(|it| exact(it).is_some()), [false; 6]);
     assert_eq!(
@@ -243,5 +243,14 @@ fn a_result_must_be_right_to_its_last_digit() {
         [root(0, exact(0).unwrap(), 2), near(1.000_01, 1.0), near(f64::NAN, f64::NAN)],
         [HOLDS; 3]
     );
+    assert_eq!(why(rounds(0, exact("1/10").unwrap() * exact("1/10").unwrap())), "0 is not 0.01");
+    assert_eq!([-2, 2].map(|it| root(it, exact(-8).unwrap(), 3) == HOLDS), [true, false]);
+    assert_eq!([in_full(&0.5), in_full(&f64::NAN)], [Some("0.5".to_owned()), None]);
     assert_eq!(why(near(1.0, f64::INFINITY)), "1.0 is not near inf");
+}
+
+#[test]
+fn a_random_order_breaks_no_law() {
+    let make = || std::collections::HashSet::from([1, 2]).into_iter();
+    assert!((0..200).all(|_| iterator(make, &[0_u8]).is_none_or(|it| it.is_ok())));
 }

@@ -54,9 +54,10 @@ impl Step<'_> {
             (crate::target::message(&*payload), self.call().observed.is_some());
         let is_finding = match entry.role {
             _ if is_observing || self.definition.compares => false,
-            // A function that cannot return an error has no better answer to a result that is out of range.
-            Role::Call | Role::Observer
-                if self.source.has_extreme && message.ends_with("with overflow") =>
+            // A result that is out of range may overflow, as it does in std.
+            _ if self.source.has_extreme
+                && message.ends_with("with overflow")
+                && !lessons::checks_its_numbers(entry.name) =>
             {
                 false
             }
@@ -76,8 +77,11 @@ impl Step<'_> {
         false
     }
 
-    /// Makes no further call.
+    /// Makes no further call, because a value is huge.
     pub(in crate::calls) fn end_run(&mut self) {
+        if self.writes {
+            output(protocol::HUGE, String::new());
+        }
         (self.runs, self.writes) = (false, false);
     }
 

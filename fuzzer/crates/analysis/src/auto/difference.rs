@@ -9,6 +9,8 @@ use super::transcript::{Shown, Transcript};
 pub struct Difference {
     /// The path of the function that is to blame.
     pub function: String,
+    /// The observer that shows the difference, if that is another function.
+    pub observer: Option<String>,
     /// What this version gives, and what the other gives.
     pub results: [String; 2],
 }
@@ -36,7 +38,11 @@ pub fn between(
     let statements =
         ours.statements[..this.after].iter().cloned().chain([assertion(&this.probe, &that.text)]);
     let results = [this.text.clone(), that.text.clone()];
-    Some((statements.collect(), Difference { function: function_of(blamed).to_owned(), results }))
+    let observer = blamed.split_once(SEEN_BY).map(|it| function_of(it.1).to_owned());
+    Some((
+        statements.collect(),
+        Difference { function: function_of(blamed).to_owned(), observer, results },
+    ))
 }
 
 /// Returns a statement that passes only if `probe` gives what is shown as `expected`.

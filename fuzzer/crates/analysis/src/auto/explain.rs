@@ -147,12 +147,13 @@ fn of_difference(
     };
     let smallest =
         shrink(&input, deadline, |it| Ok(compare(it)?.filter(|it| it.1.function == function)))?;
-    let explain = |(statements, difference::Difference { function, results }): (_, _)| {
+    let explain = |(statements, difference::Difference { function, observer, results }): (_, _)| {
         let ([ours, theirs], other) = (
             results.map(|it| shorten(&it, LONGEST_VALUE, "…")),
             built.setup.against.as_deref().unwrap_or_default(),
         );
-        let detail = format!("this version gives {ours}, and {other} gives {theirs}");
+        let seen = observer.map(|it| format!("as {it} sees it afterwards, ")).unwrap_or_default();
+        let detail = format!("{seen}this version gives {ours}, and {other} gives {theirs}");
         Some(Explained {
             finding: finding.clone(),
             basis: Basis::Difference,

@@ -97,7 +97,9 @@ impl Learner {
                 _ if deadline.has_passed() => {
                     self.notebook.learn(lesson, "An earlier call found this.")?
                 }
-                Lesson::Drop { entry } if self.is_guess(entry) => _ = self.judge_guess(entry)?,
+                Lesson::Drop { entry } if self.is_guess(entry) => {
+                    _ = self.judge_guess(entry, true)?
+                }
                 Lesson::Expect { function, wording } => {
                     for name in Vec::from_iter(self.calls_of(function).map(|it| it.0.clone())) {
                         self.judge_panic(&name, wording)?;
@@ -272,7 +274,9 @@ impl Learner {
     ) -> Result<Option<f64>> {
         let last = run.calls.last().map(|it| it.0.clone()).unwrap_or_default();
         match failure.kind {
-            Kind::Oracle if self.is_guess(&failure.oracle) => self.judge_guess(&failure.oracle),
+            Kind::Oracle if self.is_guess(&failure.oracle) => {
+                self.judge_guess(&failure.oracle, false)
+            }
             Kind::Panic if !is_of_size(failure) => self.judge_panic(&last, message(failure)),
             Kind::Panic | Kind::Timeout | Kind::Memory => self.limit(input, run).map(|()| None),
             Kind::Exit => self

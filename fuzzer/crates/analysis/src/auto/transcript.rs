@@ -46,6 +46,8 @@ pub struct Transcript {
     /// The two values of each `same!`.
     pub compared: Vec<String>,
     pub time: Duration,
+    /// Whether the run has ended because a value is huge.
+    pub is_huge: bool,
     /// The sites that passed.
     passed: Vec<u32>,
     /// Each call that was begun, with the name of each argument and the largest number in it.
@@ -113,6 +115,7 @@ impl Transcriber {
             match output.name.as_str() {
                 IN_SEQUENCE => {}
                 protocol::STATEMENT => transcript.statements.push(output.text),
+                protocol::HUGE => transcript.is_huge = true,
                 protocol::PROBE => probe = output.text,
                 protocol::INSIDE => inside = output.text,
                 protocol::COMPARED => transcript.compared.push(output.text),

@@ -17,6 +17,8 @@ pub struct Api {
     pub types: BTreeMap<String, Id>,
     /// The public paths of what is re-exported from other crates, each with its source.
     pub foreign: BTreeMap<String, String>,
+    /// For each of those types, its first impl of each trait, by the trait's name.
+    traits: BTreeMap<String, BTreeMap<String, Id>>,
     /// The other crates that a harness can name.
     crates: BTreeSet<String>,
     /// The compiler's errors which say that an item is not in the root of its crate.
@@ -78,12 +80,26 @@ impl Api {
         }
         let is_type =
             |id: &Id| matches!(doc.index[id].inner, Inner::Struct { .. } | Inner::Enum { .. });
-        let types = paths
+        let types: BTreeMap<_, _> = paths
             .iter()
             .filter(|(id, _)| is_type(id))
             .map(|(id, path)| (path.clone(), *id))
             .collect();
-        Self { doc, paths, types, foreign, crates, misplaced: BTreeSet::new() }
+        let traits_of = |id: &Id| {
+            let name = |id: &Id| {
+                let (_, block) = written_impl(doc.index.get(id)?)
+                    .filter(|it| matches!(it.1.r#for, Type::ResolvedPath(_)))?;
+                Some((block.r#trait.as_ref()?.name().to_owned(), *id))
+            };
+            parts_of(&doc.index[id])
+                .into_iter()
+                .flat_map(|it| it.1)
+                .rev()
+                .filter_map(name)
+                .collect()
+        };
+        let traits = types.iter().map(|(path, id)| (path.clone(), traits_of(id))).collect();
+        Self { doc, paths, types, traits, foreign, crates, misplaced: BTreeSet::new() }
     }
 
     pub fn item(&self, id: Id) -> Option<&Item> {
@@ -123,11 +139,7 @@ impl Api {
 
     /// Returns the impl of the trait `name` for one of the crate's own types.
     pub fn impl_of(&self, ty: &Ty, name: &str) -> Option<(&Item, &Impl)> {
-        let is_wanted = |it: &Impl| {
-            it.r#trait.as_ref().is_some_and(|it| it.name() == name)
-                && matches!(it.r#for, Type::ResolvedPath(_))
-        };
-        self.impls(parts_of(self.definition(ty)?)?.1).find(|(_, it)| is_wanted(it))
+        written_impl(self.item(*self.traits.get(ty.path()?)?.get(name)?)?)
     }
 
     pub fn implements(&self, ty: &Ty, name: &str) -> bool {

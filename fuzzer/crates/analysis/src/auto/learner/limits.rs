@@ -12,7 +12,7 @@ use super::{Learner, MOST_HANGS, count_in};
 use crate::auto::cases::{UNOBSERVED, starting_with};
 use crate::auto::transcript::{Transcript, message};
 
-/// A run that takes longer than this, twice in a row, is slow.
+/// A run that takes longer than this, twice in a row, is slow. One that makes a huge value gets a tenth of it.
 const SLOW: Duration = Duration::from_millis(10);
 /// A run that takes longer than this counts as a hang.
 const VERY_SLOW: Duration = Duration::from_millis(50);
@@ -29,7 +29,8 @@ pub fn is_of_size(failure: &Failure) -> bool {
 impl Learner {
     /// Returns whether a `run` of `input` is slow or huge.
     pub(super) fn is_slow(&mut self, input: &[u8], run: &Transcript) -> Result<bool> {
-        Ok(run.failures.iter().any(is_of_size) || run.time > SLOW && self.run(input)?.time > SLOW)
+        let most = if run.is_huge { SLOW / 10 } else { SLOW };
+        Ok(run.failures.iter().any(is_of_size) || run.time > most && self.run(input)?.time > most)
     }
 
     /// Looks for the argument that makes a run slow or huge, among the last call's and then among earlier ones. A limit is kept
@@ -75,8 +76,11 @@ impl Learner {
                 return self.notebook.learn(lesson, &why);
             }
         }
-        let Some((name, _)) = run.calls.last() else { return Ok(()) };
-        if (run.time > VERY_SLOW || run.failures.iter().any(|it| it.kind.is_slow()))
+        let Some((name, arguments)) = run.calls.last() else { return Ok(()) };
+        let is_always_huge = run.is_huge && arguments.is_empty();
+        if (is_always_huge
+            || run.time > VERY_SLOW
+            || run.failures.iter().any(|it| it.kind.is_slow()))
             && count_in(&mut self.hangs, name) >= MOST_HANGS
         {
             self.notebook.learn(

@@ -1,5 +1,6 @@
 //! Judges a failing guess or a panic by how often it happens in random cases.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 
 use anyhow::Result;
@@ -19,7 +20,7 @@ const FEWEST_PASSES: usize = 10;
 const RARELY: Shares = Shares { of_cases: 0.1, of_values: 0.1 };
 /// A guess from names is dropped if it fails for more than this.
 const OFTEN: Shares = Shares { of_cases: 0.4, of_values: 0.6 };
-/// A panic in a larger share of calls is a precondition, unless it is an accident in a function that could have returned an error.
+/// A panic in a larger share of calls is a precondition, unless the function should have refused its arguments.
 const PRECONDITION: f64 = 0.03;
 
 /// How often something fails.
@@ -42,8 +43,9 @@ impl Learner {
         let Some(selector) = self.entries.get(name).map(|it| it.selector) else {
             return Ok(Default::default());
         };
-        let (mut sides, mut counts, mut slow) =
-            (<[BTreeMap<Result<String, usize>, [u32; 2]>; 2]>::default(), [0; 2], 0);
+        // For each side of the comparison, the passes and the failures with each value.
+        let mut sides: [BTreeMap<String, [u32; 2]>; 2] = Default::default();
+        let (mut counts, mut slow) = ([0; 2], 0);
         let share = |by_value: BTreeMap<_, [u32; 2]>| {
             by_value
                 .values()
@@ -61,9 +63,15 @@ impl Learner {
                 self.worker.as_ref().and_then(|worker| verdict(worker, &run))
             {
                 for (side, by_value) in sides.iter_mut().enumerate() {
-                    by_value
-                        .entry(run.compared.iter().rev().nth(side).cloned().ok_or(number))
-                        .or_default()[usize::from(fails)] += 1;
+                    // Where a law shows no values, each case counts as a value of its own.
+                    let value = run
+                        .compared
+                        .iter()
+                        .rev()
+                        .nth(side)
+                        .cloned()
+                        .unwrap_or_else(|| format!("case {number}"));
+                    by_value.entry(value).or_default()[usize::from(fails)] += 1;
                 }
                 counts[usize::from(fails)] += 1;
             }
@@ -79,7 +87,9 @@ impl Learner {
         Ok((counts[0], Shares { of_cases, of_values: left.max(right) }))
     }
 
-    pub(super) fn judge_guess(&mut self, name: &str) -> Result<Option<f64>> {
+    /// Drops the guess `name`, or returns the share of cases in which it fails. One that `was_dropped` by an earlier call must now
+    /// fail a third as often as is allowed, so that chance does not bring it back.
+    pub(super) fn judge_guess(&mut self, name: &str, was_dropped: bool) -> Result<Option<f64>> {
         if !self.is_dropped(name) && !self.shares.contains_key(name) {
             let verdict = |worker: &Transcriber, run: &Transcript| {
                 let fails = run.failures.iter().any(|it| it.oracle == name);
@@ -94,7 +104,8 @@ impl Learner {
             } else {
                 RARELY
             };
-            match of_cases > most.of_cases || of_values > most.of_values {
+            let margin = if was_dropped { 3.0 } else { 1.0 };
+            match margin * of_cases > most.of_cases || margin * of_values > most.of_values {
                 true => self.notebook.learn(
                     drop,
                     &format!(
@@ -118,17 +129,23 @@ impl Learner {
             Lesson::Expect { function: function_of(name).to_owned(), wording: words.to_owned() };
         let key = lesson.to_string();
         if !self.notebook.lessons.contains(&lesson) && !self.shares.contains_key(&key) {
+            let takes_numbers = Cell::new(false);
             let verdict = |_: &Transcriber, run: &Transcript| {
                 let fails = run
                     .failures
                     .iter()
                     .any(|it| it.kind == Kind::Panic && wording(message(it)) == words);
-                run.calls.last().is_some_and(|it| it.0 == name).then_some(fails)
+                let (_, arguments) = run.calls.last().filter(|it| it.0 == name)?;
+                takes_numbers.set(takes_numbers.get() || arguments.iter().any(|it| it.1 > 0));
+                Some(fails)
             };
-            let is_fallible = lessons::is_accident(text)
-                && self.entries.get(name).is_some_and(|it| it.role == Role::Fallible);
-            match self.survey(name, verdict)?.1.of_cases {
-                share if share > PRECONDITION && !is_fallible => {
+            let share = self.survey(name, verdict)?.1.of_cases;
+            // A parser should refuse any data, but a size or a position is the caller's to get right.
+            let should_refuse = lessons::is_accident(text)
+                && self.entries.get(name).is_some_and(|it| it.role == Role::Fallible)
+                && (lessons::checks_its_numbers(name) || !takes_numbers.get());
+            match share {
+                share if share > if should_refuse { OFTEN.of_cases } else { PRECONDITION } => {
                     self.notebook.learn(
                         lesson,
                         &format!(

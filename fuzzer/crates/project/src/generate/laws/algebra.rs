@@ -18,6 +18,8 @@ const DIRECTED: &str = "floor ceil next prev euclid shr round up down mod";
 const SIGNLESS: &str = "neg add sub abs wrapping saturating bitand bitor bitxor not bits bytes rotate be le pow min max clamp";
 /// An operation that takes further arguments is guessed to be idempotent only if it has one of these words in its name.
 const SETTLING: &str = "normalize round trunc truncate clamp floor ceil fill wrap simplify dedent";
+/// An operation with one of these words in its name often leaves its own result alone, but need not.
+const UNSETTLED: &str = "saturating decode unescape unquote case CASE";
 /// Larger numbers are not negated, because a result that saturates has no opposite.
 const LARGEST_NEGATED: f64 = 1000.0;
 /// A test of two values is taken to be symmetric only if it has one of these names.
@@ -31,7 +33,7 @@ pub fn write(laws: &mut Laws<'_>) {
         if matches!(&inputs[..], [a, b] if a == b) {
             on_two(laws, call, &calls);
         }
-        let can_repeat = inputs.len() == 1 && !call.has_any("saturating")
+        let can_repeat = inputs.len() == 1 && !call.has_any(UNSETTLED)
             || call.has_any(SETTLING) && !call.has_any("div");
         if inputs.first() == Some(&result) && can_repeat {
             repeated(laws, call);

@@ -113,7 +113,7 @@ fn picks(laws: &mut Laws<'_>, listing: &Listing<'_>, call: &Call) -> Option<()> 
     let this = [changeable(call, Operand::argument("this", &listing.ty))];
     let text = "map(|it| format!(\"{:?}\", it";
     let body = format!(
-        "{{ let listed = {}; same!({}.{text}{member})), listed.iter().map(|it| &it{member}).{method}().{text}))) }}",
+        "{{ let listed = {}; same!({}.{text}{member})), listed.iter().map(|it| &(*it){member}).{method}().{text}))) }}",
         listing.items(laws, &this[0]),
         call.on(&this)
     );

@@ -47,6 +47,7 @@ pub fn write(laws: &mut Laws<'_>) {
         BTreeSet::new(),
     );
     for (there, inputs, result) in &calls {
+        let may_be_undone = matches!(result, Ty::Tuple(_)) || there.has_any(CHANGES[0]);
         for (back, taken, start) in &calls {
             let is_opposite = can_stand_for(start, &inputs[0])
                 && can_stand_for(result, &taken[0])
@@ -59,7 +60,7 @@ pub fn write(laws: &mut Laws<'_>) {
             if is_opposite && undoes(laws, back, there) && is_new(&mut seen) {
                 round_trip(laws, there, back);
                 settles(laws, there, back);
-            } else if *start == inputs[0] && laws.can_compare(start) {
+            } else if may_be_undone && *start == inputs[0] && laws.can_compare(start) {
                 from_parts(laws, there, back);
                 applies(laws, there, back);
             }
@@ -110,8 +111,8 @@ fn as_type(value: Operand, wanted: &Ty) -> Operand {
 /// Returns whether `back` may undo `there`. Their types fit already.
 fn undoes(laws: &Laws<'_>, back: &Call, there: &Call) -> bool {
     let (start, middle) = (back.result(), there.result());
-    // An error's text is a message, and not a form of its value.
-    if laws.api.implements(&start, "Error") {
+    // The text of an error or of an iterator is no form of its value.
+    if ["Error", "Iterator"].iter().any(|it| laws.api.implements(&start, it)) {
         return false;
     }
     let rest = |call: &Call| topic(call, &start, &middle);

@@ -3,17 +3,19 @@
 use std::collections::BTreeSet;
 
 use super::operand::{Form, Operand};
-use super::writer::Laws;
+use super::writer::{GUESS, LIKELY, Laws};
 use crate::generate::call::Call;
 use crate::generate::ty::Ty;
 
 pub const AGREES_EXACTLY: &str = "agrees with exact arithmetic";
 /// The names of each operation, and the law of its result `$r` on the exact operands `$0`, `$1` and `$2`.
-const OPERATIONS: [(&str, &str); 19] = [
+const OPERATIONS: [(&str, &str); 21] = [
     ("add", "rounds($r, $0 + $1)"),
     ("sub", "rounds($r, $0 - $1)"),
     ("mul", "rounds($r, $0 * $1)"),
-    ("div div_floor div_ceil div_euclid", "rounds($r, ($0 / $1)?)"),
+    ("div", "rounds($r, ($0 / $1)?)"),
+    ("div_floor", "rounds($r, ($0 / $1)?.floor())"),
+    ("div_ceil", "rounds($r, -(-$0 / $1)?.floor())"),
     ("rem", "rounds($r, ($0 % $1)?)"),
     ("mod_floor", "rounds($r, $0.modulo($1)?)"),
     ("rem_euclid", "rounds($r, $0.modulo($1.abs())?)"),
@@ -40,6 +42,9 @@ const QUESTIONS: [(&str, &str); 7] = [
     ("eq", "$0 == $1"),
     ("cmp", "$0.partial_cmp(&$1)?"),
 ];
+/// A type with one of these in its path or its docs is a number in a ring of its own.
+const WRAPPING: [&str; 7] =
+    ["::Mod", "modulo", "modular", "::Wrapping", "::Saturating", "finite field", "residue"];
 /// The methods of `f64` that a free function may be named for, each with its other names.
 const OF_FLOATS: &str = "sin cos tan asin acos atan atan2 sinh cosh tanh exp exp2 exp_m1=expm1 ln=log ln_1p=log1p log2 log10 \
     sqrt cbrt hypot powf=pow floor ceil trunc round abs=fabs";
@@ -64,13 +69,23 @@ pub fn write(laws: &mut Laws<'_>) {
     }
 }
 
+/// Returns whether a type is a number that prints. One whose name or docs say that it wraps around is none.
+fn is_number(laws: &Laws<'_>, ty: &Ty) -> bool {
+    let summary = laws.api.definition(ty).and_then(|it| it.docs.as_deref()?.split("\n\n").next());
+    let words =
+        format!("{} {}", ty.path().unwrap_or_default(), summary.unwrap_or_default().to_lowercase());
+    ["Display", "Add", "Mul"].iter().all(|it| laws.api.implements(ty, it))
+        && !WRAPPING.iter().any(|it| words.contains(it))
+}
+
 /// Returns whether a type is a number that prints in full. One that is stored as a binary fraction prints rounded.
 fn prints_its_digits(laws: &Laws<'_>, ty: &Ty) -> bool {
-    ["Display", "Add", "Mul"].iter().all(|it| laws.api.implements(ty, it))
+    is_number(laws, ty)
         && !ty.all().iter().any(|it| it.is_float())
         && !laws.methods(ty).iter().any(|it| it.has_name("is_nan to_bits"))
 }
 
+/// Writes the law that a `call` agrees with exact arithmetic, if its name is known.
 fn exactly(laws: &mut Laws<'_>, call: &Call, gives_a_number: bool) -> Option<()> {
     let (arguments, stem, result) = (call.arguments(), call.stem("checked try"), call.result());
     let formula = |table: &[(&str, &'static str)]| {
@@ -106,15 +121,28 @@ fn exactly(laws: &mut Laws<'_>, call: &Call, gives_a_number: bool) -> Option<()>
         }
         _ => format!("same!($r, {})", formula(&QUESTIONS)?),
     };
-    let exact = |body: String, (at, argument): (usize, &Operand)| {
-        let place = format!("${at}");
-        body.contains(&place)
-            .then(|| body.replace(&place, &format!("laws::exact({})?", argument.code)))
+    // Parsing shows whether a value has printed all of its digits. Without that, the law is less sure.
+    let can_parse = |ty: &Ty| {
+        laws.api.implements(ty, "FromStr")
+            && laws.can_compare(ty)
+            && !call.has_name("from_str parse")
     };
-    let body =
-        arguments.iter().enumerate().try_fold(body, exact)?.replace("rounds($r", "rounds(&$r");
-    let body = Some(body.replace("$r", &ours)).filter(|it| !it.contains('$'))?;
-    laws.likely(call, AGREES_EXACTLY, &arguments, body);
+    let text = |value: &Operand| match can_parse(&value.ty) {
+        true => format!("laws::in_full(&{})?", value.place()).replace("(&*", "("),
+        false => value.code.clone(),
+    };
+    let mut body = body.replace("$r", &text(&call.value(&arguments)));
+    for (at, argument) in arguments.iter().enumerate() {
+        // An overload with more operands than the formula is another operation.
+        body.contains(&format!("${at}")).then_some(())?;
+        body = body.replace(&format!("${at}"), &format!("laws::exact({})?", text(argument)));
+    }
+    let is_sure = call
+        .inputs()
+        .iter()
+        .all(|it| !laws.api.is_own(it) || can_parse(it) || laws.api.implements(it, "BitAnd"));
+    let body = Some(body).filter(|it| !it.contains('$'))?;
+    laws.add(if is_sure { LIKELY } else { GUESS }, &call.title(), AGREES_EXACTLY, &arguments, body);
     Some(())
 }
 
@@ -122,9 +150,7 @@ fn exactly(laws: &mut Laws<'_>, call: &Call, gives_a_number: bool) -> Option<()>
 fn with_a_precision(laws: &mut Laws<'_>, call: &Call) -> Option<()> {
     let letter =
         ["", "e"].into_iter().find(|it| call.template.contains(&format!("{{:+1$.2${it}}}")))?;
-    let is_number =
-        |ty: &Ty| ["Display", "Add", "Mul"].iter().all(|it| laws.api.implements(ty, it));
-    let this = call.arguments().into_iter().next().filter(|it| is_number(&it.ty))?;
+    let this = call.arguments().into_iter().next().filter(|it| is_number(laws, &it.ty))?;
     let arguments = [this, Operand::argument("precision", &Ty::primitive("u8"))];
     let body = format!(
         "{{ let full = laws::exact(format!(\"{{this:.150}}\"))?; (full.clone().abs() > laws::exact(\"1e-100\")?).then_some(())?; laws::rounds(format!(\"{{this:.0${letter}}}\", usize::from(precision % 20)), full) }}"

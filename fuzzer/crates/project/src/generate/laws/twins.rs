@@ -22,8 +22,12 @@ pub fn write(laws: &mut Laws<'_>) {
     {
         let stem = call.stem(&format!("{FORMS} {PARTIAL_FORMS}"));
         let is_of_a_type = call.inputs().iter().any(|it| laws.api.is_own(it));
-        let module =
-            call.function.rsplit_once("::").filter(|_| !is_of_a_type).map(|it| it.0.to_owned());
+        // The same method of two types that implement one trait is two operations.
+        let module = call
+            .function
+            .rsplit_once("::")
+            .filter(|_| !is_of_a_type)
+            .map(|it| format!("{} {}", it.0, call.detail));
         groups.entry((module, stem, call.inputs(), call.result())).or_default().push(call);
     }
     for ((_, _, inputs, result), mut group) in groups {
