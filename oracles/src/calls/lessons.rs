@@ -68,18 +68,21 @@ pub fn wording(message: &str) -> String {
 
 /// Returns whether a panic comes from the language or from std, and not from a check that the subject makes on purpose.
 pub fn is_accident(message: &str) -> bool {
-    const STARTS: [&str; 10] = [
+    const STARTS: [&str; 6] = [
         "attempt to ",
-        "index out of bounds",
-        "range start index",
-        "range end index",
-        "slice index starts",
         "called Option unwrap",
         "called Result unwrap",
         "internal error entered unreachable code",
         "copy from slice",
         "RefCell already",
     ];
+    STARTS.iter().any(|start| wording(message).starts_with(start)) || is_of_a_position(message)
+}
+
+/// Returns whether a panic comes of an index that is out of bounds, or inside a character.
+pub fn is_of_a_position(message: &str) -> bool {
+    const STARTS: [&str; 4] =
+        ["index out of bounds", "range start index", "range end index", "slice index starts"];
     let words = wording(message);
     STARTS.iter().any(|start| words.starts_with(start)) || words.contains("byte index")
 }

@@ -131,6 +131,8 @@ pub struct Step<'a> {
     latest: Option<usize>,
     /// Whether the steps have ended, and the laws about the latest value are being tested.
     is_closing: bool,
+    /// Whether some call so far has been given a range of positions, which may lie outside what it is a range of.
+    has_span: bool,
     /// A bit for each call that is left out, with the next call's lowest.
     left_out: u64,
     /// The panic that is to become a finding.
@@ -175,6 +177,7 @@ impl<'a> Step<'a> {
             unobserved,
             latest: None,
             is_closing: false,
+            has_span: false,
             left_out,
             panic,
             needs,

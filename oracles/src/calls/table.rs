@@ -17,6 +17,8 @@ pub struct Shape {
     pub parts: Vec<Part>,
     /// Whether the entry takes one value, and nothing else but the steps through an iterator.
     pub takes_one: bool,
+    /// Whether the entry takes a range of positions.
+    pub takes_span: bool,
     pub is_dropped: bool,
     /// The limit on the numbers in each argument.
     pub limits: Vec<Option<u64>>,
@@ -39,6 +41,9 @@ impl Shape {
             needs,
             parts,
             takes_one: arguments.iter().filter(|[name, _]| *name != ITERATOR_STEPS).count() == 1,
+            takes_span: arguments
+                .iter()
+                .any(|[_, ty]| ty.replace(' ', "").contains("Range<usize>")),
             is_dropped: false,
             limits: vec![None; arguments.len()],
             expected,

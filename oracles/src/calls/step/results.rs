@@ -48,12 +48,14 @@ impl Step<'_> {
         if !self.runs {
             return false;
         }
+        self.has_span |= shape.takes_span;
         let Err(payload) = panic::catch_unwind(AssertUnwindSafe(body)) else { return true };
         self.show(&|| protocol::PANICS.to_owned());
         let (message, is_observing) =
             (crate::target::message(&*payload), self.call().observed.is_some());
         let is_finding = match entry.role {
             _ if is_observing || self.definition.compares => false,
+            _ if self.has_span && lessons::is_of_a_position(message) => false,
             // A result that is out of range may overflow, as it does in std.
             _ if self.source.has_extreme
                 && message.ends_with("with overflow")

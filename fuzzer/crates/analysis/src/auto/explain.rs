@@ -114,7 +114,8 @@ fn theme(it: &Explained) -> String {
     match it.basis {
         Basis::Difference => it.function.clone(),
         Basis::Promise | Basis::Guess => sort_of_law(&it.finding.failure.oracle),
-        Basis::Crash | Basis::Panic => it.finding.id.to_string(),
+        Basis::Panic => format!("{} {}", it.function, wording(message(&it.finding.failure))),
+        Basis::Crash => it.finding.id.to_string(),
     }
 }
 

@@ -356,7 +356,9 @@ impl<'a> Lister<'a> {
                     }) => {}
                 Ok(call) => alternatives.push(Call {
                     may_panic: call.may_panic || documents_panic(item),
-                    is_unchecked: self.api.is_own(&call.output) && documents_trust(item),
+                    is_unchecked: call.output.success().is_none()
+                        && call.output.all().iter().any(|it| self.api.is_own(it))
+                        && documents_trust(item),
                     ..call
                 }),
                 Err(why) => obstacle = why,

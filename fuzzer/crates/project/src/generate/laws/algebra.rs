@@ -6,7 +6,7 @@ use crate::generate::call::Call;
 use crate::generate::ty::Ty;
 
 /// An operation with one of these words in its name has two sides that differ.
-const ONE_SIDED: &str = "sub div rem mod cmp pow shl shr new from with difference contains starts ends subset superset lt le gt ge since until log set";
+const ONE_SIDED: &str = "sub div rem mod cmp pow shl shr new from with difference contains starts ends subset superset lt le gt ge since until log set then";
 /// A second parameter with one of these names is taken for a peer of the first. So is one like `s2` or `text_b`.
 const PEERS: &str = "other rhs right that second y o n v";
 /// These operations associate even if the others of their type round.
@@ -54,6 +54,18 @@ fn on_two(laws: &mut Laws<'_>, call: &Call, calls: &[&Call]) {
     let [a, b] = &arguments[..] else { return };
     let op = |a: &Operand, b: &Operand| call.value(&[a.clone(), b.clone()]);
     let is_test = result.is("bool") || result.path() == Some("std::cmp::Ordering");
+    // A value that is not equal to itself holds a NaN.
+    let may_hold_nan =
+        laws.api.is_own(&a.ty) && laws.can_compare(&a.ty) && !laws.api.implements(&a.ty, "Eq");
+    let same = |left: &Operand, right: &Operand| match may_hold_nan {
+        true => format!(
+            "{{ ({0} == {0} && {1} == {1}).then_some(())?; {2} }}",
+            a.code,
+            b.code,
+            same(left, right)
+        ),
+        false => same(left, right),
+    };
     let are_peers = PEERS.split(' ').any(|it| it == b.code) || b.code.ends_with(['2', 'b']);
     if are_peers && !call.has_any(ONE_SIDED) && (!is_test || SYMMETRIC_TESTS.contains(&call.name()))
     {

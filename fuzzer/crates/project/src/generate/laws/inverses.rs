@@ -120,8 +120,9 @@ fn undoes(laws: &Laws<'_>, back: &Call, there: &Call) -> bool {
     let are_opposite =
         |one: &Call, other: &Call| OPPOSITES.iter().any(|[a, b]| has(one, a) && has(other, b));
     if OPERATIONS.iter().any(|[a, b]| (rest(there).as_str(), rest(back).as_str()) == (a, b)) {
-        // A number that has fractions rounds its sums.
+        // A number that has fractions rounds its sums, and so does a value that holds floats.
         let may_round = start.is_float()
+            || laws.api.is_own(&start) && !laws.api.implements(&start, "Eq")
             || laws.api.implements(&start, "Mul") && !laws.api.implements(&start, "BitAnd");
         return there.is_fallible() == back.is_fallible() && !may_round;
     }

@@ -35,6 +35,8 @@ fn reads(laws: &mut Laws<'_>, call: &Call) -> Option<()> {
     );
     let result = call.result();
     let (law, code) = match iteration(laws.api, &result) {
+        // An encoder may end a block wherever its input pauses.
+        _ if call.function.contains("Encoder") => return None,
         _ if laws.api.implements(&result, "Read") => ("reader", call.optional(&operands)),
         Some((item, _)) if laws.can_compare(&item.success().unwrap_or(&item).owned()) => {
             let items = if item.path() == Some("Result") { ".map(Result::ok)" } else { "" };

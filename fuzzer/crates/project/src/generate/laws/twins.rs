@@ -7,7 +7,7 @@ use super::writer::{GUESS, LIKELY, Laws};
 use crate::generate::call::Call;
 
 /// The words that name a form of an operation which always gives the same result.
-const FORMS: &str = "const ref fast slow try checked strict overflowing into to as owned assign mut in place inplace make opt buf";
+const FORMS: &str = "const ref fast slow try checked strict overflowing into to as owned assign mut inplace make opt buf";
 /// The words that name a form which gives the same result as a checked form, if that succeeds.
 const PARTIAL_FORMS: &str = "wrapping saturating";
 /// Each operation has at most this many laws.
@@ -20,7 +20,7 @@ pub fn write(laws: &mut Laws<'_>) {
     for call in
         calls.filter_map(as_pure).filter(|it| !it.parameters.is_empty() && it.name() != "fmt")
     {
-        let stem = call.stem(&format!("{FORMS} {PARTIAL_FORMS}"));
+        let stem = call.stem(&format!("{FORMS} {PARTIAL_FORMS}")).replace("_in_place", "");
         let is_of_a_type = call.inputs().iter().any(|it| laws.api.is_own(it));
         // The same method of two types that implement one trait is two operations.
         let module = call
