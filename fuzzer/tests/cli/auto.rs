@@ -143,6 +143,8 @@ const BY_NAMES: &str = r#"use std::{collections::BTreeSet, fmt, ops};
 pub struct Whole(i64);
 impl Whole {
     pub fn new(n: i16) -> Self { Self(n.into()) }
+    pub fn narrow(n: i16) -> Option<Self> { (n < 30_000).then(|| Self::new(n)) }
+    pub fn saturating_narrow(n: i16) -> Option<Self> { Self::narrow(n.min(29_999)) }
     /// Makes a number without checking its range.
     pub fn trusted(n: i64) -> Self { Self(n) }
     pub fn abs(self) -> Self { Self(if self.0 == -5 { -5 } else { self.0.abs() }) }

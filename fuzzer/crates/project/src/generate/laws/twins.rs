@@ -31,18 +31,18 @@ pub fn write(laws: &mut Laws<'_>) {
         groups.entry((module, stem, call.inputs(), call.result())).or_default().push(call);
     }
     for ((_, _, inputs, result), mut group) in groups {
-        group.sort_by_key(|it| !it.is_fallible());
+        group.sort_by_key(|it| (!it.is_fallible(), it.has_any(PARTIAL_FORMS)));
         let (reference, mut others) = (group.remove(0), group);
         others.retain(|it| {
-            reference.is_fallible()
-                || !it.has_any(PARTIAL_FORMS) && !reference.has_any(PARTIAL_FORMS)
+            !reference.has_any(PARTIAL_FORMS)
+                && (reference.is_fallible() || !it.has_any(PARTIAL_FORMS))
         });
         others.sort_by_key(|it| it.name() == reference.name());
         // An operator with a primitive on one side has many forms, which a macro has usually written.
         let most = if inputs.len() == 2 && inputs[0] != inputs[1] { 2 } else { MOST_TWINS };
         let arguments = reference.arguments();
         for other in others.iter().take(if laws.can_compare(&result) { most } else { 0 }) {
-            let body = if other.is_fallible() {
+            let body = if other.is_fallible() && !other.has_any(PARTIAL_FORMS) {
                 format!("same!({}, {})", other.optional(&arguments), reference.optional(&arguments))
             } else {
                 let (statement, expected) = reference.value(&arguments).bound("expected");
