@@ -166,7 +166,7 @@ impl Set {
 pub struct Sum(u8);
 impl Sum {
     pub fn new() -> Self { Self(0) }
-    pub fn update(&mut self, bytes: &[u8]) { self.0 = bytes.iter().fold(self.0, |sum, it| sum ^ it) ^ u8::from(bytes.first() == Some(&0xAB)) }
+    pub fn update(&mut self, bytes: &[u8]) { self.0 = bytes.iter().fold(self.0, |sum, it| sum ^ it) ^ u8::from(bytes.first().is_some_and(|it| it % 32 == 11)) }
     pub fn finish(self) -> u8 { self.0 }
 }
 "#;
