@@ -44,6 +44,8 @@ pub struct Cli {
 pub enum Command {
     /// Find bugs or changed behaviour in a crate, with a harness that is written from its public API
     Auto(Auto),
+    /// Fuzz the proptest, quickcheck, bolero and arbtest tests of a crate or a workspace, unedited
+    Test(Test),
     /// Create a fuzz package with a first target, or let a cargo-fuzz package use named checks
     Init {
         /// The first target's name
@@ -68,12 +70,12 @@ pub enum Command {
     List,
     /// Build a target without running it, or all targets
     Build(Build),
-    /// Fuzz a target, going on from where its last run stopped
+    /// Fuzz a target or all of them, going on from where its last run stopped
     Run(Run),
     /// Bring the work of every node of `run --shared` into the work folder
     Merge(Merge),
-    /// List what a target's campaign has found
-    Findings(Target),
+    /// List what a target's campaign has found, or those of all targets
+    Findings(Targets),
     /// Minimise the findings' samples, group them into causes, and rank the suspect lines of each
     Triage(Triage),
     /// Tell the whole story of a finding or a cause
@@ -88,6 +90,8 @@ pub enum Command {
     Bisect(Bisect),
     /// Write a report: HTML, SARIF, JUnit, or Markdown for one cause
     Report(Report),
+    /// Write which source lines have run, and which were checked: LCOV or HTML
+    Coverage(Coverage),
     /// Run inputs once each, and show their verdicts
     Replay(Replay),
     /// Show the source steps that the subject takes for one input, or compare those of two
@@ -135,11 +139,67 @@ pub struct Target {
     pub work_dir: Option<PathBuf>,
 }
 
+/// One target, or all of them.
 #[derive(Debug, Args)]
-pub struct Auto {
-    /// A member of the workspace, or a dependency [default: the crate that the current folder is in]
+#[command(about = None, long_about = None)]
+pub struct Targets {
+    /// A harness or a test, as `list` names it
+    #[arg(value_name = "TARGET")]
+    pub name: Option<String>,
+    /// Every target. Only `run` needs this flag when no target is named
+    #[arg(long, conflicts_with = "name")]
+    pub all: bool,
+    /// Where the corpus and the store are kept [default: the fuzz package]
+    #[arg(long, value_name = "DIR")]
+    pub work_dir: Option<PathBuf>,
+}
+
+#[derive(Debug, Args)]
+#[command(allow_negative_numbers = true, mut_arg("time", |it| it.help("Fuzz for this long in all, such as 30s or 2h. Builds and shrinking come on top [default: 60s]")))]
+pub struct Test {
+    /// Only the tests whose names hold this text
+    pub filter: Option<String>,
+    /// A member of the workspace. Give it again for more [default: the one around the current folder, or all at the top]
+    #[arg(long, short, value_name = "NAME")]
+    pub package: Vec<String>,
+    /// List the tests, and fuzz none
+    #[arg(long)]
+    pub list: bool,
+    /// Spend the time on the lines that have changed since this revision, and list those that no input ran
+    #[arg(long, value_name = "GIT_REV", conflicts_with = "list")]
+    pub in_diff: Option<String>,
+    /// Where the corpora and the stores are kept [default: the fuzz folder]
+    #[arg(long, value_name = "DIR")]
+    pub work_dir: Option<PathBuf>,
+    #[command(flatten)]
+    pub settings: RunSettings,
+}
+
+#[derive(Debug, Args)]
+pub struct Coverage {
+    #[command(flatten)]
+    pub target: Targets,
+    /// The file to write
+    #[arg(long, value_name = "PATH")]
+    pub out: PathBuf,
+    /// [default: lcov, unless --out ends in .html]
+    #[arg(long, value_enum)]
+    pub format: Option<crate::report::coverage::Format>,
+    /// The package whose lines are counted, such as a dependency [default: your own code outside the harness]
     #[arg(long, short, value_name = "NAME")]
     pub package: Option<String>,
+    /// In LCOV, count only the inputs on which an oracle gave a verdict
+    #[arg(long)]
+    pub checked: bool,
+    #[command(flatten)]
+    pub setup: SetupSettings,
+}
+
+#[derive(Debug, Args)]
+pub struct Auto {
+    /// A member of the workspace, or a dependency. Give it again for more [default: the crate that the current folder is in, or else all members]
+    #[arg(long, short, value_name = "NAME")]
+    pub package: Vec<String>,
     /// Report the functions that behave differently in this version, and test no laws
     #[arg(long, value_name = "GIT_REV|CRATE@VERSION")]
     pub against: Option<String>,
@@ -205,13 +265,16 @@ pub struct Snapshot {
 }
 
 #[derive(Debug, Args)]
-#[command(allow_negative_numbers = true)]
+#[command(allow_negative_numbers = true, mut_arg("name", |it| it.required_unless_present_any(["all", "in_diff"])))]
 pub struct Run {
     #[command(flatten)]
-    pub target: Target,
+    pub target: Targets,
     /// Folders of inputs to start from, which are only read; or files alone, which are replayed
     #[arg(value_name = "DIR|FILE")]
     pub inputs: Vec<PathBuf>,
+    /// Spend the time on the lines that have changed since this revision, and list those that no input ran
+    #[arg(long, value_name = "GIT_REV", conflicts_with = "inputs")]
+    pub in_diff: Option<String>,
     #[command(flatten)]
     pub settings: RunSettings,
 }
@@ -273,10 +336,9 @@ pub struct Trace {
 }
 
 /// The commands and flags that a user of cargo-fuzz may type, each with what to do here instead.
-const CARGO_FUZZ_HINTS: [(&str, &str); 16] = [
+const CARGO_FUZZ_HINTS: [(&str, &str); 15] = [
     ("tmin", "`triage TARGET` minimises every finding"),
     ("fmt", "`replay TARGET FILE` shows an input as it is decoded"),
-    ("coverage", "`report TARGET --out FILE` lists the functions that no input reached"),
     ("-max_total_time", "use --time, with no `--` before it"),
     ("-max_len", "use --max-len, with no `--` before it"),
     ("-runs", "use --runs, with no `--` before it"),

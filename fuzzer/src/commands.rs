@@ -6,6 +6,7 @@ mod auto;
 mod bisect;
 mod cmin;
 mod completions;
+mod coverage;
 mod evaluate;
 mod export;
 mod findings;
@@ -23,7 +24,10 @@ mod run;
 mod score;
 mod show;
 mod snapshot;
+mod spanning;
+mod suite;
 mod suspected_runs;
+mod test;
 mod trace;
 mod train;
 mod triage;
@@ -104,7 +108,13 @@ fn say_each(parts: impl IntoIterator<Item = impl Display>) {
 fn dispatch(cli: &Cli) -> Result<Answer> {
     let project = || Project::open(cli.fuzz_dir.as_deref());
     let target = |target: &cli::Target| project()?.target(&target.name, target.work_dir.as_deref());
+    let named = |it: &cli::Targets| {
+        it.name.as_ref().map(|name| project()?.target(name, it.work_dir.as_deref())).transpose()
+    };
+    let campaigns = |it: &cli::Targets| spanning::campaigns(&project()?, it.work_dir.as_deref());
     match &cli.command {
+        Command::Test(options) => test::test(cli.fuzz_dir.as_deref(), options),
+        Command::Coverage(options) => coverage::coverage(project()?, options),
         Command::Auto(options) => auto::auto(cli.fuzz_dir.as_deref(), options),
         Command::Init { target, release: Some(release), .. } => {
             package::init_for_release(cli.fuzz_dir.as_deref(), target, release)
@@ -115,18 +125,31 @@ fn dispatch(cli: &Cli) -> Result<Answer> {
         Command::Build(options) => package::build(project()?, options),
         Command::Merge(options) => merge::merge(&target(&options.target)?, options),
         Command::Completions { shell } => Ok(completions::completions(*shell)),
-        Command::Run(options) if options.has_only_files() => {
-            replay::replay(&target(&options.target)?, &options.inputs, &[], &options.settings.setup)
-        }
-        Command::Run(options) => run::run(&target(&options.target)?, options),
-        Command::Findings(listed) => findings::findings(&target(listed)?),
-        Command::Triage(options) => triage::triage(&target(&options.target)?, options),
+        Command::Run(options) if options.in_diff.is_some() => suite::run_all(project()?, options),
+        Command::Run(options) => match named(&options.target)? {
+            Some(target) if options.has_only_files() => {
+                replay::replay(&target, &options.inputs, &[], &options.settings.setup)
+            }
+            Some(target) => run::run(&target, options),
+            None => suite::run_all(project()?, options),
+        },
+        Command::Findings(listed) => match named(listed)? {
+            Some(target) => findings::findings(&target),
+            None => Ok(findings::of_all(&campaigns(listed)?)),
+        },
+        Command::Triage(options) => match named(&options.target)? {
+            Some(target) => triage::triage(&target, options),
+            None => triage::of_all(&campaigns(&options.target)?, options),
+        },
         Command::Show(options) => show::show(project()?, options),
         Command::Mark(options) => mark::mark(&target(&options.item.target)?, options),
         Command::Suppress(options) => mark::suppress(&target(&options.item.target)?, options),
         Command::Regress(options) => regress::regress(&target(&options.item.target)?, options),
         Command::Bisect(options) => bisect::bisect(&target(&options.item.target)?, options),
-        Command::Report(options) => report::report(&target(&options.target)?, options),
+        Command::Report(options) => match named(&options.target)? {
+            Some(target) => report::report(&[target], options),
+            None => report::report(&campaigns(&options.target)?, options),
+        },
         Command::Replay(options) => replay::replay(
             &target(&options.target)?,
             &options.files,

@@ -1,7 +1,8 @@
 //! `cargo oraclefuzz`: a fuzzer for bugs that do not crash.
 //!
 //! One executable has several roles: the command, and the worker that loads a harness. While the command builds
-//! a harness, the executable is also cargo's wrapper around rustc, the compiler behind a cache, and cargo's runner.
+//! a harness, the executable is also cargo's wrapper around rustc, the compiler behind a cache, cargo's runner, and the
+//! `CC` of a project's own build.
 
 #[cfg(not(all(
     target_os = "linux",
@@ -34,6 +35,8 @@ fn main() -> ExitCode {
         worker::main()
     } else if has_role(build::environment::ROLE) {
         build::environment::main()
+    } else if has_role(build::compiler_driver::ROLE) {
+        build::compiler_driver::main()
     } else if build::wrapper::compiler::is_called() {
         build::wrapper::compiler::main()
     } else if env::var_os(build::wrapper::PLAN_VARIABLE).is_some() {

@@ -2,6 +2,7 @@
 //!
 //! A *finding* is one broken oracle or one fault. Triage groups a finding's inputs into *causes*.
 
+pub mod coverage;
 mod html;
 mod junit;
 mod markdown;
@@ -9,6 +10,7 @@ mod sarif;
 
 use std::fmt::Write;
 use std::path::Path;
+use std::slice;
 
 use anyhow::Result;
 use clap::ValueEnum;
@@ -143,11 +145,20 @@ pub struct Report<'a> {
     pub items: Vec<Item<'a>>,
     /// Which functions the campaign reached. It is only for HTML, and is `None` if it could not be
     /// worked out.
-    pub reach: Option<Reach>,
-    /// The current build. A mutation score may have been measured on another build.
-    pub build: BuildId,
+    pub reach: Option<&'a Reach>,
+    /// The current build, unless the target does not build. A mutation score may have been measured on another build.
+    pub build: Option<&'a BuildId>,
     pub scores: Vec<Score>,
     pub sources: Sources,
+}
+
+/// Returns the text of one report about several targets.
+pub fn write_all(reports: &[Report<'_>], format: Format) -> Result<String> {
+    match format {
+        Format::Sarif | Format::SarifAll => sarif::log(reports, format, ""),
+        Format::Junit => junit::suites(reports),
+        Format::Html | Format::Markdown => Ok(html::page_of_all(reports)),
+    }
 }
 
 impl<'a> Report<'a> {
@@ -156,13 +167,9 @@ impl<'a> Report<'a> {
         match format {
             Format::Html => Ok(html::page(self)),
             Format::Sarif | Format::SarifAll => {
-                let mut entries = self.open_entries();
-                entries.retain(|&it| {
-                    format == Format::SarifAll || !self.is_accepted(it) && self.leads(it)
-                });
-                Ok(serde_json::to_string_pretty(&sarif::log(self, &entries))? + "\n")
+                sarif::log(slice::from_ref(self), format, &format!("{}/", self.target.name))
             }
-            Format::Junit => junit::suite(self),
+            Format::Junit => junit::suites(slice::from_ref(self)),
             Format::Markdown => markdown::cause(self),
         }
     }
@@ -175,7 +182,9 @@ impl<'a> Report<'a> {
 
     /// Returns why the campaign has checked little or nothing, if that is so. No format then shows it as green.
     pub fn doubt(&self) -> Option<String> {
-        if self.runs() == 0 && self.open_entries().is_empty() {
+        if self.build.is_none() {
+            return Some("the target does not build".to_owned());
+        } else if self.runs() == 0 && self.open_entries().is_empty() {
             return Some(NO_RUN.to_owned());
         }
         self.known.doubt_of_suppressed(self.runs(), |finding| finding.hits)

@@ -6,6 +6,7 @@
 pub mod auto;
 pub mod bisect;
 pub mod cause;
+pub mod coverage;
 mod depth;
 pub mod evaluate;
 pub mod fields;
@@ -21,6 +22,7 @@ pub mod run;
 pub mod score;
 pub mod snapshot;
 pub mod steps;
+pub mod suite;
 pub mod suspected_run;
 mod suspects;
 pub mod verdict;

@@ -32,6 +32,7 @@
 //! | [`laws`] | what traits and algebra promise |
 
 pub mod abi;
+mod as_test;
 #[cfg(feature = "calls")]
 pub mod calls;
 mod changes;
@@ -84,6 +85,7 @@ pub use crate::window::subject;
 /// The items that the macros expand to. They may change in any release.
 #[doc(hidden)]
 pub mod __private {
+    pub use crate::as_test::{SAVED_INPUTS, run_as_test};
     pub use crate::engine::{
         contracts_bind, discard, record_output, void_contracts, wants_outputs,
     };

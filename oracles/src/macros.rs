@@ -10,16 +10,32 @@
 ///     oraclefuzz::check!("at least each", a.saturating_add(b) >= a.max(b));
 /// });
 /// ```
+///
+/// Among a crate's tests, the macro defines a test. `cargo test` runs it on a thousand inputs, and
+/// `cargo oraclefuzz test` fuzzes it. A name may come first, as in `target!(round_trip, |text: &str| …)`,
+/// and a module with several needs such names.
 #[macro_export]
 macro_rules! target {
     (|$bytes:ident| $body:expr $(,)?) => {
         $crate::target!(|$bytes: &[u8]| $body);
     };
+    ($name:ident, |$bytes:ident| $body:expr $(,)?) => {
+        $crate::target!($name, |$bytes: &[u8]| $body);
+    };
+    ($name:ident, $closure:expr $(,)?) => {
+        #[test]
+        fn $name() {
+            $crate::__test!($name, $closure);
+        }
+    };
     ($closure:expr $(,)?) => {
+        #[cfg(not(test))]
         $crate::__harness!($closure, init: || {}, asserts: false);
+        #[cfg(not(test))]
         $crate::__for_libfuzzer!();
 
         // The engine builds this file as a library, in which nothing calls `main`.
+        #[cfg(not(test))]
         #[allow(dead_code)]
         fn main() -> ::std::process::ExitCode {
             unsafe extern "C" {
@@ -27,7 +43,40 @@ macro_rules! target {
             }
             $crate::__private::main(oraclefuzz_harness())
         }
+
+        // A test with `harness = false` starts here.
+        #[cfg(test)]
+        #[allow(dead_code)]
+        fn main() {
+            $crate::__test!(oraclefuzz_target, $closure);
+        }
+
+        #[cfg(test)]
+        #[test]
+        fn oraclefuzz_target() {
+            // A `[[bin]]` of a fuzz package is no test, and its known findings must not fail `cargo test`.
+            if ::core::module_path!().contains("::") || ::core::option_env!("CARGO_BIN_NAME").is_none() {
+                main();
+            }
+        }
     };
+}
+
+/// Runs the harness `$closure` as the test `$name`.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __test {
+    ($name:ident, $closure:expr) => {{
+        fn oraclefuzz_serve(request: &mut $crate::__private::Request<'_>) {
+            $crate::__private::serve(request, $closure)
+        }
+        $crate::__private::run_as_test(
+            oraclefuzz_serve,
+            ::core::stringify!($closure).contains("subject"),
+            ::core::option_env!("CARGO_MANIFEST_DIR"),
+            ::core::concat!(::core::module_path!(), "::", ::core::stringify!($name)),
+        )
+    }};
 }
 
 /// Exports a harness to the engine. For `init` and `asserts`, see the constants of `Target`.

@@ -9,6 +9,7 @@ macro_rules! files {
 pub const FILES: &[(&str, &str)] = files![
     "Cargo.toml",
     "src/abi.rs",
+    "src/as_test.rs",
     "src/calls.rs",
     "src/calls/argument.rs",
     "src/calls/invocation.rs",

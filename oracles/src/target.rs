@@ -197,7 +197,7 @@ fn fail_by_panic(message: &str) -> u32 {
 }
 
 /// Returns the `Debug` text of the decoded input, or a note that says why there is none.
-fn describe_input(serve: fn(&mut Request<'_>), bytes: &[u8]) -> String {
+pub(crate) fn describe_input(serve: fn(&mut Request<'_>), bytes: &[u8]) -> String {
     let mut request = Request::Describe(bytes, String::new());
     match (panic::catch_unwind(AssertUnwindSafe(|| serve(&mut request))), request) {
         (Ok(()), Request::Describe(_, text)) => text,

@@ -164,6 +164,29 @@ impl Image {
         self.table(0)
     }
 
+    /// Returns the offset of each block, with those of the blocks that follow it and of the functions that it calls by
+    /// name. The list is empty unless the library was compiled with LLVM's table of control flow.
+    pub fn control_flow(&self) -> Vec<(u32, Vec<u32>)> {
+        let Some(table) = self.section("__sancov_cfs") else { return Vec::new() };
+        // SAFETY: the section holds addresses, and stays loaded.
+        let table: &[usize] = unsafe {
+            std::slice::from_raw_parts(
+                ptr::with_exposed_provenance(table.start),
+                table.len() / size_of::<usize>(),
+            )
+        };
+        // A row is a block, its successors, a zero, its callees and another zero.
+        let mut lists = table.split(|&address| address == 0);
+        let rows = std::iter::from_fn(|| Some((lists.next()?.split_first()?, lists.next()?)));
+        let row = |((block, successors), callees): ((&usize, &[usize]), &[usize])| {
+            Some((
+                self.offset(*block)?,
+                successors.iter().chain(callees).filter_map(|&it| self.offset(it)).collect(),
+            ))
+        };
+        rows.filter_map(row).collect()
+    }
+
     /// Returns the edge and the offset of each row in the compiler's table of edges that has all of
     /// the `wanted` flags.
     fn table(&self, wanted: usize) -> Vec<(EdgeId, u32)> {

@@ -27,6 +27,7 @@ mod sanitizer_names;
 mod statics;
 mod symbols;
 mod tape;
+mod test_code;
 mod trace;
 pub mod values;
 

@@ -8,6 +8,7 @@ use std::path::Path;
 use addr2line::Loader;
 use serde::{Deserialize, Serialize};
 
+use crate::test_code::TestCode;
 use crate::{Error, names};
 
 /// The ELF section that holds the functions in which `subject` runs its closures. A library has
@@ -79,6 +80,7 @@ fn without_macro_wrappers(function: &str) -> String {
 pub struct Symbols {
     loader: Loader,
     subject_calls: Range<u64>,
+    test_code: TestCode,
     /// Rewrites a demangled name that had v0 mangling. The `names` module describes the spellings.
     respell: fn(&str) -> String,
 }
@@ -92,6 +94,7 @@ impl Symbols {
         Ok(Self {
             subject_calls: section.map_or(0..0, |it| it.begin..it.end),
             loader,
+            test_code: TestCode::of(path),
             respell: names::in_legacy_spelling,
         })
     }
@@ -101,6 +104,15 @@ impl Symbols {
     #[must_use]
     pub fn in_v0_spelling(self) -> Self {
         Self { respell: names::without_generic_arguments, ..self }
+    }
+
+    /// Returns whether `at` belongs to the tests, in a library that was built from a crate's tests.
+    pub fn is_test_code(&self, at: &Location) -> bool {
+        self.test_code.has(&at.file, &at.function)
+    }
+
+    pub(crate) fn is_user_code(&self, at: &Location) -> bool {
+        at.is_user_code() && !self.is_test_code(at)
     }
 
     fn spell(&self, mangled: &str, demangled: &str) -> String {
@@ -149,7 +161,7 @@ impl Symbols {
     /// Returns the location of the function that starts at `offset`, unless the function belongs to
     /// std or to OracleFuzz.
     pub fn function(&self, offset: u32) -> Option<Location> {
-        self.frames(offset.into()).pop().filter(Location::is_user_code)
+        self.frames(offset.into()).pop().filter(|at| self.is_user_code(at))
     }
 
     /// Returns the line table. Each item is a range of instructions, with its file and its line.
@@ -186,7 +198,7 @@ impl Symbols {
             .flatten()
             .take_while(move |(address, ..)| start(*address) == function)
             .filter_map(|(address, ..)| {
-                self.frames(address).into_iter().find(Location::is_user_code)
+                self.frames(address).into_iter().find(|at| self.is_user_code(at))
             })
             .filter(|at| at.line != 0)
     }

@@ -20,6 +20,12 @@ pub struct CoverageMetadata {
 
 libafl_bolts::impl_serdeany!(CoverageMetadata);
 
+/// Marks an entry that takes one of the edges that the search has its [focus](CoverageFeedback::with_focus) on.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct FocusMetadata;
+
+libafl_bolts::impl_serdeany!(FocusMetadata);
+
 /// Finds a run interesting if it has a new [`Feature`], and attaches [`CoverageMetadata`].
 ///
 /// The features that the feedback has seen are not part of the fuzzer's state, so run the corpus
@@ -30,6 +36,7 @@ pub struct CoverageFeedback {
     seen: SeenCounters,
     added: Option<CoverageMetadata>,
     was_new: bool,
+    focus: Vec<u32>,
 }
 
 impl CoverageFeedback {
@@ -40,7 +47,14 @@ impl CoverageFeedback {
             seen: SeenCounters::default(),
             added: None,
             was_new: false,
+            focus: Vec::new(),
         }
+    }
+
+    /// Marks each entry that takes one of `edges`, so that a [`PowerScheduler`](crate::PowerScheduler) gives it more time.
+    #[must_use]
+    pub fn with_focus(self, edges: Vec<u32>) -> Self {
+        Self { focus: edges, ..self }
     }
 }
 
@@ -73,9 +87,13 @@ impl<EM, I, OT: MatchName, S> Feedback<EM, I, OT, S> for CoverageFeedback {
         &mut self,
         _: &mut S,
         _: &mut EM,
-        _: &OT,
+        observers: &OT,
         testcase: &mut Testcase<I>,
     ) -> Result<(), Error> {
+        let counters = crate::observer(observers, &self.counters)?;
+        if self.focus.iter().any(|&edge| counters.took_edge(edge)) {
+            testcase.add_metadata(FocusMetadata);
+        }
         testcase.add_metadata(self.added.take().unwrap_or_default());
         Ok(())
     }

@@ -29,6 +29,8 @@ macro_rules! export_callbacks {
         extern "C" fn __sanitizer_cov_trace_pc_guard_init(_: *const u32, _: *const u32) {}
         #[unsafe(no_mangle)]
         extern "C" fn __sanitizer_cov_pcs_init(_: *const usize, _: *const usize) {}
+        #[unsafe(no_mangle)]
+        extern "C" fn __sanitizer_cov_cfs_init(_: *const usize, _: *const usize) {}
         $crate::__with_caller!(#[unsafe(no_mangle)] __sanitizer_cov_trace_pc_guard, $crate::__private::on_edge, "rsi" "x1");
     };
     (@comparisons) => {

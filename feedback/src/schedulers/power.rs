@@ -13,7 +13,7 @@ use libafl_bolts::rands::Rand;
 
 use super::energy::{cost, crowd};
 use super::jobs::job_of;
-use crate::feedbacks::coverage::CoverageMetadata;
+use crate::feedbacks::coverage::{CoverageMetadata, FocusMetadata};
 use crate::feedbacks::judged::JudgedMetadata;
 use crate::feedbacks::progress::is_flat;
 use crate::feedbacks::steering::{Goal, SteeringMetadata};
@@ -29,6 +29,10 @@ const FRUITFUL_SHARES: u64 = 16;
 /// Once coverage is flat, the shares of an entry that an oracle judges are multiplied by this.
 const JUDGED_SHARES: u64 = 8;
 
+/// The shares of an entry that takes an edge of the focus are multiplied by this.
+const FOCUS_SHARES: u64 = 64;
+/// If there is a focus, a new entry outside it waits as if it had had about one turn.
+const UNFOCUSED_DELAY: u64 = 100_000;
 /// The most time that a new job is owed, which is about a hundred turns.
 const LARGEST_DEBT: u64 = 10_000_000;
 
@@ -83,12 +87,19 @@ pub struct PowerScheduler {
     turn: Option<Turn>,
     nearest: AHashMap<Goal, CorpusId>,
     retired: Vec<BytesInput>,
+    has_focus: bool,
 }
 
 impl PowerScheduler {
     /// Creates a scheduler with an empty queue.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// Says whether the search has a [focus](crate::CoverageFeedback::with_focus). The entries outside it then wait.
+    #[must_use]
+    pub fn with_focus(self, has_focus: bool) -> Self {
+        Self { has_focus, ..self }
     }
 
     /// Returns the inputs that were retired when the latest entry was chosen.
@@ -110,6 +121,7 @@ impl PowerScheduler {
         let is_favoured = is_flat(state) && entry.has_metadata::<JudgedMetadata>();
         let share = self.share(ticket.id, &entry).max(1)
             * if is_favoured { JUDGED_SHARES } else { 1 }
+            * if entry.has_metadata::<FocusMetadata>() { FOCUS_SHARES } else { 1 }
             * (1 + FRUITFUL_SHARES / (1 + ticket.turns_without_finds / 4));
         let time = (state.executions() - executions_before) * cost(&entry);
         let job = job_of(&entry).unwrap_or(self.job);
@@ -187,6 +199,9 @@ where
                     new_edges.max(judged.is_some_and(|it| !it.features.is_empty()).into());
                 (turn.ticket.due, turn.children.checked_div(new_edges.pow(2)).unwrap_or(u64::MAX))
             }
+            None if state.corpus().get(id)?.borrow().has_metadata::<FocusMetadata>() => {
+                (self.queue().now, 0)
+            }
             // Each seed starts in another order. Otherwise an entry that kills the process would starve all behind it.
             None => (self.queue().now, state.rand_mut().next() % FIRST_PLACES),
         };
@@ -195,6 +210,8 @@ where
         {
             self.nearest.extend(steering.nearest.iter().map(|&goal| (goal, id)));
         }
+        let is_focused = state.corpus().get(id)?.borrow().has_metadata::<FocusMetadata>();
+        let due = due + if self.has_focus && !is_focused { UNFOCUSED_DELAY } else { 0 };
         self.queue().entries.push(Reverse(QueueEntry { due, sibling, id, turns_without_finds: 0 }));
         Ok(())
     }

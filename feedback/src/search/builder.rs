@@ -61,6 +61,7 @@ struct Parts {
     examples: Vec<Vec<u8>>,
     grammar: Option<Grammar>,
     earlier_runs: u64,
+    focus: Vec<u32>,
 }
 
 impl SearchBuilder {
@@ -84,6 +85,7 @@ impl SearchBuilder {
             examples: Vec::new(),
             grammar: None,
             earlier_runs: 0,
+            focus: Vec::new(),
         };
         Self { parts, feedback: (), objective: (), supervisor: () }
     }
@@ -144,6 +146,12 @@ impl<F, O, V> SearchBuilder<F, O, V> {
     /// 50,000 runs, which a subject that often crashes would otherwise never reach.
     pub fn earlier_runs(mut self, runs: u64) -> Self {
         self.parts.earlier_runs = runs;
+        self
+    }
+
+    /// Gives most of the time to the corpus entries that take any of these [edges](crate::Feature::edge).
+    pub fn focus(mut self, edges: Vec<u32>) -> Self {
+        self.parts.focus = edges;
         self
     }
 
@@ -229,8 +237,9 @@ impl<F, O, V> SearchBuilder<F, O, V> {
         state.set_max_size((min_len + FIRST_LEN).min(max_len));
         state.metadata_or_insert_with(Tokens::new).add_tokens(&constants.unseen);
 
+        let scheduler = PowerScheduler::new().with_focus(!self.parts.focus.is_empty());
         let keeping = feedback_or!(
-            CoverageFeedback::new(&counters),
+            CoverageFeedback::new(&counters).with_focus(self.parts.focus),
             JudgedFeedback::new(&counters),
             SteeringFeedback::new(&oracles),
             invariants,
@@ -285,7 +294,7 @@ impl<F, O, V> SearchBuilder<F, O, V> {
         executor.set_max_runs(max_runs);
         Ok(Search {
             harness,
-            fuzzer: StdFuzzer::new(PowerScheduler::new(), feedback, objective),
+            fuzzer: StdFuzzer::new(scheduler, feedback, objective),
             executor,
             stages,
             custom_stages,

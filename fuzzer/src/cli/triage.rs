@@ -7,12 +7,12 @@ use clap::{Args, ValueEnum};
 use oraclefuzz_base::formats::settings::SetupSettings;
 use oraclefuzz_base::formats::units::parse_duration;
 
-use super::Target;
+use super::{Target, Targets};
 
 #[derive(Debug, Args)]
 pub struct Triage {
     #[command(flatten)]
-    pub target: Target,
+    pub target: Targets,
     /// Only these findings [default: all that are open]
     #[arg(value_name = "ID")]
     pub ids: Vec<String>,
@@ -127,7 +127,7 @@ pub struct Bisect {
 #[derive(Debug, Args)]
 pub struct Report {
     #[command(flatten)]
-    pub target: Target,
+    pub target: Targets,
     /// Only this finding or cause. Markdown needs one, unless the campaign has just one
     pub id: Option<String>,
     /// The file to write

@@ -21,6 +21,10 @@ pub fn bisect(target: &Target, options: &cli::Bisect) -> Result<Answer> {
         target.native_harness().is_none(),
         "`bisect` needs a Rust harness; for C and C++, give `git bisect run` a `replay` of the input that `show` names"
     );
+    ensure!(
+        target.test().is_none(),
+        "`bisect` needs a harness; for a property test, give `git bisect run` a `replay` of the input that `show` names"
+    );
     let ids = slice::from_ref(&options.item.id);
     let mut context = TriageContext::open(target, &options.setup, ids)?;
     let deadline = Deadline::on_signals()?;

@@ -21,7 +21,7 @@ pub fn merge(target: &Target, options: &cli::Merge) -> Result<Answer> {
     let place = place.context(
         "name the nodes' shared place, as in --shared DIR or --shared s3://BUCKET/PREFIX",
     )?;
-    let place = Place::parse(place, &target.name)?;
+    let place = Place::parse(place, &target.file_name())?;
     let (merged, store) = merge::merge(target, &place, progress("Merging node"))?;
     let (summary, known) = (store.summary()?, KnownFindings::read(target, &store)?);
     let open = Vec::from_iter(known.findings.iter().filter(|it| !it.fixed).cloned());

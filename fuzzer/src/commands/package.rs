@@ -5,12 +5,12 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use oraclefuzz_base::display::{quote, show_path};
 use oraclefuzz_base::formats::settings::SetupSettings;
-use oraclefuzz_base::notices::warn;
 use oraclefuzz_base::run_setup::Setup;
 use oraclefuzz_project::fuzz_package::{Project, SETTINGS, Target, bundle_manifest};
 use oraclefuzz_project::{build, scaffold};
 
 use super::Answer;
+use super::suite::is_harness;
 use crate::cli::{self, Language};
 use crate::console::{say, wants_json};
 use crate::json::package::{Build, BuildAll, Created, List};
@@ -83,19 +83,16 @@ pub fn list(project: &Project) -> Answer {
 }
 
 pub fn build(project: Project, options: &cli::Build) -> Result<Answer> {
-    let target = |name: &str| project.clone().target(name, options.work_dir.as_deref());
+    let work = options.work_dir.as_deref();
     if let Some(name) = &options.name {
-        let built = build_one(&target(name)?, &options.setup, options.out.as_deref())?;
+        let built =
+            build_one(&project.target(name, work)?, &options.setup, options.out.as_deref())?;
         return Ok(Answer::clean(&built));
     }
-    let mut built = Vec::new();
-    for name in &project.targets {
-        let target = target(name)?;
-        match build::check_engine(&target) {
-            Ok(()) => built.push(build_one(&target, &options.setup, None)?),
-            Err(error) => warn(format_args!("skipped {name}: {error:#}")),
-        }
-    }
+    let project = build::with_scripted_targets(project, &options.setup)?;
+    let harnesses = project.all_targets(work)?.into_iter().filter(is_harness);
+    let built =
+        harnesses.map(|it| build_one(&it, &options.setup, None)).collect::<Result<Vec<_>>>()?;
     ensure!(!built.is_empty(), "{} has no harness to build", show_path(&project.folder));
     Ok(Answer::clean(&BuildAll { targets: built }))
 }

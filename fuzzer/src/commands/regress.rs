@@ -4,13 +4,16 @@ use std::path::Path;
 use std::{fs, slice};
 
 use anyhow::{Context, Result, bail, ensure};
+use oraclefuzz_analysis::property_tests::regression::Regression;
 use oraclefuzz_analysis::triage::context::TriageContext;
 use oraclefuzz_analysis::{auto, regression, standalone};
 use oraclefuzz_base::atomic_write::{Durability, prepare_out, write_whole};
 use oraclefuzz_base::deadline::Cancelled;
-use oraclefuzz_base::display::show_path;
+use oraclefuzz_base::display::{escape_lines, show_path};
 use oraclefuzz_base::notices::note;
+use oraclefuzz_project::build::is_of_other_fuzzer;
 use oraclefuzz_project::fuzz_package::Target;
+use oraclefuzz_project::fuzz_package::tests::Test;
 use oraclefuzz_store::database::{Cause, Finding};
 
 use super::Answer;
@@ -21,6 +24,10 @@ use crate::json::regress::Regress;
 
 pub fn regress(target: &Target, options: &cli::Regress) -> Result<Answer> {
     target.needs_sources()?;
+    ensure!(
+        !is_of_other_fuzzer(target),
+        "a target of afl.rs or honggfuzz-rs is a program, which no test can call; `replay` runs a saved input, and fails if that does"
+    );
     let ids = slice::from_ref(&options.item.id);
     let mut context = TriageContext::open(target, &options.setup, ids)?;
     ensure!(!context.triage(ids, None)?.was_cut, Cancelled);
@@ -28,10 +35,14 @@ pub fn regress(target: &Target, options: &cli::Regress) -> Result<Answer> {
     if let Some(doubt) = context.known.doubt(finding, Some(cause)) {
         bail!("{} is {doubt}", cause.id);
     }
+    let stem = target.name.rsplit("::").next().unwrap_or_default();
     let name = options
         .test_name
         .clone()
-        .unwrap_or_else(|| format!("{}_{}", target.name, cause.id).replace('-', "_"));
+        .unwrap_or_else(|| format!("{stem}_{}", cause.id).replace(['-', '+'], "_"));
+    if let Some(test) = target.test() {
+        return write_pinned(&context, test, cause, &name, options.out.as_deref());
+    }
     if let Some(harness) = target.native_harness() {
         return write_native(&context, cause, &name, harness, options.out.as_deref());
     } else if options.standalone || context.built.library.wants_confinement {
@@ -86,6 +97,39 @@ fn write_standalone(
     Ok(Answer::clean(&Regress { cause: &cause.id, test: path_text(&path), name, command: None }))
 }
 
+/// Keeps the cause of a property `test` failing, in the user's own package. With `out`, the change goes to that file.
+fn write_pinned(
+    context: &TriageContext<'_>,
+    test: &Test,
+    cause: &Cause,
+    name: &str,
+    out: Option<&Path>,
+) -> Result<Answer> {
+    let TriageContext { target, built, store, .. } = context;
+    regression::check_name(name)?;
+    ensure!(
+        out.is_none(),
+        "a property test needs the names around it, so its case has no standalone file; leave out --out"
+    );
+    note("Checking that the case fails under plain `cargo test`.");
+    let pinned = Regression::of(target, test, &built.setup, store, cause, name)?;
+    pinned.write()?;
+    let (path, command) = (show_path(&pinned.path), &pinned.command);
+    let done = match &pinned.source {
+        Some(source) => {
+            format!("{}\n\nAdded this test to {path}", escape_lines(&source.replace('\r', ""), ""))
+        }
+        None => format!("Saved the input as {path}, where the test replays it"),
+    };
+    say(format_args!("{done}. It fails now, and passes once the cause is fixed:\n  {command}"));
+    Ok(Answer::clean(&Regress {
+        cause: &cause.id,
+        test: path_text(&pinned.path),
+        name,
+        command: Some(command),
+    }))
+}
+
 /// Writes the test of a C or C++ `harness`, in the harness's own language. It is always standalone.
 fn write_native(
     context: &TriageContext<'_>,
@@ -101,10 +145,14 @@ fn write_native(
         out.map_or(usual.with_extension(harness.extension().unwrap_or_default()), Path::to_owned);
     note("Checking that the test fails as a plain program.");
     let command = regression::native::write_if_red(target, built, store, cause, &path)?;
+    let how =
+        command.as_ref().map_or(". Link it with the harness and your library.".to_owned(), |it| {
+            format!(":\n  {it}")
+        });
     say(format_args!(
-        "Wrote {}. It fails now, and passes once the cause is fixed:\n  {command}",
+        "Wrote {}. It fails now, and passes once the cause is fixed{how}",
         show_path(&path)
     ));
     let test = path_text(&path);
-    Ok(Answer::clean(&Regress { cause: &cause.id, test, name, command: Some(&command) }))
+    Ok(Answer::clean(&Regress { cause: &cause.id, test, name, command: command.as_deref() }))
 }

@@ -2,21 +2,19 @@
 
 pub(super) mod plan;
 pub(super) mod progress;
-mod warnings;
+pub(super) mod warnings;
 
 use anyhow::Result;
-use oraclefuzz_analysis::examples;
-use oraclefuzz_analysis::model_files::check_build;
-use oraclefuzz_analysis::triage::after_run::sort_new_samples;
+use oraclefuzz_analysis::triage::after_run::{show_smallest_inputs, sort_new_samples};
 use oraclefuzz_base::display::show_path;
 use oraclefuzz_base::exit::Exit;
 use oraclefuzz_base::notices::{note, warn};
 use oraclefuzz_campaign::supervisor::{self, Ending, Settings};
-use oraclefuzz_feedback::Technique;
-use oraclefuzz_project::build;
+use oraclefuzz_project::build::Built;
 use oraclefuzz_project::fuzz_package::Target;
 use oraclefuzz_store::database::{Cause, Finding, FindingId, Store};
 use oraclefuzz_store::known_findings::KnownFindings;
+use serde_json::Value;
 
 use self::plan::Plan;
 use self::progress::Progress;
@@ -27,37 +25,83 @@ use crate::views::run::RunResult;
 use crate::{cli, json, views};
 
 pub fn run(target: &Target, options: &cli::Run) -> Result<Answer> {
-    let Plan { setup, mut settings, model, model_picks, exit_zero } = Plan::new(target, options)?;
-    let built = build::build(target, setup)?;
-    settings.suppressions.check(&built)?;
-    if let Some((saved, path)) = &model {
-        check_build(saved, path, &target.name, &built.library.id)?;
-    }
-    if !settings.without.contains(&Technique::Examples) {
-        settings.examples = examples::gather(target, &built);
-    }
+    let mut plan = Plan::new(target, &options.settings, &options.inputs)?;
+    let built = plan.build(target)?;
+    let Plan { settings, model, model_picks, exit_zero, .. } = plan;
     let store = Store::open_to_write(&target.store_folder())?;
     announce(target, options, &settings);
     let mut progress = Progress::new(target, &settings.suppressions);
     let ending = supervisor::run(target, &built, &store, &settings, &mut progress)?;
-
-    let mut known = KnownFindings::load(&store, settings.suppressions.clone())?;
-    known.setup = built.setup.clone();
-    let show_cause = |cause: &Cause, is_new| {
-        say(format_args!("\n{}", views::cause::in_brief(cause, is_new, target)))
-    };
-    let sorted = sort_new_samples(target, &built, &store, &ending, &mut known, &show_cause)?;
-    let result = judge(&ending, &known, &sorted);
-    let warnings = warnings::doubts(target, &built, &ending, &known, model_picks);
-
-    let suspected = suspected_runs::open(&store)?;
+    let judged = Judged::new(target, &built, &store, &settings, ending, model_picks)?;
+    let Judged { ending, known, result, doubts } = &judged;
     if model.is_some() {
-        say(views::run::model(target, &ending.tally, &suspected, model_picks));
+        say(views::run::model(target, &ending.tally, &suspected_runs::open(&store)?, model_picks));
     }
-    conclude(target, &ending, &known, &result, &warnings);
-    let findings = Entry::list(&ending.findings, &suspected, &store, &known)?;
-    let object = json::run::Run::new(target, &settings, built.setup.sanitizer, &ending, findings);
-    Ok(Answer::new(exit_status(&ending, &result, exit_zero), &object).with_warnings(warnings))
+    conclude(target, ending, known, result, doubts);
+    let object = judged.object(target, &built, &store, &settings)?;
+    Ok(Answer::new(judged.exit(exit_zero), &object).with_warnings(judged.doubts))
+}
+
+/// A campaign that has ended, with its findings sorted and its verdict.
+pub(super) struct Judged {
+    pub ending: Ending,
+    pub known: KnownFindings,
+    pub result: RunResult,
+    pub doubts: Vec<String>,
+}
+
+impl Judged {
+    pub fn new(
+        target: &Target,
+        built: &Built,
+        store: &Store,
+        settings: &Settings,
+        mut ending: Ending,
+        model_picks: bool,
+    ) -> Result<Self> {
+        let mut known = KnownFindings::load(store, settings.suppressions.clone())?;
+        known.setup = built.setup.clone();
+        let show_cause = |cause: &Cause, is_new| {
+            say(format_args!("\n{}", views::cause::in_brief(cause, is_new, target)))
+        };
+        let sorted = sort_new_samples(target, built, store, &ending, &mut known, &show_cause)?;
+        if target.test().is_some() {
+            show_smallest_inputs(store, &mut ending, &mut known)?;
+        }
+        let result = judge(&ending, &known, &sorted);
+        let doubts = warnings::doubts(target, built, &ending, &known, model_picks);
+        Ok(Self { ending, known, result, doubts })
+    }
+
+    /// Returns what `run` prints for `--json`.
+    pub fn object(
+        &self,
+        target: &Target,
+        built: &Built,
+        store: &Store,
+        settings: &Settings,
+    ) -> Result<Value> {
+        let suspected = suspected_runs::open(store)?;
+        let findings = Entry::list(&self.ending.findings, &suspected, store, &self.known)?;
+        Ok(json::to_value(&json::run::Run::new(
+            target,
+            settings,
+            built.setup.sanitizer,
+            &self.ending,
+            findings,
+        )))
+    }
+
+    pub fn exit(&self, exit_zero: bool) -> Exit {
+        // A scheduler must see that a node has failed if the node could not send its work to the
+        // shared place, even under `--exit-zero`.
+        let has_unsent = self.ending.traffic.as_ref().is_some_and(|it| it.packs_unsent > 0);
+        match exit_zero {
+            true if has_unsent => Exit::Error,
+            true => Exit::Clean,
+            false => Exit::failure_if(self.result.has_failed),
+        }
+    }
 }
 
 /// Says that the campaign starts. If the user has named a folder of inputs, which cargo-fuzz would
@@ -107,15 +151,4 @@ fn conclude(
     say_each(views::run::unconfirmed(&ending.findings, &known.setup));
     doubts.iter().for_each(warn);
     say(views::run::conclusion(target, ending, &known.setup, result, doubts.len()));
-}
-
-fn exit_status(ending: &Ending, result: &RunResult, exit_zero: bool) -> Exit {
-    // A scheduler must see that a node has failed if the node could not send its work to the
-    // shared place, even under `--exit-zero`.
-    let has_unsent = ending.traffic.as_ref().is_some_and(|it| it.packs_unsent > 0);
-    match exit_zero {
-        true if has_unsent => Exit::Error,
-        true => Exit::Clean,
-        false => Exit::failure_if(result.has_failed),
-    }
 }

@@ -19,7 +19,7 @@ use crate::json::snapshot::{Change, Snapshot};
 use crate::{cli, views};
 
 pub fn snapshot(target: &Target, options: &cli::Snapshot) -> Result<Answer> {
-    let default = || target.project.folder.join(format!("snapshots/{}.toml", target.name));
+    let default = || target.project.folder.join(format!("snapshots/{}.toml", target.file_name()));
     let path = std::path::absolute(options.file.clone().unwrap_or_else(default))?;
     let _lock = (options.accept || !path.exists()).then(|| EditLock::on_file(&path)).transpose()?;
     let recorded = snapshot::read(&path)?;

@@ -4,14 +4,17 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use oraclefuzz_analysis::triage::context::{TriageContext, Triaged};
-use oraclefuzz_base::display::{counted, seconds};
+use oraclefuzz_base::deadline::Deadline;
+use oraclefuzz_base::display::{counted, escape, seconds};
 use oraclefuzz_base::notices::{note, warn};
 use oraclefuzz_project::fuzz_package::Target;
 use oraclefuzz_store::database::Cause;
 use oraclefuzz_store::groups::Groups;
 use oraclefuzz_store::known_findings::KnownFindings;
+use oraclefuzz_store::last_run::open_store;
 
 use super::Answer;
+use super::spanning::Spanning;
 use crate::console::{say, wants_json};
 use crate::json::finding::Finding;
 use crate::json::group::Group;
@@ -20,16 +23,63 @@ use crate::{cli, views};
 
 pub fn triage(target: &Target, options: &cli::Triage) -> Result<Answer> {
     let mut context = TriageContext::open(target, &options.setup, &options.ids)?;
-    let start = Instant::now();
-    let Triaged { findings, left, was_cut } = context.triage(&options.ids, options.time)?;
+    work(&mut context, options, options.time, options.experiments)
+}
+
+/// Triages each of `targets` that has an open finding. They share the times of `options`.
+pub fn of_all(targets: &[Target], options: &cli::Triage) -> Result<Answer> {
+    let has_open = |target: &&Target| {
+        open_store(target)
+            .and_then(|it| it.findings())
+            .map_or(true, |all| all.iter().any(|it| !it.fixed))
+    };
+    let (due, signals) = (Vec::from_iter(targets.iter().filter(has_open)), Deadline::on_signals()?);
+    let (mut spanning, mut rows, mut time) =
+        (Spanning::new(&Triage::default()), Vec::new(), options.time);
+    for (nth, target) in due.iter().enumerate() {
+        spanning.add(target, || {
+            signals.check()?;
+            note(format_args!("Triaging {}.", escape(&target.name)));
+            let mut context = TriageContext::open(target, &options.setup, &[])?;
+            let share = time.map(|time| time / (due.len() - nth) as u32);
+            let answer =
+                work(&mut context, options, share, options.experiments / due.len() as u32)?;
+            time = time.map(|time| time.saturating_sub(context.time_spent));
+            let known = &context.known;
+            for finding in known.findings.iter().filter(|it| !it.fixed) {
+                let row = |cause| {
+                    [vec![target.name.clone()], views::cause::row(finding, cause, known)].concat()
+                };
+                rows.extend(known.open_causes(finding).map(row));
+            }
+            Ok(answer)
+        });
+    }
+    if due.is_empty() {
+        say(format_args!("No open finding in {}.", counted(targets.len() as u64, "campaign")));
+    } else if !rows.is_empty() && !wants_json() {
+        say(format_args!("\n{}", views::cause::across(&rows)));
+    }
+    Ok(spanning.answer())
+}
+
+/// Triages one campaign within `time`, of which up to `experiments` goes to changes of the source.
+fn work(
+    context: &mut TriageContext<'_>,
+    options: &cli::Triage,
+    time: Option<Duration>,
+    experiments: Duration,
+) -> Result<Answer> {
+    let (target, start) = (context.target, Instant::now());
+    let Triaged { findings, left, was_cut } = context.triage(&options.ids, time)?;
     let overviews = |known: &KnownFindings| {
         let shown = findings.iter().filter(|_| !wants_json());
         Vec::from_iter(shown.map(|finding| views::cause::overview(finding, known)))
     };
     let first_answer = overviews(&context.known);
     first_answer.iter().for_each(say);
-    let rest = options.time.map_or(Duration::MAX, |time| time.saturating_sub(context.time_spent));
-    let time = if options.no_experiments { Duration::ZERO } else { options.experiments.min(rest) };
+    let rest = time.map_or(Duration::MAX, |time| time.saturating_sub(context.time_spent));
+    let time = if options.no_experiments { Duration::ZERO } else { experiments.min(rest) };
     if left == 0
         && !was_cut
         && !time.is_zero()

@@ -1,5 +1,7 @@
 //! The JSON of `auto`.
 
+use std::collections::BTreeMap;
+
 use oraclefuzz_analysis::auto::{self, Basis, Report};
 use oraclefuzz_feedback::Kind;
 use oraclefuzz_project::generate::Generated;
@@ -36,6 +38,35 @@ pub struct Auto<'a> {
     unconfirmed: Vec<Unconfirmed<'a>>,
     /// The number of findings that a suppression covers.
     suppressed: usize,
+}
+
+/// What `auto` prints for more than one package. The fields that [`Auto`] has too are sums over the packages.
+#[derive(Serialize)]
+pub struct Several<'a> {
+    packages: &'a [Auto<'a>],
+    /// Why each of the other packages was not fuzzed, by its name.
+    errors: BTreeMap<&'a str, String>,
+    executions: u64,
+    functions: Counts,
+    skipped: Vec<&'a Skipped<'a>>,
+    findings: Vec<&'a Finding<'a>>,
+}
+
+impl<'a> Several<'a> {
+    pub fn new(packages: &'a [Auto<'a>], errors: &'a [(String, anyhow::Error)]) -> Self {
+        let sum = |of: fn(&Counts) -> usize| packages.iter().map(|it| of(&it.functions)).sum();
+        Self {
+            packages,
+            errors: errors
+                .iter()
+                .map(|(name, error)| (name.as_str(), format!("{error:#}")))
+                .collect(),
+            executions: packages.iter().map(|it| it.executions).sum(),
+            functions: Counts { public: sum(|it| it.public), called: sum(|it| it.called) },
+            skipped: packages.iter().flat_map(|it| &it.skipped).collect(),
+            findings: packages.iter().flat_map(|it| &it.findings).collect(),
+        }
+    }
 }
 
 #[derive(Serialize)]

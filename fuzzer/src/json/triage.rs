@@ -6,7 +6,7 @@ use super::finding::Finding;
 use super::group::Group;
 
 /// What `triage` prints.
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Triage<'a> {
     /// The findings, each with its open causes.
     pub findings: Vec<Finding<'a>>,

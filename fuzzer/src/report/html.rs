@@ -28,7 +28,70 @@ const IN_FULL: usize = 100;
 const FUNCTIONS: usize = 5000;
 
 pub fn page(report: &Report<'_>) -> String {
-    let (name, known) = (&report.target.name, report.known);
+    let body = html! {
+        header { p.faint { "OracleFuzz report" } h1 { (report.target.name) } (tiles(report, "")) }
+        main { (sections(report, "")) (unreached(report.reach)) }
+        footer.faint {
+            "OracleFuzz " (env!("CARGO_PKG_VERSION"))
+            @if let Some(build) = &report.summary.build { ", build " (build.to_string()) }
+        }
+    };
+    document(&format!("{}: OracleFuzz report", report.target.name), &body)
+}
+
+/// Returns a page with a table of all targets, and then the report of each. Those with findings come first.
+pub fn page_of_all(reports: &[Report<'_>]) -> String {
+    let mut reports = Vec::from_iter(reports);
+    reports.sort_by_key(|it| (it.items.is_empty(), it.doubt().is_none()));
+    let title = counted(reports.len() as u64, "target");
+    let body = html! {
+        header { p.faint { "OracleFuzz report" } h1 { (title) } }
+        main {
+            .scroll.card { table {
+                thead { tr { th { "Target" } th.number { "Runs" } th.number { "Time" } th { "Findings" } } }
+                tbody { @for (nth, report) in reports.iter().enumerate() { tr {
+                    td { a href={ "#t" (nth) } { (escape(&report.target.name)) } }
+                    td.number { (count(report.runs())) } td.number { (seconds(report.summary.seconds)) }
+                    td {
+                        @for Item { finding, .. } in &report.items { p {
+                            span.badge.bad[!report.known.is_suppressed(finding, None)] { (report.known.status(finding, None)) } " " (headline(&finding.failure))
+                        } }
+                        @if let Some(doubt) = report.doubt() { span.badge.caution { "inconclusive" } " " (doubt) }
+                        @else if report.items.is_empty() { span.faint { "none is open" } }
+                    }
+                } } }
+            } }
+            @for (nth, report) in reports.iter().enumerate() {
+                @let prefix = format!("t{nth}-");
+                article.target id={ "t" (nth) } { h1 { (escape(&report.target.name)) } (tiles(report, &prefix)) (sections(report, &prefix)) }
+            }
+        }
+        footer.faint { "OracleFuzz " (env!("CARGO_PKG_VERSION")) ". The command " code { "coverage" } " shows the code that no input reached." }
+    };
+    document(&format!("{title}: OracleFuzz report"), &body)
+}
+
+/// Returns a whole page around `body`.
+pub(super) fn document(title: &str, body: &Markup) -> String {
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta http-equiv="Content-Security-Policy" content=(POLICY);
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                title { (title) }
+                style { (PreEscaped(STYLE)) }
+            }
+            body { (body) }
+        }
+    };
+    page.into_string()
+}
+
+/// Returns the sections about one target. Their ids start with `prefix`.
+fn sections(report: &Report<'_>, prefix: &str) -> Markup {
+    let known = report.known;
     // A finding whose causes are all listed under older ones has no section of its own.
     let mut items = Vec::from_iter(
         report.items.iter().filter(|item| item.entries().any(|it| report.leads(it))),
@@ -37,41 +100,20 @@ pub fn page(report: &Report<'_>) -> String {
     let mut left = IN_FULL;
     let section = |(nth, item)| finding(report, item, nth < OPEN, &mut left);
     let findings = Vec::from_iter(items.into_iter().enumerate().map(section));
-    let page = html! {
-        (DOCTYPE)
-        html lang="en" {
-            head {
-                meta charset="utf-8";
-                meta http-equiv="Content-Security-Policy" content=(POLICY);
-                meta name="viewport" content="width=device-width, initial-scale=1";
-                title { (name) ": OracleFuzz report" }
-                style { (PreEscaped(STYLE)) }
-            }
-            body {
-                (header(report))
-                main {
-                    section #findings {
-                        h2 { "Findings" }
-                        @if let Some(doubt) = report.doubt() { p.doubt { "This is inconclusive: " (doubt) "." } }
-                        @else if findings.is_empty() { p { "No finding is open. See below for what was checked." } }
-                        @for finding in findings { (finding) }
-                    }
-                    (oracles(report))
-                    (score::section(report))
-                    (progress(report))
-                    (unreached(report.reach.as_ref()))
-                }
-                footer.faint {
-                    "OracleFuzz " (env!("CARGO_PKG_VERSION"))
-                    @if let Some(build) = &report.summary.build { ", build " (build.to_string()) }
-                }
-            }
+    html! {
+        section id={ (prefix) "findings" } {
+            h2 { "Findings" }
+            @if let Some(doubt) = report.doubt() { p.doubt { "This is inconclusive: " (doubt) "." } }
+            @else if findings.is_empty() { p { "No finding is open. See below for what was checked." } }
+            @for finding in findings { (finding) }
         }
-    };
-    page.into_string()
+        (oracles(report, prefix))
+        (score::section(report, prefix))
+        (progress(report, prefix))
+    }
 }
 
-fn header(report: &Report<'_>) -> Markup {
+fn tiles(report: &Report<'_>, prefix: &str) -> Markup {
     let (summary, items) = (&report.summary, &report.items);
     let suppressed = items.iter().filter(|it| report.known.is_suppressed(it.finding, None)).count();
     let causes: usize = items.iter().map(|item| item.causes.len()).sum();
@@ -85,29 +127,25 @@ fn header(report: &Report<'_>) -> Markup {
     let plural =
         |number: usize, noun: &str| format!("{noun}{}", if number == 1 { "" } else { "s" });
     html! {
-        header {
-            p.faint { "OracleFuzz report" }
-            h1 { (report.target.name) }
-            nav.tiles {
-                a.bad[items.len() > suppressed] href="#findings" {
-                    b { (count(items.len() as u64)) } (plural(items.len(), "finding"))
-                    @if suppressed > 0 { ", " (suppressed) " suppressed" }
-                }
-                a href="#findings" { b { (count(causes as u64)) } (plural(causes, "cause"))
-                    @if roots < causes { ", with " (counted(roots as u64, "root")) } }
-                a.caution[idle > 0] href="#oracles" {
-                    b { (summary.oracles.len()) } (plural(summary.oracles.len(), "oracle"))
-                    @if idle > 0 { ", " (idle) " idle" }
-                }
-                @for (score, totals) in report.scores.iter().map(|it| (it, it.totals())) {
-                    a href="#score" { b { (totals.percent(totals.killed)) } "of " (escape(&score.header.package)) "'s mutants killed" }
-                }
-                a href="#progress" { b { (count(runs)) } "runs in " (seconds(summary.seconds)) }
-                @if let Some(reach) = &report.reach {
-                    a href="#unreached" {
-                        b { (count((reach.functions - reach.unreached.len()) as u64)) " of " (count(reach.functions as u64)) }
-                        "functions reached"
-                    }
+        nav.tiles {
+            a.bad[items.len() > suppressed] href={ "#" (prefix) "findings" } {
+                b { (count(items.len() as u64)) } (plural(items.len(), "finding"))
+                @if suppressed > 0 { ", " (suppressed) " suppressed" }
+            }
+            a href={ "#" (prefix) "findings" } { b { (count(causes as u64)) } (plural(causes, "cause"))
+                @if roots < causes { ", with " (counted(roots as u64, "root")) } }
+            a.caution[idle > 0] href={ "#" (prefix) "oracles" } {
+                b { (summary.oracles.len()) } (plural(summary.oracles.len(), "oracle"))
+                @if idle > 0 { ", " (idle) " idle" }
+            }
+            @for (score, totals) in report.scores.iter().map(|it| (it, it.totals())) {
+                a href={ "#" (prefix) "score" } { b { (totals.percent(totals.killed)) } "of " (escape(&score.header.package)) "'s mutants killed" }
+            }
+            a href={ "#" (prefix) "progress" } { b { (count(runs)) } "runs in " (seconds(summary.seconds)) }
+            @if let Some(reach) = &report.reach {
+                a href="#unreached" {
+                    b { (count((reach.functions - reach.unreached.len()) as u64)) " of " (count(reach.functions as u64)) }
+                    "functions reached"
                 }
             }
         }
@@ -147,10 +185,10 @@ fn finding(report: &Report<'_>, item: &Item<'_>, is_open: bool, left: &mut usize
     }
 }
 
-fn oracles(report: &Report<'_>) -> Markup {
+fn oracles(report: &Report<'_>, prefix: &str) -> Markup {
     let oracles = report.oracles();
     html! {
-        section #oracles {
+        section id={ (prefix) "oracles" } {
             h2 { "Oracles" }
             @if oracles.is_empty() { p { "No oracle has been counted: the harness has no check, or has not run in this build." } }
             @else { .scroll.card { table {
@@ -175,12 +213,12 @@ fn oracles(report: &Report<'_>) -> Markup {
     }
 }
 
-fn progress(report: &Report<'_>) -> Markup {
+fn progress(report: &Report<'_>, prefix: &str) -> Markup {
     let (points, end) = (report.summary.history.points(), report.summary.seconds);
     let mut times = Vec::from_iter(report.known.findings.iter().map(|it| it.found_after_seconds));
     times.sort_by(f64::total_cmp);
     html! {
-        section #progress {
+        section id={ (prefix) "progress" } {
             h2 { "Progress" }
             .charts {
                 (chart("Findings", &Vec::from_iter(times.into_iter().zip(1..)), end, true))

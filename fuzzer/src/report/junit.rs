@@ -16,7 +16,14 @@ use super::{Entry, NO_RUN, Report, shown};
 
 const CAMPAIGN_CASE: &str = "runs without a finding";
 
-pub fn suite(report: &Report<'_>) -> Result<String> {
+/// Returns the whole file, with a suite for each report.
+pub fn suites(reports: &[Report<'_>]) -> Result<String> {
+    let mut junit = quick_junit::Report::new("oraclefuzz");
+    junit.add_test_suites(reports.iter().map(suite).collect::<Result<Vec<_>>>()?);
+    Ok(junit.to_string()?)
+}
+
+fn suite(report: &Report<'_>) -> Result<TestSuite> {
     let entries = report.open_entries();
     let counted = report.oracles().into_iter().map(|it| (&it.name, Some(it)));
     let oracles = counted.chain(report.uncounted().into_iter().map(|name| (name, None)));
@@ -35,9 +42,7 @@ pub fn suite(report: &Report<'_>) -> Result<String> {
     if suite.test_cases.is_empty() || report.doubt().is_some() {
         suite.add_test_case(campaign_case(report)?);
     }
-    let mut junit = quick_junit::Report::new("oraclefuzz");
-    junit.add_test_suite(suite);
-    Ok(junit.to_string()?)
+    Ok(suite)
 }
 
 /// Returns the test case for the whole campaign. The case is an error if the campaign has checked
@@ -50,7 +55,7 @@ fn campaign_case(report: &Report<'_>) -> Result<TestCase> {
         Some(NO_RUN)
     } else if report.known.findings.iter().any(|finding| !finding.fixed) {
         Some("the campaign has open findings that this report leaves out")
-    } else if !builds.any(|build| *build == report.build) {
+    } else if !builds.any(|build| Some(build) == report.build) {
         Some("the campaign's last runs were of another build")
     } else {
         None

@@ -6,6 +6,7 @@ mod rule;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use anyhow::{Context, Result};
 use oraclefuzz_base::display::escape_lines;
 use oraclefuzz_project::source_files::in_registry;
 use oraclefuzz_store::database::Cause;
@@ -14,45 +15,57 @@ use oraclefuzz_trace::Location;
 use serde_json::{Value, json};
 
 use self::alert_keys::AlertKeys;
-use super::{Entry, Report, SUSPECTS, headline, percent_encoded, shown};
+use super::{Entry, Format, Report, SUSPECTS, headline, percent_encoded, shown};
 
 const SCHEMA: &str =
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
 const ROOT: &str = "%SRCROOT%";
 
-/// Returns the whole file, with a result for each of `entries`.
-pub fn log(report: &Report<'_>, entries: &[Entry<'_>]) -> Value {
-    let fuzz = &report.target.project.folder;
+/// Returns the whole file. GitHub takes few runs in one file, so all `reports` are one run. It closes the alerts of a
+/// `category` that a later run of that category lacks.
+pub fn log(reports: &[Report<'_>], format: Format, category: &str) -> Result<String> {
+    let fuzz = &reports.first().context("there is no campaign")?.target.project.folder;
     let repository = fuzz.ancestors().find(|folder| folder.join(".git").exists());
     let root = repository.or(fuzz.parent()).unwrap_or(fuzz);
-    let keys = AlertKeys::new(report.known);
-    let counted = report.summary.oracles.iter().map(|oracle| &oracle.name);
-    let rules = Vec::from_iter(counted.chain(report.uncounted()));
-    let rule = |name: &&String| rule::rule(report, name);
-    let result = |&entry: &Entry<'_>| {
-        let index = rules.iter().position(|name| **name == entry.finding.failure.oracle);
-        result(report, entry, index, &keys, root)
-    };
-    let (doubt, notification) =
-        (report.doubt(), |text: &String| json!({ "level": "error", "message": message(text) }));
-    json!({
+    let (mut names, mut rules, mut results, mut notifications) =
+        (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    for report in reports {
+        for name in report.summary.oracles.iter().map(|it| &it.name).chain(report.uncounted()) {
+            if !names.contains(&name) {
+                names.push(name);
+                rules.push(rule::rule(report, name));
+            }
+        }
+        let keys = AlertKeys::new(report.known);
+        let is_listed = |&it: &Entry<'_>| {
+            format == Format::SarifAll || !report.is_accepted(it) && report.leads(it)
+        };
+        for entry in report.open_entries().into_iter().filter(is_listed) {
+            let index = names.iter().position(|name| **name == entry.finding.failure.oracle);
+            results.push(result(report, entry, index, &keys, root));
+        }
+        let named = |doubt| {
+            if category.is_empty() { format!("{}: {doubt}", report.target.name) } else { doubt }
+        };
+        notifications.extend(
+            report.doubt().map(|it| json!({ "level": "error", "message": message(&named(it)) })),
+        );
+    }
+    let log = json!({
         "$schema": SCHEMA,
         "version": "2.1.0",
         "runs": [{
-            "tool": { "driver": {
-                "name": "OracleFuzz",
-                "version": env!("CARGO_PKG_VERSION"),
-                "rules": Vec::from_iter(rules.iter().map(rule)),
-            } },
-            "automationDetails": { "id": format!("oraclefuzz/{}/", report.target.name) },
+            "tool": { "driver": { "name": "OracleFuzz", "version": env!("CARGO_PKG_VERSION"), "rules": rules } },
+            "automationDetails": { "id": format!("oraclefuzz/{category}") },
             "originalUriBaseIds": { ROOT: { "uri": format!("file://{}", uri(&root.join(""))) } },
             "invocations": [{
-                "executionSuccessful": doubt.is_none(),
-                "toolExecutionNotifications": Vec::from_iter(doubt.iter().map(notification)),
+                "executionSuccessful": notifications.is_empty(),
+                "toolExecutionNotifications": notifications,
             }],
-            "results": Vec::from_iter(entries.iter().map(result)),
+            "results": results,
         }],
-    })
+    });
+    Ok(serde_json::to_string_pretty(&log)? + "\n")
 }
 
 /// Returns the result for one entry. `rule` is the index of its rule, and paths are given from
@@ -81,7 +94,7 @@ fn result(
     // Viewers show a result only if it lies in the repository.
     let is_ours =
         |at: &Location| Path::new(&at.file).starts_with(root) && in_registry(&at.file).is_none();
-    let file = report.target.project.folder.join("Cargo.toml");
+    let file = report.target.package_folder().join("Cargo.toml");
     let file = report.target.native_harness().unwrap_or(&file).to_string_lossy().into_owned();
     let package = Location { file, line: 1, function: String::new() };
     let main = places.iter().map(|(_, at)| at).find(|at| is_ours(at)).unwrap_or(&package);
@@ -113,6 +126,7 @@ fn result(
         },
         "suppressions": Vec::from_iter(suppression),
         "properties": {
+            "target": report.target.name,
             "finding": finding.id,
             "cause": cause.map(|cause| &cause.id),
             "group": cause.map(|cause| report.groups.id_of(cause)),

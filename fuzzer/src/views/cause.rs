@@ -20,30 +20,32 @@ use crate::console::{BAD, CAUTION, FAINT, STRONG, table};
 const COMPARED_ROWS: usize = 24;
 /// The most characters that a table shows of an input.
 const LONGEST_INPUT: usize = 40;
+const COLUMNS: [&str; 5] = ["Cause", "Status", "Samples", "Smallest input", "Where to look"];
+
+pub fn row(finding: &Finding, cause: &Cause, known: &KnownFindings) -> Vec<String> {
+    vec![
+        cause.id.to_string(),
+        known.status(finding, Some(cause)),
+        count(cause.samples.len() as u64),
+        shorten(&cause.smallest.decoded, LONGEST_INPUT, "…"),
+        cause.explanation.as_ref().and_then(suspects::first).unwrap_or("-".to_owned()),
+    ]
+}
+
+/// Returns one table of the causes of several targets. Each of `rows` is a target's name, and then a [`row`].
+pub fn across(rows: &[Vec<String>]) -> String {
+    table(&[&["Target"], &COLUMNS[..]].concat(), &[3], rows)
+}
 
 /// Returns a finding's headline, and a table with a row for each of its causes.
 pub fn overview(finding: &Finding, known: &KnownFindings) -> String {
-    let row = |cause: &Cause| {
-        let suspect =
-            cause.explanation.as_ref().and_then(suspects::first).unwrap_or("-".to_owned());
-        let (status, samples) =
-            (known.status(finding, Some(cause)), count(cause.samples.len() as u64));
-        vec![
-            cause.id.to_string(),
-            status,
-            samples,
-            shorten(&cause.smallest.decoded, LONGEST_INPUT, "…"),
-            suspect,
-        ]
-    };
-    let rows = Vec::from_iter(known.causes(finding).iter().map(row));
+    let rows = Vec::from_iter(known.causes(finding).iter().map(|cause| row(finding, cause, known)));
     let body = match &rows[..] {
         [] if finding.fixed => "It is fixed.".to_owned(),
         [] if known.doubt(finding, None).is_some() => "No cause of it is known.".to_owned(),
         [] => "It has not been sorted into causes.".to_owned(),
         rows => {
-            let heading = ["Cause", "Status", "Samples", "Smallest input", "Where to look"];
-            table(&heading, &[2], rows) + &String::from_iter(known.open_causes(finding).map(gist))
+            table(&COLUMNS, &[2], rows) + &String::from_iter(known.open_causes(finding).map(gist))
         }
     };
     let status = known.status(finding, None);

@@ -14,6 +14,7 @@ use crate::console::{BAD, table};
 
 /// The most earlier inputs that are shown of one finding.
 const SHOWN_EARLIER: usize = 10;
+const COLUMNS: [&str; 7] = ["Finding", "What", "Status", "Causes", "Hits", "After", "Where"];
 
 /// Returns a failure's place as `FILE:LINE`, or an empty text if the place is not known.
 fn location(failure: &Failure) -> String {
@@ -56,6 +57,9 @@ pub fn in_full(finding: &Finding, target: &Target, store: &Store) -> String {
     let setup = store.summary().unwrap_or_default().setup;
     all.extend(finding.doubt_in(&setup).map(|doubt| field(doubt.status(), doubt.reason())));
     all.push(field("replay", replay + &finding.flags(&setup)));
+    all.extend(
+        target.test().map(|_| field("keep as a test", target.command_on("regress", &finding.id))),
+    );
     let (id, headline) = (&finding.id, headline(&finding.failure));
     format!("{BAD}Finding {id}:{BAD:#} {headline}{}\n", fields(&all, "  "))
 }
@@ -85,6 +89,19 @@ fn repeatability(finding: &Finding) -> Option<Field> {
 
 /// Returns a table with a row for each finding.
 pub fn overview(findings: &[Finding], known: &KnownFindings) -> String {
+    table(&COLUMNS, &[3, 4, 5], &rows(findings, known))
+}
+
+/// Returns one table of the [`rows`] of several targets, if there are any rows.
+pub fn across<'a>(all: impl Iterator<Item = (&'a Target, Vec<Vec<String>>)>) -> Option<String> {
+    let named = all.flat_map(|(target, rows)| {
+        rows.into_iter().map(|row| [vec![target.name.clone()], row].concat())
+    });
+    let rows = Vec::from_iter(named);
+    (!rows.is_empty()).then(|| table(&[&["Target"], &COLUMNS[..]].concat(), &[4, 5, 6], &rows))
+}
+
+pub fn rows(findings: &[Finding], known: &KnownFindings) -> Vec<Vec<String>> {
     let groups = Groups::of(known);
     let row = |finding: &Finding| {
         let causes = known.open_causes(finding).count();
@@ -101,9 +118,5 @@ pub fn overview(findings: &[Finding], known: &KnownFindings) -> String {
             location(&finding.failure),
         ]
     };
-    table(
-        &["Finding", "What", "Status", "Causes", "Hits", "After", "Where"],
-        &[3, 4, 5],
-        &findings.iter().map(row).collect::<Vec<_>>(),
-    )
+    findings.iter().map(row).collect()
 }

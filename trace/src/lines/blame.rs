@@ -47,7 +47,7 @@ impl Symbols {
     /// OracleFuzz.
     pub fn blame(&self, address: u32) -> Option<Location> {
         let call = call_before(address);
-        let mut users = self.frames(call).into_iter().filter(Location::is_user_code);
+        let mut users = self.frames(call).into_iter().filter(|at| self.is_user_code(at));
         let innermost = users.next()?;
         if innermost.line != 0 {
             return Some(innermost);

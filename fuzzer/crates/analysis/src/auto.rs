@@ -16,13 +16,15 @@ mod transcript;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use oraclefuzz::calls::protocol::function_of;
 use oraclefuzz_base::deadline::{Cancelled, Deadline};
+use oraclefuzz_base::formats::settings::SetupSettings;
 use oraclefuzz_base::input_files::files_in;
 use oraclefuzz_base::notices::note;
 use oraclefuzz_base::run_setup::Setup;
 use oraclefuzz_campaign::short_campaign::{self, Effort};
+use oraclefuzz_campaign::suite::{self, Member};
 use oraclefuzz_campaign::supervisor::{self, Settings, View};
 use oraclefuzz_project::build::{self, Built};
 use oraclefuzz_project::generate::{Generated, Origin};
@@ -44,7 +46,9 @@ pub struct Options {
     /// The effort of the whole search. Builds and the explaining of findings come on top.
     pub effort: Effort,
     pub jobs: usize,
-    pub setup: Setup,
+    /// The settings that hold unless `oraclefuzz.toml` has others.
+    pub usual: SetupSettings,
+    pub against: Option<String>,
 }
 
 /// How many functions there are that a harness may call, and how many of them were called.
@@ -76,61 +80,117 @@ pub struct Report {
     pub was_stopped: bool,
 }
 
-/// Builds the harness, and searches with it.
-pub fn run(generated: &mut Generated, options: &Options, view: &mut impl View) -> Result<Report> {
-    let built = match build::build(&generated.target, options.setup.clone()) {
-        Err(_) if generated.repair()? => build::build(&generated.target, options.setup.clone())?,
-        built => built?,
+/// One subject whose lessons have been learned.
+struct Prepared {
+    built: Built,
+    learner: Learner,
+    report: Report,
+}
+
+/// Builds each harness, and searches with all of them. The result has a report or an error for each.
+pub fn run(
+    all: &mut [Generated],
+    options: &Options,
+    view: &mut impl View,
+) -> Result<Vec<Result<Report>>> {
+    let builds = Vec::from_iter(all.iter_mut().map(|it| build_repairing(it, options)));
+    let (signals, start, effort) = (Deadline::on_signals()?, Instant::now(), options.effort);
+    let each = Effort { runs: effort.runs, ..effort.divided_by(all.len() as u32) };
+    let mut members = Vec::new();
+    let mut prepare = |(generated, built): (&Generated, Result<Built>)| {
+        let (prepared, member) = prepare(generated, built?, each, &signals)?;
+        members.push(member);
+        anyhow::Ok(prepared)
     };
-    let (target, effort) = (&generated.target, options.effort);
-    let (store, suppressions) =
-        (Store::open_to_write(&target.store_folder())?, Suppressions::load(target)?);
-    let (signals, start) = (Deadline::on_signals()?, Instant::now());
-    let mut learner = Learner::start(
-        &built,
-        &generated.lessons(),
-        examples::gather(target, &built),
-        effort.seed,
-        &signals,
-    )?;
+    let prepared = Vec::from_iter(all.iter().zip(builds).map(&mut prepare));
+    let left = effort.time.map(|time| time.saturating_sub(start.elapsed()).max(time / 4));
+    let time = if signals.is_cut() { Some(Duration::ZERO) } else { left };
+    if let [Member { target, built, settings, ending, .. }] = &mut members[..] {
+        note(format_args!("Fuzzing {}.", target.name));
+        (settings.time, settings.jobs) = (time, options.jobs);
+        *ending = Some(supervisor::run(
+            target,
+            built,
+            &Store::open_to_write(&target.store_folder())?,
+            settings,
+            view,
+        )?);
+    } else {
+        note(format_args!("Fuzzing {} targets.", members.len()));
+        suite::fuzz(&mut members, time, options.jobs)?;
+    }
+    let mut members = members.into_iter();
+    let conclude = |(generated, prepared): (&Generated, Result<Prepared>)| {
+        let prepared = prepared?;
+        conclude(
+            generated,
+            prepared,
+            members.next().context("each subject has a target")?,
+            signals.is_cut(),
+        )
+    };
+    Ok(all.iter().zip(prepared).map(conclude).collect())
+}
+
+fn build_repairing(generated: &mut Generated, options: &Options) -> Result<Built> {
+    let setup = Setup::default().with(&options.usual).with(&generated.target.settings.setup);
+    let setup = Setup { against: options.against.clone(), ..setup };
+    match build::build(&generated.target, setup.clone()) {
+        Err(_) if generated.repair()? => build::build(&generated.target, setup),
+        built => built,
+    }
+}
+
+/// Learns the lessons of one subject, and returns the campaign that is to be stored.
+fn prepare(
+    generated: &Generated,
+    built: Built,
+    effort: Effort,
+    signals: &Deadline,
+) -> Result<(Prepared, Member)> {
+    let target = &generated.target;
+    let (_lock, suppressions) = (Store::lock(&target.store_folder())?, Suppressions::load(target)?);
+    let examples = examples::gather(target, &built);
+    let mut learner = Learner::start(&built, &generated.lessons(), examples, effort.seed, signals)?;
     note(format_args!(
         "Learning which guesses hold and which arguments are too large, with seed {}.",
         effort.seed
     ));
     let mut report = Report::before_running(generated);
-    let seeds = match scout(generated, &mut learner, effort, &signals, &mut report) {
+    let seeds = match scout(generated, &mut learner, effort, signals, &mut report) {
         Err(error) if error.is::<Cancelled>() => Vec::new(),
         seeds => seeds?,
     };
-    let left = effort.time.map(|time| time.saturating_sub(start.elapsed()).max(time / 4));
-    let time = if signals.is_cut() { Some(Duration::ZERO) } else { left };
-    let (runs, seed, jobs) =
-        (effort.runs.map(|it| it.saturating_sub(report.executions)), effort.seed, options.jobs);
+    let seed_folders = target.settings.seeds.iter().map(|it| files_in(it));
     let settings = Settings {
-        time,
-        runs,
-        seed,
-        jobs,
+        runs: effort.runs.map(|it| it.saturating_sub(report.executions)),
+        seed: effort.seed,
         seeds,
-        seed_files: target
-            .settings
-            .seeds
-            .iter()
-            .map(|it| files_in(it))
-            .collect::<Result<Vec<_>>>()?
-            .concat(),
+        seed_files: seed_folders.collect::<Result<Vec<_>>>()?.concat(),
         disk: target.settings.disk,
-        suppressions: suppressions.clone(),
+        suppressions,
         ..short_campaign::settings_of(target)?
     };
-    note(format_args!("Fuzzing {}.", target.name));
-    let ending = supervisor::run(target, &learner.taught(&built), &store, &settings, view)?;
-    report.executions += ending.status.executions;
+    let member = Member::new(target.clone(), learner.taught(&built), settings);
+    Ok((Prepared { built, learner, report }, member))
+}
 
+/// Explains what the stored campaign of one subject has found.
+fn conclude(
+    generated: &Generated,
+    prepared: Prepared,
+    member: Member,
+    was_stopped: bool,
+) -> Result<Report> {
+    let (Prepared { built, mut learner, mut report }, target) = (prepared, &generated.target);
+    member.error.map_or(Ok(()), Err)?;
+    let ending = member.ending.context("there was no time to fuzz it")?;
+    report.executions += ending.status.executions;
     // A signal that has ended the search leaves time to explain what was found, until a second one comes.
-    report.was_stopped = signals.is_cut();
+    report.was_stopped = was_stopped;
     learner.listen_to(Deadline::on_signals()?);
-    let known = KnownFindings::load(&store, suppressions)?;
+    let store = Store::open_to_write(&target.store_folder())?;
+    let known = KnownFindings::load(&store, member.settings.suppressions)?;
     let (suppressed, failing): (Vec<_>, Vec<_>) =
         ending.failing.into_iter().partition(|it| known.is_suppressed(it, None));
     report.suppressed = suppressed.len();

@@ -38,7 +38,7 @@ const MOST_FILES: usize = 4096;
 /// At most this many bytes are read of one package, and a quarter of that of one file.
 const MOST_BYTES: usize = 4 << 20;
 
-/// Returns the examples of the packages that the harness depends on directly. A C or C++ harness and a bundle have none.
+/// Returns the examples of the packages that the harness depends on directly, or of a test's own package. A C or C++ harness and a bundle have none.
 ///
 /// Nothing here fails: an example is only a hint, so a file that cannot be read is skipped.
 pub fn gather(target: &Target, built: &Built) -> Vec<Vec<u8>> {
@@ -48,7 +48,9 @@ pub fn gather(target: &Target, built: &Built) -> Vec<Vec<u8>> {
         .folders
         .iter()
         .filter(|(name, _)| direct.contains(name) && !TOOLS.contains(&name.as_str()));
-    let all = subjects.flat_map(|(_, folder)| of_package(folder, &target.project.folder));
+    let folders =
+        subjects.map(|(_, folder)| folder).chain(target.test().map(|it| &it.binary.folder));
+    let all = folders.flat_map(|folder| of_package(folder, &target.project.folder));
     let distinct = BTreeSet::from_iter(all.filter(|it| (1..=LONGEST).contains(&it.len())));
     // The lowest hashes are an even sample, which changes little when a test is added.
     let mut examples = Vec::from_iter(distinct);

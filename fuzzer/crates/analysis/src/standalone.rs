@@ -2,7 +2,7 @@
 //! as a Rust literal. The test needs neither this tool nor its library.
 
 mod judgement;
-mod literal;
+pub(crate) mod literal;
 mod plain_code;
 
 use std::path::Path;

@@ -46,6 +46,11 @@ pub fn status(text: impl Display) {
     RECEIVER.get().filter(|it| it.is_live()).inspect(|it| it.show_status(&text.to_string()));
 }
 
+/// Returns whether [`status`] shows anything.
+pub fn has_status_line() -> bool {
+    RECEIVER.get().is_some_and(|it| it.is_live())
+}
+
 /// Keeps messages off standard output from here on, because a file is about to be written there.
 pub(crate) fn keep_stdout_for_file() {
     RECEIVER.get().inspect(|it| it.keep_stdout_for_file());
@@ -57,8 +62,7 @@ pub(crate) fn keep_stdout_for_file() {
 /// every 30 seconds.
 pub fn progress(doing: &str) -> impl Fn(usize, usize) {
     const NOTE_INTERVAL: Duration = Duration::from_secs(30);
-    let (is_live, last_note) =
-        (RECEIVER.get().is_some_and(|it| it.is_live()), Cell::new(Instant::now()));
+    let (is_live, last_note) = (has_status_line(), Cell::new(Instant::now()));
     move |done, total| {
         let line = || format!("{doing} {} of {}", count(done as u64 + 1), count(total as u64));
         if is_live && done.is_multiple_of(64) {

@@ -5,21 +5,25 @@
 
 mod counts;
 mod findings;
+mod notes;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, ensure};
+use oraclefuzz_base::deadline::Deadline;
 use oraclefuzz_base::display::{count, counted};
 use oraclefuzz_base::notices::warn;
 use oraclefuzz_project::fuzz_package::Target;
 use oraclefuzz_store::corpus_folder::{CorpusFolder, Merit};
 use oraclefuzz_store::database::{Labelled, MergeRecord, Store, Summary, Taken, Vote};
+use oraclefuzz_store::own_notes::OwnNotes;
 use oraclefuzz_trace::dataset::input_id;
 use serde::Serialize;
 
 use self::findings::Findings;
+use self::notes::Carried;
 use crate::cluster::{Item, Pack, PackName, Place, Storage};
 use crate::supervisor::FairSample;
 
@@ -62,6 +66,8 @@ pub fn merge(
         || format!("{place} has no pack of {}; nodes write them under `run --shared`", target.name);
     ensure!(!nodes.is_empty(), no_packs());
     let store = Store::open_to_write(&target.store_folder())?;
+    // A merge rewrites the causes, so no triage may be at work.
+    let _lock = store.lock_causes(&Deadline::default())?;
     let (mut merger, mut merged) = (Merger::load(target, &store)?, Merged::default());
     for (done, node) in nodes.iter().enumerate() {
         progress(done, nodes.len());
@@ -121,7 +127,12 @@ impl Merger {
         let (own_shifts, before, summary) =
             (store.own_shifts()?, store.merge_record()?, store.summary()?);
         Ok(Self {
-            findings: Findings::load(store, &summary, &before)?,
+            findings: Findings::load(
+                store,
+                &summary,
+                &before,
+                counts::is_only_merged(&summary, &before),
+            )?,
             sample: FairSample::load(store, &summary, u64::MAX)?,
             record: before.clone(),
             votes: Vec::new(),
@@ -176,11 +187,16 @@ impl Merger {
             (taken.counts, taken.counted) = (counts.clone(), *number);
             self.sample.narrow(counts.sample_limits, counts.sample_size);
         }
+        if let Some(notes) = &pack.notes
+            && self.record.notes.get(&notes.store).is_none_or(|known| known.at < notes.at)
+        {
+            self.record.notes.insert(notes.store, notes.clone());
+        }
         for (item, inputs) in pack.groups() {
             match item {
                 Item::Corpus => self.add_to_corpus(inputs)?,
                 Item::Finding(finding) => {
-                    self.findings.add(&shift.build, finding, inputs);
+                    self.findings.add(&shift.build.to_string(), finding, inputs);
                     // A finding keeps only a few of these inputs. With all of them in the corpus,
                     // the next `run` can choose again.
                     if !finding.failure.kind.is_fault() {
@@ -209,8 +225,12 @@ impl Merger {
         (summary.sample_limits, summary.sample_size) = (sample.limits(), Some(sample.capacity()));
         let settled = findings.settle(&before, &mut record, &summary);
         settled.write_files(store)?;
+        let own = OwnNotes::of(store)?;
+        let carried = Carried::of(&record, &Vec::from_iter(settled.findings()), &own);
+        carried.prepare(store, &mut record)?;
         store.put_merged(&record, settled.findings(), |store| {
             settled.list_samples(store)?;
+            carried.save(store, &own)?;
             sample.save(store)?;
             // The labels are read inside the transaction, since a person may be labelling runs
             // meanwhile.

@@ -4,6 +4,7 @@ mod confirm;
 mod corpus;
 mod depth;
 mod disk_budget;
+mod ending;
 mod fair_sample;
 mod fatal_seeds;
 mod finding_index;
@@ -25,10 +26,8 @@ mod worker_slot;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use ahash::AHashMap;
 use anyhow::{Result, ensure};
 use oraclefuzz_base::deadline::{Cancelled, Deadline};
-use oraclefuzz_base::display::counted;
 use oraclefuzz_base::input_files::read_file;
 use oraclefuzz_feedback::{Grammar, Technique, Watch};
 use oraclefuzz_project::build::{Built, Constants, Library};
@@ -36,7 +35,7 @@ use oraclefuzz_project::fuzz_package::Target;
 use oraclefuzz_runner::invariant::Watched;
 use oraclefuzz_runner::worker_link::protocol::input_hash;
 use oraclefuzz_store::corpus_folder::CorpusFolder;
-use oraclefuzz_store::database::{Finding, FindingId, History, Point, Store, Summary, orphans};
+use oraclefuzz_store::database::{Finding, History, Point, Store, Summary, orphans};
 use oraclefuzz_store::suppressions::Suppressions;
 use oraclefuzz_trace::PerLabel;
 
@@ -45,13 +44,14 @@ use self::corpus::Corpus;
 pub use self::depth::{Depths, Outlook};
 use self::disk_budget::Budget;
 pub use self::disk_budget::DiskUse;
+pub use self::ending::Ending;
 pub(crate) use self::fair_sample::FairSample;
 use self::fatal_seeds::FatalSeeds;
 use self::findings::Findings;
 use self::hang_budget::HangBudget;
 use self::suspects::Suspects;
 pub use self::tally::Tally;
-use crate::cluster::{Link, Sharing, Traffic};
+use crate::cluster::{Link, Sharing};
 
 /// What the user asked of this call of `run`.
 #[derive(Debug, Default)]
@@ -86,6 +86,10 @@ pub struct Settings {
     /// One run in this many is checked against the invariants.
     pub invariants_every: u64,
     pub sharing: Option<Sharing>,
+    /// The edges whose inputs get most of the time.
+    pub focus: Vec<u32>,
+    /// The runs that the earlier turns of a suite have made.
+    pub earlier_runs: u64,
     /// A failure that these may cover does not trigger `stop_on_finding`.
     pub suppressions: Suppressions,
 }
@@ -112,6 +116,10 @@ pub struct Status {
     pub edges: u64,
     pub corpus: usize,
     pub findings: usize,
+    /// The number of runs when the search last found a new edge.
+    pub last_edge_run: u64,
+    /// Whether every corpus file and every seed has been run.
+    pub is_seeded: bool,
 }
 
 /// Shows the campaign to the user as it goes.
@@ -124,39 +132,10 @@ pub trait View {
     fn fixed(&mut self, finding: &Finding);
     /// Called once for each warning from the harness.
     fn warned(&mut self, warning: &str);
-}
-
-/// How this call of `run` went.
-#[derive(Debug)]
-pub struct Ending {
-    pub status: Status,
-    pub tally: Tally,
-    pub depths: Depths,
-    pub max_len: usize,
-    pub disk: DiskUse,
-    /// The number of evicted inputs that had added to the coverage.
-    pub evicted_with_coverage: u64,
-    /// Whether the whole corpus was run. Until then, none of it is evicted.
-    pub is_ranked: bool,
-    /// All the findings that are not fixed.
-    pub findings: Vec<Finding>,
-    /// The findings that were met in this call, or are known to fail in this build.
-    pub failing: Vec<Finding>,
-    /// The number of runs in this call that met each finding.
-    pub hits: AHashMap<FindingId, u64>,
-    /// The deadline that `--time` and signals set.
-    pub deadline: Deadline,
-    /// The inputs that were still running at the end, and for how long. Their files are in the
-    /// corpus.
-    pub unfinished: Vec<(PathBuf, Duration)>,
-    /// The warnings from the harness and from the supervisor.
-    pub warnings: Vec<String>,
-    /// The names of the outputs that differ between two runs of one version.
-    pub unstable: Vec<String>,
-    /// The mined invariants that were broken, each with the file of an input that breaks it.
-    pub broken: Vec<(String, PathBuf)>,
-    /// How sharing went, if the campaign was shared.
-    pub traffic: Option<Traffic>,
+    /// Returns whether the campaign should end as soon as no long run is in progress.
+    fn wants_stop(&self) -> bool {
+        false
+    }
 }
 
 /// The supervisor's state during one call of `run`.
@@ -329,10 +308,8 @@ impl<'a> Campaign<'a> {
             self.findings.count_quiet_runs(status.executions, view);
         }
         let left = self.corpus.seeds.len() + self.corpus.screened.len();
-        if !self.is_seeded && left > 0 {
-            let left = counted(left as u64, "input");
-            self.warnings
-                .push(format!("it stopped with {left} of the corpus and the seeds not yet run"));
+        if let Some(test) = target.test() {
+            self.tally.leave_out_other_tests(test);
         }
         let supervised = supervised.and_then(|()| {
             target.bin().map_or(Ok(()), |bin| {
@@ -357,6 +334,7 @@ impl<'a> Campaign<'a> {
             evicted_with_coverage: covering,
             is_ranked: self.corpus.is_ranked,
             unfinished: self.unfinished,
+            unrun_inputs: if self.is_seeded { 0 } else { left },
             warnings: self.warnings,
             unstable: self.unstable,
             broken: self.broken,
@@ -375,6 +353,8 @@ impl<'a> Campaign<'a> {
             edges: self.tally.edges,
             corpus: self.corpus.len(),
             findings: self.findings.open().count(),
+            last_edge_run: self.depths.last_edge_run,
+            is_seeded: self.is_seeded,
         }
     }
 

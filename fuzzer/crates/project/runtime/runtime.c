@@ -5,7 +5,7 @@
  * edge lies in it and no failure is blamed on it.
  *
  * The command defines OF_NAME and OF_PACKAGE. For a sanitizer build it also defines OF_PROGRAM
- * and OF_IGNORED, and for the leak sanitizer OF_LEAKS. */
+ * and OF_IGNORED, and for the address and leak sanitizers OF_LEAKS. */
 #define _GNU_SOURCE
 #include "oraclefuzz.h"
 

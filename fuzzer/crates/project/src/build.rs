@@ -6,10 +6,14 @@ mod clang;
 mod compile_error;
 mod constants;
 pub mod environment;
+mod mirror;
 mod other_engine;
 mod other_version;
 mod overlay;
+mod plain_cargo_test;
+mod references;
 pub(crate) mod runtime;
+mod shadow;
 mod shared_macros;
 mod toolchain;
 pub mod wrapper;
@@ -21,9 +25,10 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::{env, process};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, ensure};
+use cargo_metadata::Metadata;
 use oraclefuzz::calls::protocol::CONFINED;
-use oraclefuzz_base::formats::settings::Sanitizer;
+use oraclefuzz_base::formats::settings::{Sanitizer, SetupSettings};
 use oraclefuzz_base::notices::{note, warn};
 use oraclefuzz_base::run_setup::Setup;
 use oraclefuzz_trace::{BuildId, Symbols};
@@ -31,20 +36,27 @@ use serde::{Deserialize, Serialize};
 
 use self::cargo::Build;
 use self::clang::Clang;
+pub use self::clang::compiler_driver;
 pub use self::clang::plain_program::PlainProgram;
 pub use self::clang::sources::TEST_HEADING;
 pub(crate) use self::compile_error::CompileError;
 pub use self::constants::Constants;
 use self::constants::Gathered;
 use self::environment::Environment;
-pub use self::other_engine::check_engine;
+pub use self::other_engine::{check_engine, is_of_other_fuzzer};
 pub use self::other_version::history::History;
 pub use self::other_version::plain_test::{PlainTest, PlainTests};
 pub(crate) use self::other_version::{lay_out, manifest_entry};
 pub use self::overlay::{Attempt, Overlay, Speed};
+pub use self::plain_cargo_test::run_changed;
+pub use self::shadow::users_path;
 use self::toolchain::Rustc;
 pub use self::wrapper::redirect::Crate;
-use crate::fuzz_package::Target;
+use crate::fuzz_package::tests::TestBinary;
+use crate::fuzz_package::{Project, Target, read_metadata};
+
+/// The environment variable that tells a crate of tests which test to run. `runtime/driver/tests.rs` reads it.
+const TEST_VARIABLE: &str = "ORACLEFUZZ_TEST";
 
 /// The first version of LLVM that has the *gate*, a switch that lets the edge and comparison
 /// callbacks fire only while the engine asks for them.
@@ -119,6 +131,16 @@ impl Library {
         Ok(read(slot.insert(symbols)))
     }
 
+    /// Returns the functions from which a property can be reached, in a crate of tests. Each is given by its distance
+    /// from the harness's entry, as the harness lists its tests.
+    pub fn functions_with_properties(&self) -> Result<BTreeSet<u64>> {
+        references::leading_to(
+            &self.held_path(),
+            "oraclefuzz_serve_property",
+            oraclefuzz::abi::ENTRY,
+        )
+    }
+
     /// Returns a path that leads to this very build for as long as the `Library` or a clone of it
     /// lives, even if the user rebuilds.
     pub fn held_path(&self) -> PathBuf {
@@ -163,6 +185,41 @@ pub fn build(target: &Target, setup: Setup) -> Result<Built> {
             crate::fuzz_package::bundle_manifest::read(&target.project.folder)?;
         return bundle.built(&target.project.folder, setup);
     }
+    let Some(test) = target.test() else { return build_afresh(target, setup) };
+    ensure!(
+        setup.against.is_none(),
+        "a property test has no `output!` to compare, so --against does not apply to it"
+    );
+    let built = once_for_each_binary(target, &setup, Flavour::Searching, || {
+        build_afresh(target, setup.clone())
+    })?;
+    let mut environment = Environment::clone(&built.environment);
+    if let count @ 1.. = test.properties.len() {
+        environment
+            .insert(TEST_VARIABLE.to_owned(), format!("{}\t{count}\t{}", test.path, test.name));
+    }
+    Ok(Built { environment: environment.into(), ..built })
+}
+
+/// Calls `build`, unless `target` is a test and this process has built its binary so before.
+fn once_for_each_binary(
+    target: &Target,
+    setup: &Setup,
+    flavour: Flavour,
+    build: impl FnOnce() -> Result<Built>,
+) -> Result<Built> {
+    type Key = (TestBinary, Setup, Flavour);
+    static KNOWN: Mutex<Vec<(Key, Built)>> = Mutex::new(Vec::new());
+    let Some(test) = target.test() else { return build() };
+    let key = (test.binary.clone(), Setup { users_checks: Vec::new(), ..setup.clone() }, flavour);
+    let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some((_, built)) = known.iter().find(|(own, _)| *own == key) {
+        return Ok(built.clone());
+    }
+    build().inspect(|built| known.push((key, built.clone())))
+}
+
+fn build_afresh(target: &Target, setup: Setup) -> Result<Built> {
     let builder = Builder::find(target)?;
     let library = builder.compile(&setup, Flavour::Searching)?;
     if !library.gathered.unread.is_empty() {
@@ -187,7 +244,7 @@ pub fn build(target: &Target, setup: Setup) -> Result<Built> {
         for name in ["ASAN_OPTIONS", "LSAN_OPTIONS", "UBSAN_OPTIONS"] {
             if env::var_os(name).is_some_and(|options| !options.is_empty()) {
                 note(format_args!(
-                    "Of {name}, only the options that add checks are used. Leaks need --sanitizer leak."
+                    "Of {name}, only the options that add checks are used. In Rust, leaks need --sanitizer leak."
                 ));
             }
         }
@@ -200,9 +257,35 @@ pub fn build(target: &Target, setup: Setup) -> Result<Built> {
 /// Returns `built` with that library in place of the fuzzed one.
 pub fn unoptimised(target: &Target, built: &Built) -> Result<Built> {
     target.needs_sources()?;
-    note("Building without optimisation, to follow the source line by line.");
-    let library = Builder::find(target)?.compile(&built.setup, Flavour::Unoptimised)?;
-    Ok(Built { library, ..built.clone() })
+    let plain = once_for_each_binary(target, &built.setup, Flavour::Unoptimised, || {
+        note("Building without optimisation, to follow the source line by line.");
+        let library = Builder::find(target)?.compile(&built.setup, Flavour::Unoptimised)?;
+        Ok(Built { library, ..built.clone() })
+    })?;
+    Ok(Built { library: plain.library, ..built.clone() })
+}
+
+/// Runs the script of a C or C++ project, if it has one. Returns the project with the harnesses that the script makes.
+pub fn with_scripted_targets(project: Project, setup: &SetupSettings) -> Result<Project> {
+    let Some(name) = project.script.as_ref().and_then(|it| it.file_name()?.to_str()) else {
+        return Ok(project);
+    };
+    let target = project.clone().target(name, None)?;
+    let setup = Setup::default().with(&target.settings.setup).with(setup);
+    Clang::find()?.build_project(&target, &setup, Flavour::Searching)?;
+    Project::open(Some(&project.folder))
+}
+
+/// Returns cargo's metadata for the package that holds `target`, as its build sees that package.
+pub fn metadata(target: &Target, setup: &Setup) -> Result<(Metadata, PathBuf)> {
+    let (package, flavour) = (target.package_folder(), Flavour::Searching);
+    let rustc = &Rustc::find(package)?;
+    let manifest = Build { rustc, target, package, setup, flavour }.manifest()?;
+    let mut flags = target.feature_flags(&setup.features);
+    // Without this flag, cargo fetches the dependencies of every other platform too.
+    flags.push(format!("--filter-platform={}", rustc.host));
+    flags.push(format!("--manifest-path={}", manifest.display()));
+    Ok((read_metadata(package, &Vec::from_iter(flags.iter().map(String::as_str)))?, manifest))
 }
 
 /// Builds the harness on another `version` of the subject, which is a git revision or
@@ -239,14 +322,14 @@ impl<'a> Builder<'a> {
         check_engine(target)?;
         Ok(match target.native_harness() {
             Some(harness) => Self::Native(target, Clang::find()?, harness),
-            None => Self::Rust(target, Rustc::find(&target.project.folder)?),
+            None => Self::Rust(target, Rustc::find(target.package_folder())?),
         })
     }
 
     fn compile(&self, setup: &Setup, flavour: Flavour) -> Result<Library> {
         match self {
             Self::Rust(target, rustc) => {
-                Build { rustc, target, package: &target.project.folder, setup, flavour }.compile()
+                Build { rustc, target, package: target.package_folder(), setup, flavour }.compile()
             }
             Self::Native(target, clang, harness) => clang.compile(target, harness, setup, flavour),
         }
@@ -254,20 +337,23 @@ impl<'a> Builder<'a> {
 
     /// Compiles the harness against another version of the subject.
     fn compile_against(&self, against: &str, setup: &Setup) -> Result<Library> {
-        let Self::Rust(target, rustc) = self else {
-            bail!(
-                "--against needs a Rust harness; in C, link the other version under other names, and check that the two agree"
-            );
-        };
         note(format_args!("Building against {}.", oraclefuzz_base::display::escape(against)));
-        let package = &other_version::lay_out(&target.project, against)?;
-        Build { rustc, target, package, setup, flavour: Flavour::Searching }.compile()
+        match self {
+            Self::Rust(target, rustc) => {
+                let package = &other_version::lay_out(&target.project, against)?;
+                Build { rustc, target, package, setup, flavour: Flavour::Searching }.compile()
+            }
+            Self::Native(target, clang, harness) => {
+                let (other, harness) = other_version::native::lay_out(target, harness, against)?;
+                clang.compile(&other, &harness, setup, Flavour::Searching)
+            }
+        }
     }
 
     /// Returns the variables that `cargo run` would give the harness. A C or C++ harness gets none.
     fn environment(&self, setup: &Setup) -> Environment {
         let Self::Rust(target, rustc) = self else { return Environment::new() };
-        let (package, flavour) = (&target.project.folder, Flavour::Searching);
+        let (package, flavour) = (target.package_folder(), Flavour::Searching);
         (Build { rustc, target, package, setup, flavour }.environment())
             .inspect_err(|error| {
                 warn(format_args!(

@@ -4,23 +4,27 @@ pub mod bundle_manifest;
 mod cargo;
 mod cargo_config;
 mod native;
+pub(crate) mod own_build;
 mod target;
+pub mod tests;
 
 use std::collections::BTreeMap;
-use std::env;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{env, iter};
 
 use anyhow::{Context, Result, bail, ensure};
 use cargo_metadata::DependencyKind;
 use oraclefuzz_base::display::show_path;
-use oraclefuzz_base::formats::settings::SettingsFile;
+use oraclefuzz_base::formats::settings::{RunSettings, SettingsFile};
 use oraclefuzz_base::input_files::read_up_to;
 
 use self::bundle_manifest::is_bundle;
-pub use self::cargo::{cargo, read_metadata, read_package, rustc};
+pub use self::cargo::{cargo, read_metadata, read_package, rustc, workspace_of};
 pub(crate) use self::cargo_config::{configured_path, configured_program};
-pub(crate) use self::native::{is_cpp, is_harness};
+pub(crate) use self::native::{is_cpp, is_harness, is_source};
 pub use self::target::Target;
+use self::tests::Test;
 use crate::library_copy;
 
 /// The name of the settings file in the fuzz folder.
@@ -35,8 +39,9 @@ pub(crate) const HARNESSES: &str = "fuzz_targets";
 #[derive(Clone, Debug)]
 enum Source {
     Bin(Bin),
-    /// A C or C++ file.
+    /// A C or C++ file, or else the script that makes the harness.
     Native(PathBuf),
+    Test(Arc<Test>),
 }
 
 /// A `[[bin]]` of the fuzz package.
@@ -59,6 +64,10 @@ pub struct Project {
     /// The folder in which cargo would keep its intermediate files. A cargo before 1.91 has no such
     /// folder.
     build_folder: Option<PathBuf>,
+    /// Both of those folders for the workspace of the property tests, if there are any.
+    folders_of_tests: Option<(PathBuf, Option<PathBuf>)>,
+    /// The script that makes C and C++ harnesses, whose names are known only once it has run.
+    pub script: Option<PathBuf>,
     /// The names of the targets, sorted.
     pub targets: Vec<String>,
     /// The source of each target, by the target's name. A bundle has no sources.
@@ -82,6 +91,8 @@ impl Project {
              if a macro defines that, name the file NAME.c as [targets.NAME] in {SETTINGS}",
             folder.display()
         );
+        // A project whose script lies at its top may have no fuzz folder yet.
+        let _ = std::fs::create_dir(&folder);
         let (folder, mut sources) = (folder.canonicalize()?, BTreeMap::new());
         let mut target_folder = env::var_os("CARGO_TARGET_DIR")
             .map_or(Ok(folder.join("target")), std::path::absolute)?;
@@ -92,6 +103,8 @@ impl Project {
                 folder,
                 target_folder,
                 build_folder,
+                folders_of_tests: None,
+                script: None,
                 targets,
                 sources,
                 is_bundle: true,
@@ -125,10 +138,23 @@ impl Project {
         for (name, file) in native::named_in_settings(&folder) {
             sources.entry(name).or_insert(Source::Native(file));
         }
+        let script = native::script_in_settings(&folder).or_else(|| own_build::script(&folder));
+        for (script, name) in
+            script.iter().flat_map(|it| iter::repeat(it).zip(own_build::made_by_script(&folder)))
+        {
+            sources.entry(name).or_insert(Source::Native(script.clone()));
+        }
+        let tests = tests::read(&folder);
+        let folders_of_tests = tests.first().and_then(|it| build_folders(&it.binary.folder).ok());
+        for test in tests {
+            sources.entry(test.name.clone()).or_insert(Source::Test(test.into()));
+        }
         Ok(Self {
             folder,
             target_folder,
             build_folder,
+            folders_of_tests,
+            script,
             targets: sources.keys().cloned().collect(),
             sources,
             is_bundle: false,
@@ -157,7 +183,13 @@ impl Project {
 
     /// Returns the target `name`, with its settings. Its campaign is kept in `work_folder`, or else
     /// in the fuzz folder.
-    pub fn target(self, name: &str, work_folder: Option<&Path>) -> Result<Target> {
+    pub fn target(mut self, name: &str, work_folder: Option<&Path>) -> Result<Target> {
+        // The script may make a harness of this name.
+        if let Some(script) =
+            self.script.clone().filter(|_| Path::new(name).file_name() == Some(name.as_ref()))
+        {
+            self.add(name, Source::Native(script));
+        }
         if !self.targets.iter().any(|target| target == name) {
             // An error in the settings hides the targets that only the settings name, so that error
             // is reported first.
@@ -176,8 +208,42 @@ impl Project {
             bail!("{folder} has no target {name:?}; {known}{advice}");
         }
         let work_folder = std::path::absolute(work_folder.unwrap_or(&self.folder))?;
-        let settings = self.settings()?.of(name, &self.folder);
+        let mut settings = self.settings()?.of(name, &self.folder);
+        if matches!(self.sources.get(name), Some(Source::Test(_))) && self.has_manifest() {
+            // These are about the fuzz package, which a test is no part of.
+            (settings.setup.features, settings.setup.against) = Default::default();
+        }
+        if let (Some(Source::Test(_)), Some(folders)) =
+            (self.sources.get(name), &self.folders_of_tests)
+        {
+            (self.target_folder, self.build_folder) = folders.clone();
+        }
         Ok(Target { project: self, name: name.to_owned(), work_folder, settings })
+    }
+
+    /// Returns a target for `test`, which the list of tests need not have.
+    pub fn target_for(mut self, test: Test) -> Result<Target> {
+        let name = test.name.clone();
+        self.folders_of_tests = Some(build_folders(&test.binary.folder)?);
+        self.sources.remove(&name);
+        self.add(&name, Source::Test(test.into()));
+        self.target(&name, None)
+    }
+
+    /// Returns every target, each with its campaign in `work_folder` or else in the fuzz folder.
+    pub fn all_targets(&self, work_folder: Option<&Path>) -> Result<Vec<Target>> {
+        self.targets.iter().map(|name| self.clone().target(name, work_folder)).collect()
+    }
+
+    /// Returns the settings that `oraclefuzz.toml` has for no target in particular.
+    pub fn common_settings(&self) -> Result<RunSettings> {
+        Ok(self.settings()?.of("", &self.folder))
+    }
+
+    /// Adds a target, unless there is one of that name.
+    fn add(&mut self, name: &str, source: Source) {
+        self.sources.entry(name.to_owned()).or_insert(source);
+        self.targets = self.sources.keys().cloned().collect();
     }
 
     /// Reads `oraclefuzz.toml`. A missing file gives the default settings.
@@ -186,7 +252,11 @@ impl Project {
         if path.symlink_metadata().is_err() {
             return Ok(SettingsFile::default());
         }
-        SettingsFile::parse(&read_up_to(&path, MAX_SETTINGS)?, &self.targets)
+        let (file, mut known) = (read_up_to(&path, MAX_SETTINGS)?, self.targets.clone());
+        // A fresh checkout has no list of its tests, or of what its script makes.
+        let named = SettingsFile::sources_of_targets(&file).into_iter().map(|(name, _)| name);
+        known.extend(named.filter(|name| self.script.is_some() || name.contains("::")));
+        SettingsFile::parse(&file, &known)
             .with_context(|| format!("cannot use {}", show_path(&path)))
     }
 }
@@ -202,4 +272,18 @@ fn is_fuzz_folder(folder: &Path) -> bool {
         || is_bundle(folder)
         || native::harnesses(folder).next().is_some()
         || folder.join(SETTINGS).is_file()
+        || tests::are_listed(folder)
+        || own_build::script(folder).is_some()
+}
+
+/// Returns the target folder and the build folder of the package in `folder`.
+fn build_folders(folder: &Path) -> Result<(PathBuf, Option<PathBuf>)> {
+    let metadata = read_metadata(folder, &["--no-deps"])?;
+    Ok((metadata.target_directory.into(), metadata.build_directory.map(Into::into)))
+}
+
+/// Returns the relative path from `start` to `goal`. Both must be absolute and hold no `..`.
+pub(crate) fn relative(goal: &Path, start: &Path) -> PathBuf {
+    let shared = goal.iter().zip(start).take_while(|(a, b)| a == b).count();
+    start.iter().skip(shared).map(|_| "..".as_ref()).chain(goal.iter().skip(shared)).collect()
 }

@@ -33,7 +33,8 @@ use self::harness_file::HarnessFile;
 use self::offers::Offers;
 use self::subject::Subject;
 use crate::build::lay_out;
-use crate::fuzz_package::Target;
+use crate::fuzz_package::{Target, read_package};
+use crate::scaffold::{crate_around, library_of};
 
 /// A generated harness that the compiler has accepted.
 #[derive(Debug)]
@@ -47,6 +48,15 @@ pub struct Generated {
     file: HarnessFile,
     against: Option<String>,
     _lock: EditLock,
+}
+
+/// Returns the libraries of the workspace, if the current folder is in a workspace and in no package.
+pub fn members_around() -> Result<Vec<String>> {
+    let Some(root) = crate_around()? else { return Ok(Vec::new()) };
+    let (workspace, own) = read_package(&root)?;
+    let libraries =
+        workspace.packages.iter().filter(|it| own.is_none() && library_of(it).is_some());
+    Ok(libraries.map(|it| it.name.to_string()).collect())
 }
 
 /// Writes the harness for `package`, or brings it up to date. A fuzz package is created if there is none. With `against`, the

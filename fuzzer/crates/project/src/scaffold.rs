@@ -16,7 +16,7 @@ use toml_edit::{ArrayOfTables, DocumentMut, InlineTable, Item, Table, value};
 
 pub(crate) use self::dependencies::{add_dependencies, enable};
 pub use self::release::init_for_release;
-use crate::fuzz_package::{Project, nearest_fuzz_folder, read_package};
+use crate::fuzz_package::{Project, nearest_fuzz_folder, read_package, relative};
 use crate::library_copy;
 
 /// The manifest of a new fuzz package, before its name, dependencies and targets are filled in.
@@ -178,7 +178,7 @@ pub(crate) fn init_for(
 }
 
 /// Returns the folder of the nearest `Cargo.toml`, in the current folder or above it.
-fn crate_around() -> Result<Option<PathBuf>> {
+pub(crate) fn crate_around() -> Result<Option<PathBuf>> {
     Ok(env::current_dir()?
         .ancestors()
         .find(|folder| folder.join("Cargo.toml").is_file())
@@ -313,12 +313,6 @@ fn check_name(name: &str) -> Result<()> {
 /// Returns the entry by which the package in the folder `fuzz` depends on the one in `folder`.
 pub(crate) fn path_dependency(folder: &Path, fuzz: &Path) -> InlineTable {
     InlineTable::from_iter([("path", &*relative(folder, fuzz).to_string_lossy())])
-}
-
-/// Returns the relative path from `start` to `goal`. Both must be absolute and hold no `..`.
-fn relative(goal: &Path, start: &Path) -> PathBuf {
-    let shared = goal.iter().zip(start).take_while(|(a, b)| a == b).count();
-    start.iter().skip(shared).map(|_| "..".as_ref()).chain(goal.iter().skip(shared)).collect()
 }
 
 fn write(path: &Path, text: &str) -> Result<()> {

@@ -44,7 +44,7 @@ pub use self::history::{History, Point};
 pub use self::label::Labelled;
 pub use self::mark::{Mark, Verdict};
 pub use self::merge_record::{MergeRecord, Taken};
-pub use self::node_records::{Counts, Shift, Vote};
+pub use self::node_records::{Counts, Noted, Notes, Shift, Vote};
 pub use self::oracle_counts::{NEARLY_ALL, OracleCounts, Standing, Verdicts};
 pub use self::summary::Summary;
 pub use self::suspect::SuspectRun;

@@ -16,4 +16,5 @@ pub mod known_findings;
 pub mod last_run;
 pub mod mined_invariants;
 mod named_cause;
+pub mod own_notes;
 pub mod suppressions;

@@ -69,7 +69,7 @@ pub struct Suppressions {
 }
 
 fn path_of(target: &Target) -> PathBuf {
-    target.project.folder.join("suppressions").join(format!("{}.toml", target.name))
+    target.project.folder.join("suppressions").join(format!("{}.toml", target.file_name()))
 }
 
 impl Suppressions {

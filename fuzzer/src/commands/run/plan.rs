@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
-use oraclefuzz_analysis::model_files::load_model;
+use oraclefuzz_analysis::examples;
+use oraclefuzz_analysis::model_files::{check_build, load_model};
 use oraclefuzz_base::formats::settings::RunSettings;
 use oraclefuzz_base::input_files::{files_in, read_file};
 use oraclefuzz_base::notices::warn;
@@ -15,11 +16,10 @@ use oraclefuzz_campaign::cluster::{Node, Place, Sharing};
 use oraclefuzz_campaign::supervisor::Settings;
 use oraclefuzz_feedback::{Technique, Watch};
 use oraclefuzz_learned::SavedModel;
+use oraclefuzz_project::build::{self, Built};
 use oraclefuzz_project::fuzz_package::Target;
 use oraclefuzz_store::mined_invariants;
 use oraclefuzz_store::suppressions::Suppressions;
-
-use crate::cli;
 
 /// The default of `--model-every`. With it, a learned model takes about half of the time.
 const MODEL_EVERY: u64 = 64;
@@ -45,9 +45,9 @@ pub struct Plan {
 
 impl Plan {
     /// Checks the flags, and reads the files that they name. A flag overrides `oraclefuzz.toml`.
-    pub fn new(target: &Target, flags: &cli::Run) -> Result<Self> {
-        let (folders, files): (Vec<_>, Vec<_>) = flags.inputs.iter().partition(|it| it.is_dir());
-        let options = flags.settings.clone().or(target.settings.clone());
+    pub fn new(target: &Target, flags: &RunSettings, inputs: &[PathBuf]) -> Result<Self> {
+        let (folders, files): (Vec<_>, Vec<_>) = inputs.iter().partition(|it| it.is_dir());
+        let options = flags.clone().or(target.settings.clone());
         ensure!(
             options.sanitize_all != Some(true) || options.setup.sanitizer.is_some(),
             "--sanitize-all needs a --sanitizer"
@@ -98,6 +98,8 @@ impl Plan {
                 .unwrap_or_default(),
             invariants_every: options.mined_every.unwrap_or(MINED_EVERY),
             suppressions: Suppressions::load(target)?,
+            focus: Vec::new(),
+            earlier_runs: 0,
         };
         Ok(Self {
             setup: Setup::default().with(&options.setup),
@@ -106,6 +108,19 @@ impl Plan {
             model_picks: picks,
             exit_zero: options.exit_zero.unwrap_or(false),
         })
+    }
+
+    /// Builds `target`, and completes the settings with what only its build can tell.
+    pub fn build(&mut self, target: &Target) -> Result<Built> {
+        let built = build::build(target, self.setup.clone())?;
+        self.settings.suppressions.check(&built)?;
+        if let Some((saved, path)) = &self.model {
+            check_build(saved, path, &target.name, &built.library.id)?;
+        }
+        if !self.settings.without.contains(&Technique::Examples) {
+            self.settings.examples = examples::gather(target, &built);
+        }
+        Ok(built)
     }
 }
 
@@ -149,7 +164,7 @@ fn sharing(target: &Target, options: &RunSettings, node: Option<Node>) -> Result
         }
         return Ok(None);
     };
-    let place = Place::parse(place, &target.name)?;
+    let place = Place::parse(place, &target.file_name())?;
     if place.holds(&target.work_folder) {
         warn(
             "the work folder lies in the shared place, and SQLite is not safe on a network; give a local --work-dir",

@@ -38,6 +38,10 @@ pub fn doubts(
     doubts.extend(known.doubt_of_suppressed(tally.executions, hits));
     doubts.extend(unsettled_findings(target, ending, known));
     doubts.extend(ending.warnings.iter().cloned());
+    if ending.unrun_inputs > 0 {
+        let inputs = counted(ending.unrun_inputs as u64, "input");
+        doubts.push(format!("it stopped with {inputs} of the corpus and the seeds not yet run"));
+    }
     doubts
 }
 

@@ -12,10 +12,10 @@ const LISTED: usize = 2000;
 /// changed an `output!` value, and that no oracle noticed.
 const OPEN: usize = 3;
 
-pub fn section(report: &Report<'_>) -> Markup {
+pub fn section(report: &Report<'_>, prefix: &str) -> Markup {
     html! {
         @if !report.scores.is_empty() {
-            section #score { @for score in &report.scores { (package(report, score)) } }
+            section id={ (prefix) "score" } { @for score in &report.scores { (package(report, score)) } }
         }
     }
 }
@@ -32,7 +32,7 @@ fn package(report: &Report<'_>, score: &Score) -> Markup {
             }
             "."
         }
-        @if header.build != report.build {
+        @if Some(&header.build) != report.build {
             p.doubt { "The harness or the subject has changed since this was measured." }
         }
         @if score.left() > 0 { p.doubt { "It is unfinished, with " (counted(score.left() as u64, "mutant")) " left." } }

@@ -60,6 +60,11 @@ impl HarnessSource {
     /// `output!` with a literal name.
     pub fn read(target: &Target) -> Result<Self> {
         ensure!(
+            target.test().is_none(),
+            "`mine` needs a harness of the fuzz package, and {} is a test",
+            target.name
+        );
+        ensure!(
             target.native_harness().is_none(),
             "invariants are written in Rust, and {} is a C or C++ harness",
             target.name

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use cargo_metadata::{Package, TargetKind};
-use oraclefuzz_project::build::Built;
-use oraclefuzz_project::fuzz_package::{Target, read_metadata};
+use oraclefuzz_project::build::{self, Built};
+use oraclefuzz_project::fuzz_package::Target;
 
 /// The package whose code is mutated.
 #[derive(Debug)]
@@ -38,12 +38,8 @@ impl Subject {
             target.name
         );
         target.needs_sources()?;
-        let folder = &target.project.folder;
-        let mut flags = target.feature_flags(&built.setup.features);
-        // Without this flag, cargo fetches the dependencies of every other platform too.
-        flags.push(format!("--filter-platform={}", oraclefuzz_project::build::host(folder)?));
-        let metadata = read_metadata(folder, &Vec::from_iter(flags.iter().map(String::as_str)))?;
-        let own = metadata.packages.iter().find(|it| it.manifest_path == folder.join("Cargo.toml"));
+        let (metadata, manifest) = build::metadata(target, &built.setup)?;
+        let own = metadata.packages.iter().find(|it| it.manifest_path == manifest);
         let own = own.context("the fuzz folder has no package")?;
         let is_ours = |it: &Package| ["oraclefuzz", "libfuzzer-sys"].contains(&it.name.as_str());
         let is_built =
@@ -52,7 +48,9 @@ impl Subject {
         let all =
             Vec::from_iter(all.filter(|it| is_built(it) && !is_ours(it) && library(it).is_some()));
         let is_direct = |it: &&Package| {
-            it.name != "arbitrary"
+            // A test is about its own package, if that has a library.
+            (target.test().is_none() || it.id == own.id || library(own).is_none())
+                && it.name != "arbitrary"
                 && (it.id == own.id || own.dependencies.iter().any(|on| it.name == on.name))
         };
         let direct = Vec::from_iter(all.iter().copied().filter(is_direct));
@@ -87,14 +85,17 @@ impl Subject {
             }
             _ => bail!("name the package to mutate, as in --package NAME: {}", names(&found)),
         };
-        let root = library(package).context("it has no library")?.src_path.clone();
-        let roots = package.targets.iter().map(|it| it.src_path.clone());
+        let root =
+            build::users_path(library(package).context("it has no library")?.src_path.as_ref());
+        let roots = package.targets.iter().map(|it| build::users_path(it.src_path.as_ref()));
         Ok(Self {
             name: package.name.to_string(),
             version: package.version.to_string(),
-            folder: package.manifest_path.parent().context("a manifest has a folder")?.into(),
-            other_roots: roots.filter(|it| *it != root).map(Into::into).collect(),
-            root: root.into(),
+            folder: build::users_path(
+                package.manifest_path.parent().context("a manifest has a folder")?.as_ref(),
+            ),
+            other_roots: roots.filter(|it| *it != root).collect(),
+            root,
         })
     }
 }

@@ -18,7 +18,7 @@ const TEMPLATE: &str = include_str!("template.c.txt");
 /// The text that the test prints once it has started, and so has built and loaded.
 const STARTED: &str = "running input 0";
 
-/// Writes the test of `cause` to `path`, and returns the shell command that builds and runs it. It
+/// Writes the test of `cause` to `path`, and returns the shell command that builds and runs it, if one can. It
 /// is an error if the test does not fail, and a new file is then removed.
 pub fn write_if_red(
     target: &Target,
@@ -26,7 +26,7 @@ pub fn write_if_red(
     store: &Store,
     cause: &Cause,
     path: &Path,
-) -> Result<String> {
+) -> Result<Option<String>> {
     let (id, kind) = (&cause.id, cause.failure.kind);
     ensure!(
         cause.caveat.is_none(),

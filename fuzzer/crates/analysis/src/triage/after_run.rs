@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use oraclefuzz_base::atomic_write::{Durability, write_whole};
 use oraclefuzz_base::deadline::{Cancelled, Deadline};
 use oraclefuzz_base::display::counted;
 use oraclefuzz_base::notices::{note, warn};
 use oraclefuzz_campaign::supervisor::{Ending, time_for_sorting};
 use oraclefuzz_project::build::Built;
 use oraclefuzz_project::fuzz_package::Target;
-use oraclefuzz_store::database::{Cause, Finding, FindingId, Store};
+use oraclefuzz_store::database::{Cause, Example, Finding, FindingId, FindingSample, Store};
 use oraclefuzz_store::known_findings::KnownFindings;
 
 use crate::triage::Triage;
@@ -42,11 +43,15 @@ pub fn sort_new_samples(
     let mut sorted = Vec::new();
     // The exit status depends on the findings that have a suppressed cause. So they have no time
     // limit, and only a further signal stops their sorting.
-    for (findings, time) in
-        [(needed, None), (triaged, Some(LONGEST)), (new, Some(time_for_sorting(fuzzed + SHORTEST)))]
-    {
-        let deadline =
-            if time.is_some() { ending.deadline.within(time) } else { Deadline::on_signals()? };
+    // A property test's failure is expected to come shrunk, so that has time of its own.
+    let is_test = target.test().is_some();
+    let for_new = if is_test { LONGEST } else { time_for_sorting(fuzzed + SHORTEST) };
+    for (findings, time) in [(needed, None), (triaged, Some(LONGEST)), (new, Some(for_new))] {
+        let deadline = match time {
+            Some(_) if is_test => ending.deadline.without_time().within(time),
+            Some(_) => ending.deadline.within(time),
+            None => Deadline::on_signals()?,
+        };
         if findings.is_empty()
             || deadline.is_cut()
             || deadline.left().is_some_and(|left| left < SHORTEST)
@@ -75,6 +80,49 @@ pub fn sort_new_samples(
         }
     }
     Ok(sorted)
+}
+
+/// Makes the smallest input of each failing finding's causes its main input, so that every command shows that one.
+pub fn show_smallest_inputs(
+    store: &Store,
+    ending: &mut Ending,
+    known: &mut KnownFindings,
+) -> Result<()> {
+    for finding in ending.failing.iter_mut().filter(|it| it.fails_alone()) {
+        let sure =
+            known.open_causes(finding).filter(|it| it.unproven.is_none() && it.caveat.is_none());
+        let Some(cause) = sure
+            .min_by_key(|it| (known.is_suppressed(finding, Some(it)), it.smallest.decoded.len()))
+        else {
+            continue;
+        };
+        let Example { input_id, decoded, outputs, .. } = cause.smallest.clone();
+        let Some(input) = store.cause_input(&cause.id, &input_id) else { continue };
+        write_whole(&store.sample_path(&finding.id, &input_id), &input, Durability::Kill)?;
+        let mut samples = store.finding_samples(&finding.id)?;
+        if samples.iter().all(|it| it.input_id != input_id) {
+            samples.push(FindingSample { input_id: input_id.clone(), features: Vec::new() });
+        }
+        let (failure, decoded) = (cause.failure.clone(), Some(decoded));
+        // What the earlier input printed does not belong to this one.
+        *finding = Finding {
+            input_id,
+            decoded,
+            outputs,
+            failure,
+            printed: String::new(),
+            ..finding.clone()
+        };
+        store.write(|store| {
+            store
+                .put_finding_samples(&finding.id, &samples)
+                .and_then(|()| store.put_finding(finding))
+        })?;
+        let copies =
+            ending.findings.iter_mut().chain(&mut known.findings).filter(|it| it.id == finding.id);
+        copies.for_each(|copy| copy.clone_from(finding));
+    }
+    Ok(())
 }
 
 /// Sorts one finding, and returns whether all its samples have a cause.

@@ -271,6 +271,10 @@ impl BatchRunner {
     /// the harness reached the check is used instead.
     fn symptom(&self, failure: &Failure, context: &[Hit]) -> String {
         let shown = failure_summary::symptom(failure);
+        // All assertions of a property test are one oracle.
+        if let Some((_, place)) = failure.evidence.iter().find(|(label, _)| label == "failed at") {
+            return format!("{shown} at {place}");
+        }
         let is_bare = shown.is_empty() && failure.kind == Kind::Oracle;
         let Some(check) = failure.place.as_ref().filter(|_| is_bare) else { return shown };
         let places = context.iter().map(|hit| &self.line(hit.line).location);

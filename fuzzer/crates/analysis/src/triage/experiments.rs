@@ -42,7 +42,7 @@ const OF_SAMPLE: usize = 500;
 
 /// Returns whether experiments on `cause` are possible, and not finished yet.
 pub fn is_due(target: &Target, cause: &Cause) -> bool {
-    let has_sources = target.bin().is_some() && target.needs_sources().is_ok();
+    let has_sources = target.native_harness().is_none() && target.needs_sources().is_ok();
     let kind = cause.failure.kind;
     has_sources
         && (kind.has_values() || kind == Kind::Panic)

@@ -15,9 +15,10 @@ use super::units::{
 };
 
 /// The sanitizer of the second build, which checks inputs for faults that the fuzzed build misses.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Sanitizer {
+    #[default]
     None,
     Address,
     Leak,
@@ -142,6 +143,12 @@ pub struct NativeSettings {
     pub sources: Vec<String>,
     pub cflags: Vec<String>,
     pub ldflags: Vec<String>,
+    /// The name of the project's build system, `none`, or the path of its script.
+    pub build: Option<String>,
+    /// The arguments for that system's first step, or for the script.
+    pub build_flags: Vec<String>,
+    /// The project's top folder.
+    pub project: Option<String>,
 }
 
 /// The heading in `--help` of the flags for a campaign on many machines.
@@ -266,6 +273,9 @@ impl RunSettings {
                 sources: [defaults.native.sources, self.native.sources].concat(),
                 cflags: [defaults.native.cflags, self.native.cflags].concat(),
                 ldflags: [defaults.native.ldflags, self.native.ldflags].concat(),
+                build: self.native.build.or(defaults.native.build),
+                build_flags: [defaults.native.build_flags, self.native.build_flags].concat(),
+                project: self.native.project.or(defaults.native.project),
             },
         }
     }

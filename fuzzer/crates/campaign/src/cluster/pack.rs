@@ -7,7 +7,7 @@
 use anyhow::{Result, ensure};
 use oraclefuzz_base::formats::pack as format;
 pub use oraclefuzz_base::formats::pack::{MAX_PACK, PackName};
-use oraclefuzz_store::database::{Counts, Finding, Shift, Vote};
+use oraclefuzz_store::database::{Counts, Finding, Notes, Shift, Vote};
 use oraclefuzz_trace::Label;
 use serde::{Deserialize, Serialize};
 
@@ -30,6 +30,9 @@ pub struct Pack {
     /// The pack's position among its shift's packs, from 1.
     pub number: u32,
     pub counts: Option<Counts>,
+    /// The node's causes and marks, if they have changed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub notes: Option<Notes>,
     /// Each item, with the number of consecutive `inputs` that belong to it.
     pub items: Vec<(Item, usize)>,
     #[serde(skip)]
@@ -91,7 +94,7 @@ mod tests {
             setup: Setup::default(),
         };
         let inputs = vec![b"one".to_vec(), b"two".to_vec()];
-        Pack { shift, number: 1, counts: None, items: vec![(Item::Corpus, 2)], inputs }
+        Pack { shift, number: 1, counts: None, notes: None, items: vec![(Item::Corpus, 2)], inputs }
             .encode()
             .unwrap()
     }

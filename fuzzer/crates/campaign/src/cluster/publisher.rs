@@ -11,7 +11,8 @@ use ahash::AHashSet;
 use anyhow::Result;
 use oraclefuzz_base::atomic_write::{Durability, write_whole};
 use oraclefuzz_project::build::Built;
-use oraclefuzz_store::database::{Finding, Store, Vote};
+use oraclefuzz_store::database::{Finding, Notes, Store, Vote};
+use oraclefuzz_store::own_notes::OwnNotes;
 use oraclefuzz_trace::Label;
 
 use super::{Counts, Item, Pack, PackName, Sharing, Shift};
@@ -37,6 +38,8 @@ pub struct Publisher {
     packed: AHashSet<u64>,
     /// Each finding's hits from before this shift, by the finding's id.
     earlier_hits: BTreeMap<String, u64>,
+    /// The causes and marks that go out with the next counts.
+    notes: Option<Notes>,
 }
 
 /// Returns the packs in an outbox, in the order in which they must be sent.
@@ -74,6 +77,7 @@ impl Publisher {
             syncs: 0,
             packed: AHashSet::new(),
             earlier_hits,
+            notes: None,
         })
     }
 
@@ -143,6 +147,16 @@ impl Publisher {
                     vec![labelled.input],
                 ));
                 is_urgent = true;
+            }
+        }
+        let own = OwnNotes::of(store)?;
+        // An earlier shift may have sent notes that have all been taken back since.
+        if !own.causes.is_empty() || !own.marks.is_empty() || self.store_id != self.shift.id {
+            let findings = own.by_finding(store)?;
+            if self.is_new(&findings)? && !findings.is_empty() {
+                let (at, build) = ((self.shift.started, self.packs), self.shift.build.clone());
+                (self.notes, is_urgent) =
+                    (Some(Notes { store: self.store_id, at, build, findings }), true);
             }
         }
         inputs.sort();
@@ -217,7 +231,9 @@ impl Publisher {
     ) -> Result<()> {
         self.packs += 1;
         let name = PackName { shift: self.shift.id, number: self.packs, has_inputs };
-        let pack = Pack { shift: self.shift.clone(), number: self.packs, counts, items, inputs };
+        let notes = self.notes.take_if(|_| counts.is_some());
+        let pack =
+            Pack { shift: self.shift.clone(), number: self.packs, counts, notes, items, inputs };
         write_whole(
             &self.outbox.join(&self.shift.node).join(name.to_string()),
             &pack.encode()?,

@@ -5,11 +5,17 @@ use oraclefuzz_store::database::{
 };
 use oraclefuzz_trace::PerLabel;
 
+/// Returns whether all runs of the store with this `summary` and `record` have come from merges.
+pub fn is_only_merged(summary: &Summary, record: &MergeRecord) -> bool {
+    let runs = |history: &History| history.points().last().map_or(0, |point| point.runs);
+    runs(&summary.history) == runs(&history(record))
+}
+
 /// Adds the counts that are in `now` and not in `before` to `summary`.
 pub fn add(summary: &mut Summary, before: &MergeRecord, now: &MergeRecord) {
     let last = summary.history.points().last().copied();
     let (mut runs, mut edges) = last.map_or((0, 0), |point| (point.runs, point.edges));
-    let is_only_merged = runs == history(before).points().last().map_or(0, |point| point.runs);
+    let is_only_merged = is_only_merged(summary, before);
     // Time is summed in milliseconds, because whole numbers add up alike in any order.
     let (mut milliseconds, none) = ((1000.0 * summary.seconds).round() as u64, Counts::default());
     let grown = |total: u64, old: u64, new: u64| total.saturating_add(new.saturating_sub(old));

@@ -6,7 +6,7 @@ use std::fs;
 use anyhow::Result;
 use oraclefuzz_base::atomic_write::{Durability, write_whole};
 use oraclefuzz_store::database::{Finding, FindingId, FindingSample, MergeRecord, Store, Summary};
-use oraclefuzz_trace::BuildId;
+use oraclefuzz_store::own_notes::OwnNotes;
 use oraclefuzz_trace::dataset::input_id;
 
 /// The most sample inputs that a finding keeps beside its main input. Those with the lowest ids are
@@ -79,11 +79,13 @@ impl Entry {
 }
 
 /// The store's findings, and the findings that have arrived in packs.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Findings {
     stored: Vec<Entry>,
     /// The findings from packs, by build and signature.
     arrived: BTreeMap<(String, String), Entry>,
+    /// The builds and signatures of the stored findings that are among `arrived` again, without their hits.
+    taken_apart: Vec<(String, String)>,
 }
 
 /// All findings after a merge, in the order in which they were found.
@@ -91,9 +93,15 @@ pub struct Findings {
 pub struct Settled(Vec<Entry>);
 
 impl Findings {
-    pub fn load(store: &Store, summary: &Summary, record: &MergeRecord) -> Result<Self> {
-        let triaged = BTreeSet::from_iter(store.causes()?.iter().map(|it| it.finding.to_string()));
-        let (marks, mut stored) = (store.marks()?, Vec::new());
+    /// Reads the store's findings. If the store `is_only_merged`, those that nobody has worked on are taken apart into
+    /// what the nodes sent. They are then matched and numbered as if all packs had come at once.
+    pub fn load(
+        store: &Store,
+        summary: &Summary,
+        record: &MergeRecord,
+        is_only_merged: bool,
+    ) -> Result<Self> {
+        let (own, mut all) = (OwnNotes::of(store)?, Self::default());
         for finding in store.findings()? {
             let (id, listed) = (finding.id.to_string(), store.finding_samples(&finding.id)?);
             let read = |it: FindingSample| {
@@ -111,17 +119,34 @@ impl Findings {
                     .or_default()
                     .insert(finding.failure.signature());
             }
-            let is_pinned =
-                !record.made.contains(&id) || triaged.contains(&id) || marks.contains_key(&id);
+            let is_pinned = !record.made.contains(&id) || own.mention(&id);
             let samples = listed.into_iter().filter_map(read).collect();
-            stored.push(Entry { finding, samples, signatures, is_pinned, is_changed: false });
+            let entry = Entry { finding, samples, signatures, is_pinned, is_changed: false };
+            let keys = entry
+                .signatures
+                .iter()
+                .flat_map(|(build, all)| all.iter().map(move |it| (build, it)));
+            let parts =
+                keys.map(|(build, it)| Some((build, it, record.arrivals.get(build)?.get(it)?)));
+            let is_untouched = is_only_merged && !is_pinned && !entry.finding.fixed;
+            let Some(parts) =
+                parts.collect::<Option<Vec<_>>>().filter(|it| is_untouched && !it.is_empty())
+            else {
+                all.stored.push(entry);
+                continue;
+            };
+            for (nth, (build, signature, (finding, input))) in parts.into_iter().enumerate() {
+                let samples = entry.samples.values().filter(|_| nth == 0).chain([input]);
+                all.add(build, finding, &Vec::from_iter(samples.cloned()));
+                all.taken_apart.push((build.clone(), signature.clone()));
+            }
         }
-        Ok(Self { stored, arrived: BTreeMap::new() })
+        Ok(all)
     }
 
     /// Adds a finding that a node met in `build`, with some of its sample inputs.
-    pub fn add(&mut self, build: &BuildId, finding: &Finding, inputs: &[Vec<u8>]) {
-        let key = (build.to_string(), finding.failure.signature());
+    pub fn add(&mut self, build: &str, finding: &Finding, inputs: &[Vec<u8>]) {
+        let key = (build.to_owned(), finding.failure.signature());
         let mut entry = Entry {
             finding: Finding {
                 id: FindingId::new(&finding.failure, 0),
@@ -147,8 +172,15 @@ impl Findings {
     /// Assigns each arrived finding to a stored one or makes it a new one. Then adds the hits that
     /// are in `now` and not in `before`.
     pub fn settle(self, before: &MergeRecord, now: &mut MergeRecord, summary: &Summary) -> Settled {
-        let mut all = self.stored;
+        let (mut all, mut before) = (self.stored, before.clone());
+        for (build, signature) in &self.taken_apart {
+            before.signatures.get_mut(build).map(|known| known.remove(signature));
+        }
         for ((build, signature), arrival) in self.arrived {
+            if let Some(input) = arrival.samples.get(&arrival.finding.input_id) {
+                let sent = (arrival.finding.clone(), input.clone());
+                now.arrivals.entry(build.clone()).or_default().insert(signature.clone(), sent);
+            }
             let (failure, (line, column)) = (&arrival.finding.failure, arrival.position());
             let has_it = |it: &Entry| {
                 it.signatures.get(&build).is_some_and(|known| known.contains(&signature))
@@ -212,7 +244,7 @@ impl Findings {
                 known.extend(signatures.iter().map(|it| (it.clone(), finding.id.clone())));
             }
         }
-        add_new_hits(&mut all, before, now);
+        add_new_hits(&mut all, &before, now);
         all.sort_by_key(|it| (it.finding.found_after_seconds.to_bits(), it.finding.id.to_string()));
         Settled(all)
     }

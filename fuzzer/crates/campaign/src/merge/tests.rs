@@ -107,6 +107,7 @@ fn pack(node: &str, shift: u64, number: u32, runs: u64, hits: u64) -> Pack {
         setup: Setup::default(),
     };
     Pack {
+        notes: None,
         shift,
         number,
         counts: Some(counts),

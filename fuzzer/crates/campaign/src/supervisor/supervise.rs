@@ -55,7 +55,10 @@ impl Campaign<'_> {
                 self.warnings[known..].iter().for_each(|warning| view.warned(warning));
                 workers.extend(successor);
             }
-            if self.stopping.is_some() || self.should_stop() {
+            // A run that has taken long may be a hang, which would never be found if each turn cut it off.
+            let is_turn_over =
+                view.wants_stop() && workers.iter().all(|it| it.child.watch.run_time() < GRACE / 6);
+            if self.stopping.is_some() || self.should_stop() || is_turn_over {
                 self.stopping.get_or_insert_with(Instant::now);
                 workers.iter().for_each(|worker| worker.child.shared().stop.store(true, Relaxed));
             }
@@ -121,7 +124,8 @@ impl Campaign<'_> {
             sanitize_all: self.settings.sanitize_all,
             steering: self.settings.steering,
             tokens: self.settings.tokens.clone(),
-            earlier_runs: self.tally.executions,
+            earlier_runs: self.settings.earlier_runs + self.tally.executions,
+            focus: self.settings.focus.clone(),
             grammar: self.settings.grammar.clone(),
             examples: self.settings.examples.clone(),
             with: self.settings.with.clone(),

@@ -7,6 +7,7 @@ use anyhow::Result;
 use oraclefuzz_base::display::{count, show_path};
 use oraclefuzz_feedback::{Place, SiteInfo, SiteRole};
 use oraclefuzz_project::build::Library;
+use oraclefuzz_project::fuzz_package::tests::Test;
 use oraclefuzz_store::database::{NEARLY_ALL, OracleCounts, Verdicts};
 use oraclefuzz_trace::PerLabel;
 
@@ -66,6 +67,38 @@ impl Tally {
             self.uncallable = idle.into_iter().filter(is_uncallable).collect();
         }
         Ok(())
+    }
+
+    /// Leaves out each oracle that was never reached and has no check within `test`. A crate's tests share one build.
+    pub(super) fn leave_out_other_tests(&mut self, test: &Test) {
+        let is_own = |at: &Place| {
+            test.file.ends_with(&at.file) && (test.lines[0]..test.lines[1]).contains(&at.line)
+        };
+        let has_own =
+            |name: &String| self.sites.iter().any(|site| site.name == *name && is_own(&site.place));
+        let idle =
+            self.oracles().into_iter().filter(|it| it.verdicts.total() == 0).map(|it| it.name);
+        self.uncallable = idle.filter(|name| !has_own(name)).collect();
+    }
+
+    /// Adds the counts of an `earlier` call on the same build.
+    pub(super) fn add(&mut self, earlier: Self) {
+        if self.sites.is_empty() {
+            self.set_sites(earlier.sites, earlier.site_offsets);
+            self.uncallable.clone_from(&earlier.uncallable);
+        } else if !earlier.verdicts.is_empty() {
+            self.uncallable.retain(|name| earlier.uncallable.contains(name));
+        }
+        self.verdicts.iter_mut().zip(earlier.verdicts).for_each(|(sum, more)| sum.add(more));
+        self.runs = PerLabel::from_fn(|label| self.runs[label] + earlier.runs[label]);
+        self.edges = self.edges.max(earlier.edges);
+        self.executions += earlier.executions;
+        self.input_bytes += earlier.input_bytes;
+        self.undecodable += earlier.undecodable;
+        self.sanitized += earlier.sanitized;
+        self.modelled += earlier.modelled;
+        self.suspected += earlier.suspected;
+        self.restarts += earlier.restarts;
     }
 
     fn sites(&self, role: SiteRole) -> impl Iterator<Item = (&SiteInfo, &Verdicts)> + Clone {

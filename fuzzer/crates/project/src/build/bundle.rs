@@ -143,7 +143,7 @@ pub fn write(target: &Target, built: &Built, folder: &Path) -> Result<()> {
     let seeds = own.seeds.iter().map(|it| files_in(it)).chain([target.corpus_files()]);
     let (seeds, artifacts) = (seeds.collect::<Result<Vec<_>>>()?.concat(), target.artifacts()?);
     for (name, files) in
-        [("seeds".to_owned(), seeds), (format!("artifacts/{}", target.name), artifacts)]
+        [("seeds".to_owned(), seeds), (format!("artifacts/{}", target.file_name()), artifacts)]
     {
         let _ = fs::remove_dir_all(folder.join(&name));
         fs::create_dir_all(folder.join(&name))?;
@@ -159,7 +159,7 @@ pub fn write(target: &Target, built: &Built, folder: &Path) -> Result<()> {
         copy(model, "model")?;
         settings["model"] = value("model");
     }
-    let suppressions = format!("suppressions/{}.toml", target.name);
+    let suppressions = format!("suppressions/{}.toml", target.file_name());
     match target.project.folder.join(&suppressions) {
         path if path.exists() => copy(&path, &suppressions)?,
         _ => _ = fs::remove_file(folder.join(suppressions)),
@@ -179,6 +179,9 @@ fn flat_settings(target: &Target, setup: &Setup) -> Result<DocumentMut> {
     let build_only_keys = [
         "targets",
         "sources",
+        "build",
+        "build-flags",
+        "project",
         "cflags",
         "ldflags",
         "features",

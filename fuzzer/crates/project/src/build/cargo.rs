@@ -13,6 +13,7 @@ use oraclefuzz_base::notices::warn;
 use oraclefuzz_base::run_setup::Setup;
 
 use super::environment::{self, Environment};
+use super::shadow::{Shadow, users_path};
 use super::toolchain::{LEGACY_MANGLING, Rustc};
 use super::wrapper::{self, Plan};
 use super::{FIRST_LLVM_WITH_GATE, Flavour, Library, runtime, shared_macros};
@@ -39,9 +40,13 @@ const SEARCHING: &[&str] = &[
 ];
 
 /// The flags that the unoptimised build adds to [`INSTRUMENTATION`]. They keep every branch and
-/// every function of the source.
-const UNOPTIMISED: &[&str] =
-    &["-Copt-level=0", "-Cllvm-args=-sanitizer-coverage-prune-blocks=0", "-Clink-dead-code"];
+/// every function of the source, and list which blocks lead to which.
+const UNOPTIMISED: &[&str] = &[
+    "-Copt-level=0",
+    "-Cllvm-args=-sanitizer-coverage-prune-blocks=0",
+    "-Clink-dead-code",
+    "-Cllvm-args=-sanitizer-coverage-control-flow",
+];
 
 /// The flags that replace [`INSTRUMENTATION`] in a build that only replays inputs. That build still
 /// has counters, because the engine loads no library without them.
@@ -88,25 +93,42 @@ impl Build<'_> {
         command.arg("--message-format=json-render-diagnostics");
         let mut cargo = command.stdout(Stdio::piped()).spawn().context("cannot run cargo")?;
         let stdout = cargo.stdout.take().context("cargo has no stdout")?;
-        let messages = Messages::read(stdout, self.package);
+        let messages = Messages::read(stdout, &self.manifest()?);
         ensure!(
             cargo.wait()?.success(),
-            "the target {:?} does not compile, or its dependencies do not resolve; cargo's errors are above",
-            self.target.name
+            "{} does not compile, or its dependencies do not resolve; cargo's errors are above",
+            self.target.test().map_or(format!("the target {:?}", self.target.name), |it| format!(
+                "the crate of tests {}",
+                it.binary.title()
+            ))
         );
         messages.library()
     }
 
     /// Returns the variables that `cargo run` would give the harness. Call it after [`compile`](Self::compile).
     pub fn environment(&self) -> Result<Environment> {
-        environment::query(
-            self.command("run", &|hash| self.target_folder_for(hash), true)?,
-            &self.rustc.host,
-        )
+        let command = self.command("run", &|hash| self.target_folder_for(hash), true)?;
+        let mut all = environment::query(command, &self.rustc.host)?;
+        all.values_mut()
+            .for_each(|value| *value = users_path(value.as_ref()).to_string_lossy().into());
+        Ok(all)
     }
 
     fn is_own_package(&self) -> bool {
-        self.package == self.target.project.folder
+        self.package == self.target.package_folder()
+    }
+
+    fn shadow(&self) -> Result<Option<Shadow>> {
+        match self.target.test() {
+            Some(_) => Shadow::if_needed(self.package, &self.target.project.target_folder),
+            None => Ok(None),
+        }
+    }
+
+    /// Returns the manifest that cargo is given.
+    pub fn manifest(&self) -> Result<PathBuf> {
+        let own = self.package.join("Cargo.toml");
+        Ok(self.shadow()?.map_or(own.clone(), |shadow| shadow.path_of(&own)))
     }
 
     /// Returns cargo's target folder for the set of flags that has this `hash`.
@@ -132,10 +154,15 @@ impl Build<'_> {
             shared_macros::link(project, &folder);
         }
 
-        let mut command = cargo(&project.folder);
-        command.args([verb, "--release"]).stdin(Stdio::null());
-        command.arg("--manifest-path").arg(self.package.join("Cargo.toml"));
-        command.arg(format!("--bin={}", self.target.name)).args(["--target", &self.rustc.host]);
+        let mut command = cargo(self.target.package_folder());
+        match self.target.test() {
+            None => command.args([verb, &format!("--bin={}", self.target.name)]),
+            Some(test) => (command.args(["test", &test.binary.flag()]))
+                .args((verb == "build").then_some("--no-run"))
+                .args(plan.shadow.is_none().then_some("--locked")),
+        };
+        command.args(["--release", "--target", &self.rustc.host]).stdin(Stdio::null());
+        command.arg("--manifest-path").arg(self.manifest()?);
         command.arg("--target-dir").arg(&folder);
         // If the user has set `build.build-dir`, everything is compiled there, and `--target-dir`
         // does not move it.
@@ -176,13 +203,23 @@ impl Build<'_> {
                 "the undefined-behaviour sanitizer is for C and C++ harnesses; for Rust, use address or leak"
             ),
         };
+        // Only a sanitizer's flags reach the support crates.
+        let sanitizing = matches!(self.flavour, Flavour::Sanitized(_)).then_some(&flags);
+        let key = format!("{} {sanitizing:?}", self.rustc.identity);
+        let runtime = runtime::folder(&self.target.project.target_folder)?;
+        let hash = xxhash_rust::xxh3::xxh3_64(key.as_bytes()) as u32;
+        let is_of_tests = self.target.test().is_some();
         Ok(Plan {
+            support: format!("{}-support-{hash:08x}", runtime.display()).into(),
+            is_of_tests,
+            shadow: self.shadow()?,
             flavour: self.flavour,
             flags: flags.into_iter().map(Into::into).collect(),
             is_release: self.setup.release,
-            cfg_fuzzing: !self.setup.no_cfg_fuzzing,
+            // Tests are compiled as `cargo test` compiles them.
+            cfg_fuzzing: !self.setup.no_cfg_fuzzing && !is_of_tests,
             is_nightly: self.rustc.is_nightly,
-            runtime: runtime::folder(&self.target.project.target_folder)?,
+            runtime,
             users_wrapper: None,
         })
     }
@@ -202,18 +239,26 @@ pub struct Messages {
 }
 
 impl Messages {
-    /// Reads the messages of a cargo that builds the package in the folder `package`.
-    pub fn read(stdout: impl Read, package: &Path) -> Self {
-        let mut all = Self::default();
+    /// Reads the messages of a cargo that builds the package with this `manifest`.
+    pub fn read(stdout: impl Read, manifest: &Path) -> Self {
+        let (mut all, mut has_tests) = (Self::default(), false);
         for message in Message::parse_stream(BufReader::new(stdout)).flatten() {
             match message {
                 Message::CompilerArtifact(artifact) => {
-                    if artifact.manifest_path == package.join("Cargo.toml") {
-                        all.harness = artifact.executable.map(PathBuf::from).or(all.harness);
+                    if artifact.manifest_path == manifest {
+                        // For an integration test, cargo builds the package's programs too.
+                        if !has_tests {
+                            all.harness = artifact.executable.map(PathBuf::from).or(all.harness);
+                        }
+                        has_tests |= artifact.profile.test;
                     } else {
                         let name = package_name(&artifact.package_id.repr).to_owned();
-                        all.folders
-                            .extend(artifact.manifest_path.parent().map(|it| (name, it.into())));
+                        all.folders.extend(
+                            artifact
+                                .manifest_path
+                                .parent()
+                                .map(|it| (name, users_path(it.as_ref()))),
+                        );
                         all.dependencies.insert(artifact.package_id.repr);
                     }
                 }

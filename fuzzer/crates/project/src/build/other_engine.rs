@@ -29,16 +29,25 @@ pub fn check_engine(target: &Target) -> Result<()> {
              libfuzzer-sys = \"0.4\" in its place, and the target runs unedited"
         );
     }
-    if has_own_main(&text) {
+    if has_own_main(&text) && !is_of_other_fuzzer(target) {
         let engine = ENGINES.iter().find(|(name, _)| depends_on(name) && text.contains(name));
         let kind = engine.map_or("a program".to_owned(), |(_, name)| format!("a target of {name}"));
         bail!(
             "{file} is {kind}, with a `main` of its own, and a harness here is `oraclefuzz::target!(|data: &[u8]| …)` \
-             or libfuzzer-sys's `fuzz_target!`; `cargo oraclefuzz add NAME` writes one, into which you can move \
+             or libfuzzer-sys's `fuzz_target!`, or the macro `fuzz!` of afl.rs or honggfuzz-rs; `cargo oraclefuzz add NAME` writes one, into which you can move \
              what is done with each input"
         );
     }
     Ok(())
+}
+
+/// Returns whether `target` is a program that calls a macro of afl.rs or honggfuzz-rs.
+pub fn is_of_other_fuzzer(target: &Target) -> bool {
+    let Some(bin) = target.bin() else { return false };
+    let text = fs::read_to_string(&bin.file).unwrap_or_default();
+    let macros = ["fuzz!", "fuzz_nohook!", "fuzz_with_reset!", "fuzz_with_reset_nohook!"];
+    ["afl", "honggfuzz"].iter().any(|name| bin.dependencies.iter().any(|own| own == name))
+        && macros.iter().any(|name| text.contains(name))
 }
 
 /// Returns whether `source` has a `main` in every configuration, and no macro that could make it a

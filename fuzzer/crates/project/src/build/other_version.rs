@@ -5,6 +5,7 @@
 mod checkout;
 pub mod history;
 mod manifest;
+pub mod native;
 pub mod plain_test;
 
 use std::fs;

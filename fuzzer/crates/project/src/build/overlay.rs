@@ -6,7 +6,6 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, File, TryLockError};
-use std::os::unix::fs::symlink;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
@@ -20,10 +19,11 @@ use oraclefuzz_base::deadline::Deadline;
 use rustix::process::{Pid, Signal, kill_process_group};
 
 use super::cargo::{Build, Messages};
+use super::mirror::mirror;
 use super::toolchain::Rustc;
 use super::wrapper::redirect::{Crate, Redirect};
 use super::{Built, Flavour, Library};
-use crate::fuzz_package::{Target, cargo};
+use crate::fuzz_package::{Target, workspace_of};
 
 /// An edit can make the evaluation of a constant endless, so the compiler's CPU time is limited.
 /// The limit is this many times what the first build took, plus [`SLACK`].
@@ -102,7 +102,7 @@ impl<'a> Overlay<'a> {
         mirror(root, &copy, files).with_context(|| format!("cannot copy {}", root.display()))?;
         let redirect =
             Redirect { package: package.into(), which, root: root.into(), copy, cpu_seconds: None };
-        let rustc = Rustc::find(&target.project.folder)?;
+        let rustc = Rustc::find(target.package_folder())?;
         let (first_build_times, deadline) = Default::default();
         Ok(Self { target, rustc, folder, redirect, first_build_times, deadline, _lock: lock })
     }
@@ -143,7 +143,7 @@ impl<'a> Overlay<'a> {
         like: &Built,
         flavour: Flavour,
     ) -> Result<(Option<Library>, Vec<Diagnostic>)> {
-        let (target, package, setup) = (self.target, &self.target.project.folder, &like.setup);
+        let (target, package, setup) = (self.target, self.target.package_folder(), &like.setup);
         let first =
             self.first_build_times.iter().find(|(known, _)| *known == flavour).map(|it| it.1);
         let limit = first.map(|first| first * SLOWDOWN + SLACK);
@@ -163,7 +163,7 @@ impl<'a> Overlay<'a> {
             Some(deadline) => output_before(deadline, command)?,
             None => command.output().context("cannot run cargo")?,
         };
-        let mut messages = Messages::read(&output.stdout[..], package);
+        let mut messages = Messages::read(&output.stdout[..], &build.manifest()?);
         let diagnostics = std::mem::take(&mut messages.diagnostics);
         if output.status.success() {
             self.first_build_times.extend(first.is_none().then(|| (flavour, began.elapsed())));
@@ -210,28 +210,4 @@ fn lock_unused_folder(parent: &Path) -> io::Result<(PathBuf, File)> {
             _ => return Ok((folder, lock)),
         }
     }
-}
-
-/// Returns the root folder of the workspace that `package` belongs to.
-fn workspace_of(package: &Path) -> Option<PathBuf> {
-    let mut locate = cargo(package);
-    let found = locate.args(["locate-project", "--workspace", "--message-format=plain"]).output();
-    let manifest = String::from_utf8(found.ok().filter(|it| it.status.success())?.stdout).ok()?;
-    Path::new(manifest.trim_end_matches('\n')).parent().map(Path::to_owned)
-}
-
-/// Recreates `folder` at `copy`, with a copy of each of `files` and a link to everything else.
-fn mirror(folder: &Path, copy: &Path, files: &BTreeSet<PathBuf>) -> io::Result<()> {
-    fs::create_dir_all(copy)?;
-    for entry in fs::read_dir(folder)? {
-        let (from, to) = entry.map(|it| (it.path(), copy.join(it.file_name())))?;
-        match files.range(from.clone()..).next() {
-            // `fs::copy` is not used, because it would keep a read-only mode.
-            Some(file) if *file == from => fs::write(to, fs::read(from)?)?,
-            Some(file) if file.starts_with(&from) => mirror(&from, &to, files)?,
-            _ if copy.starts_with(&from) => {}
-            _ => symlink(from, to)?,
-        }
-    }
-    Ok(())
 }

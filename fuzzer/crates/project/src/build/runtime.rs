@@ -27,10 +27,35 @@ pub const EMPTY_PROGRAM: (&str, &str) = ("empty.rs", "fn main() {}\n");
 /// The path of the `oraclefuzz` library's root file, inside the runtime folder.
 pub const LIBRARY: &str = "src/lib.rs";
 
+/// The crate that is compiled in place of afl and honggfuzz.
+pub const OTHER_FUZZER: &str = "other_fuzzer.rs";
+/// The code that the programs of a C project's own build are linked with.
+pub const IDLE_CALLBACKS: &str = "idle_callbacks.c";
+
+macro_rules! embedded {
+    ($($path:literal,)+) => { &[$(($path, include_str!(concat!("../../runtime/", $path))),)+] };
+}
+
+/// The files for other frameworks and other builds.
+const FOR_OTHERS: &[(&str, &str)] = embedded![
+    "cases/choices.rs",
+    "cases/choices/reader.rs",
+    "cases/coroutine.rs",
+    "cases/lib.rs",
+    "driver/catalogue.rs",
+    "driver/failure.rs",
+    "driver/program.rs",
+    "driver/tests.rs",
+    "facade.rs",
+    "idle_callbacks.c",
+    "other_fuzzer.rs",
+    "test_attribute.rs",
+];
+
 fn files() -> impl Iterator<Item = (&'static str, &'static str)> {
     [HEADER, C_RUNTIME, STAND_IN, SMALL_ARBITRARY, EMPTY_PROGRAM]
         .into_iter()
-        .chain(oraclefuzz::source::FILES.iter().copied())
+        .chain(FOR_OTHERS.iter().chain(oraclefuzz::source::FILES).copied())
 }
 
 /// Returns a text that changes with any of the embedded files, and with the tool's version.

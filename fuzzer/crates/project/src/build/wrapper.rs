@@ -5,9 +5,12 @@
 
 mod call;
 pub mod compiler;
+mod frameworks;
 pub(super) mod redirect;
 mod stand_in;
+mod support;
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 use std::{env, fs};
@@ -18,8 +21,12 @@ use serde::{Deserialize, Serialize};
 
 use self::call::Call;
 use self::compiler::UsersWrapper;
+use self::frameworks::Framework;
 use self::redirect::Redirect;
+use self::stand_in::OTHER_FUZZERS;
+use self::support::{Driver, Support};
 use super::constants::{self, Gathered, Record};
+use super::shadow::Shadow;
 use super::toolchain::Rustc;
 use super::{Flavour, runtime};
 use crate::fuzz_package::Project;
@@ -61,6 +68,12 @@ pub(super) struct Plan {
     pub is_nightly: bool,
     /// The folder of the [`runtime`] sources.
     pub runtime: PathBuf,
+    /// The folder for the crates of our own that cargo does not know of.
+    pub support: PathBuf,
+    /// Whether the harness is a crate of tests.
+    pub is_of_tests: bool,
+    /// The shadow of the workspace, if cargo is working on one.
+    pub shadow: Option<Shadow>,
     /// The wrapper that the user has set, such as sccache. [`install`] fills this field in.
     pub users_wrapper: Option<UsersWrapper>,
 }
@@ -102,7 +115,7 @@ pub fn main() -> ExitCode {
     clippy::print_stderr,
     reason = "the wrapper is a process of its own, and reports its own failure"
 )]
-fn exit_with(outcome: Result<bool>) -> ExitCode {
+pub(super) fn exit_with(outcome: Result<bool>) -> ExitCode {
     match outcome {
         Ok(has_succeeded) => ExitCode::from(u8::from(!has_succeeded)),
         Err(error) => {
@@ -129,6 +142,8 @@ fn wrap() -> Result<bool> {
     let Ok(name) = env::var("CARGO_CRATE_NAME") else { return compiler::run(&call, users) };
 
     call.add(EVERY_CRATE);
+    call.add([OsString::from_iter(["-Ldependency=".as_ref(), plan.support.as_os_str()])]);
+    plan.shadow.iter().try_for_each(|shadow| leave_shadow(shadow, &mut call))?;
     // `trim-paths` would take the source files' paths out of the debug information.
     if call.remove("--remap-path-scope") {
         call.remove("--remap-path-prefix");
@@ -145,12 +160,26 @@ fn wrap() -> Result<bool> {
     if let Some(redirect) = Redirect::from_environment()? {
         redirect.apply(&mut call.words, plan.flavour == Flavour::Quick)?;
     }
-    if name == "oraclefuzz" {
+    let is_tests = plan.is_of_tests && call.is_of_tests();
+    let framework = Framework::named(&name).filter(|_| plan.is_of_tests && !is_tests);
+    let is_other_fuzzer = OTHER_FUZZERS.contains(&&*name)
+        && call.value_of("--crate-type").is_some_and(|it| it == "lib");
+    if name == "oraclefuzz" || framework.is_some() || is_other_fuzzer {
         plan.add_to_our_library(&mut call);
-        Record::new(&call.dependencies(), Some(Default::default())).write(&call.output()?)?;
+        // The constants of a generator's own dependencies would only mislead the search.
+        let dependencies = if framework.is_some() { Vec::new() } else { call.dependencies() };
+        Record::new(&dependencies, Some(Default::default())).write(&call.output()?)?;
+        if let Some(framework) = framework {
+            call.remove_values("--cfg", "fuzzing");
+            return framework.compile(call, &plan).map(|()| true);
+        } else if is_other_fuzzer {
+            stand_in::replace_other_fuzzer(&mut call, &name, &plan.runtime);
+            Support::to(&mut call, &plan)?.add_cases()?;
+        }
         return compiler::run(&call, users);
     }
     let users_checks = plan.users_checks(&call);
+    plan.add_driver(&mut call, is_tests)?;
     plan.add_checks(&mut call);
     plan.add_flags(&mut call);
     if plan.is_sanitized() {
@@ -160,10 +189,25 @@ fn wrap() -> Result<bool> {
     }
 }
 
+/// Has rustc read the user's own files, where cargo names their shadows. The debug information then names those files.
+fn leave_shadow(shadow: &Shadow, call: &mut Call) -> Result<()> {
+    shadow.original(&env::current_dir()?).map(env::set_current_dir).transpose()?;
+    if let Some(source) = call.source().and_then(|it| shadow.original(it.as_ref())) {
+        call.set_source(&source);
+    }
+    for name in ["CARGO_MANIFEST_DIR", "CARGO_MANIFEST_PATH"] {
+        if let Some(path) = env::var_os(name).and_then(|it| shadow.original(it.as_ref())) {
+            // SAFETY: the wrapper has only one thread.
+            unsafe { env::set_var(name, path) };
+        }
+    }
+    Ok(())
+}
+
 impl Plan {
     /// Returns a hash of everything that the wrapper adds to a build.
     pub fn hash(&self) -> u32 {
-        let switches = [self.is_release, self.cfg_fuzzing];
+        let switches = [self.is_release, self.cfg_fuzzing, self.is_of_tests];
         let fixed = [EVERY_CRATE, OUR_LIBRARY, &[OWN_SYMBOLS_FIRST, constants::FORMAT]];
         let all = format!("{} {:?} {switches:?} {fixed:?}", runtime::stamp(), self.flags);
         xxhash_rust::xxh3::xxh3_64(all.as_bytes()) as u32
@@ -180,6 +224,35 @@ impl Plan {
         if self.is_sanitized() {
             self.add_flags(call);
         }
+    }
+
+    /// Makes a harness of a crate of tests, or of a program that uses another fuzzer. Any other call stays as it is.
+    fn add_driver(&self, call: &mut Call, is_tests: bool) -> Result<()> {
+        let is_program = call.value_of("--crate-type").is_some_and(|kind| kind == "bin");
+        if is_tests {
+            let has_main = call.words.iter().all(|word| word != "--test");
+            call.words.retain(|word| word != "--test");
+            call.add(has_main.then_some("--cfg=oraclefuzz_main"));
+            call.remove("--crate-type");
+            call.remove("--cap-lints");
+            // The references tell which tests have a property.
+            call.add([
+                "--crate-type",
+                "bin",
+                "--cfg=test",
+                "--cap-lints=allow",
+                "-Clink-arg=-Wl,--emit-relocs",
+            ]);
+            let mut support = Support::to(call, self)?;
+            support.add_facades()?;
+            support.add_driver(Driver::Tests)?;
+        } else if is_program
+            && OTHER_FUZZERS.iter().any(|name| call.files_of(name).next().is_some())
+        {
+            call.add(["--cfg=oraclefuzz_main"]);
+            Support::to(call, self)?.add_driver(Driver::Program)?;
+        }
+        Ok(())
     }
 
     /// Adds the plan's flags for coverage or for a sanitizer, and lets a stable rustc accept the

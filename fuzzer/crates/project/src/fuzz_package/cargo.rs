@@ -1,7 +1,7 @@
 //! Calls cargo and rustc as they would be called in a package's own folder.
 
 use std::env;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, bail};
@@ -88,4 +88,12 @@ pub fn read_metadata(folder: &Path, flags: &[&str]) -> Result<Metadata> {
         );
     }
     serde_json::from_slice(&output.stdout).context("cannot read cargo's metadata")
+}
+
+/// Returns the root folder of the workspace that `package` belongs to.
+pub fn workspace_of(package: &Path) -> Option<PathBuf> {
+    let mut locate = cargo(package);
+    let found = locate.args(["locate-project", "--workspace", "--message-format=plain"]).output();
+    let manifest = String::from_utf8(found.ok().filter(|it| it.status.success())?.stdout).ok()?;
+    Path::new(manifest.trim_end_matches('\n')).parent().map(Path::to_owned)
 }

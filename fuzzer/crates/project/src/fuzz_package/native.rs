@@ -31,6 +31,14 @@ pub fn named_in_settings(folder: &Path) -> Vec<(String, PathBuf)> {
     SettingsFile::sources_of_targets(&settings).into_iter().filter_map(with_file).collect()
 }
 
+/// Returns the script that the key `build` names for all targets, if it names one.
+pub fn script_in_settings(folder: &Path) -> Option<PathBuf> {
+    let file = read_up_to(&folder.join(SETTINGS), MAX_SETTINGS).ok()?;
+    let names = Vec::from_iter(SettingsFile::sources_of_targets(&file).into_iter().map(|it| it.0));
+    let name = SettingsFile::parse(&file, &names).ok()?.of("", folder).native.build?;
+    Some(folder.join(name)).filter(|path| path.is_file())
+}
+
 /// Returns the C or C++ file in `folder` that a target called `name` would have, if that file
 /// exists.
 pub fn file_named(folder: &Path, name: &str) -> Option<PathBuf> {
@@ -47,7 +55,7 @@ fn is_source_named(file: &Path, name: &str) -> bool {
     file.file_stem().is_some_and(|stem| stem == name) && is_source(file)
 }
 
-fn is_source(file: &Path) -> bool {
+pub fn is_source(file: &Path) -> bool {
     (is_cpp(file) || file.extension().is_some_and(|it| it == "c")) && file.is_file()
 }
 

@@ -8,6 +8,7 @@ use oraclefuzz_base::formats::settings::{CrateFeatures, RunSettings};
 use oraclefuzz_base::input_files::{files_in, read_file};
 
 use super::bundle_manifest::TOOL;
+use super::tests::Test;
 use super::{Bin, Project, Source, nearest_fuzz_folder};
 
 /// One harness, with its settings and the place where its campaign is kept.
@@ -49,9 +50,29 @@ impl Target {
         }
     }
 
+    /// Returns the property test that the target is, if it is one.
+    pub fn test(&self) -> Option<&Test> {
+        match self.project.sources.get(&self.name) {
+            Some(Source::Test(test)) => Some(test),
+            _ => None,
+        }
+    }
+
+    /// Returns the folder of the package that holds the harness.
+    pub fn package_folder(&self) -> &Path {
+        self.test().map_or(&self.project.folder, |test| &test.binary.folder)
+    }
+
+    /// Returns the name of the target's files and folders. It has no colon, which some systems and services refuse.
+    pub fn file_name(&self) -> String {
+        self.name.replace("::", ".")
+    }
+
     /// Returns cargo's flags for `features` and for the cargo features that the target requires.
     pub fn feature_flags(&self, features: &CrateFeatures) -> Vec<String> {
-        let required = self.bin().map_or(&[][..], |bin| &bin.required_features);
+        let of_test = self.test().map(|test| &test.binary.required_features);
+        let required =
+            self.bin().map(|bin| &bin.required_features).or(of_test).map_or(&[][..], |it| it);
         let switches = [
             ("--no-default-features", features.no_default_features),
             ("--all-features", features.all_features),
@@ -65,12 +86,12 @@ impl Target {
 
     /// Returns the files of the failing inputs that cargo-fuzz has saved.
     pub fn artifacts(&self) -> Result<Vec<PathBuf>> {
-        let folder = self.project.folder.join("artifacts").join(&self.name);
+        let folder = self.project.folder.join("artifacts").join(self.file_name());
         if folder.is_dir() { files_in(&folder) } else { Ok(Vec::new()) }
     }
 
     pub fn corpus_folder(&self) -> PathBuf {
-        self.work_folder.join("corpus").join(&self.name)
+        self.work_folder.join("corpus").join(self.file_name())
     }
 
     /// Returns the files of the corpus, which are none if its folder is missing.
@@ -85,7 +106,7 @@ impl Target {
     }
 
     pub fn store_folder(&self) -> PathBuf {
-        self.work_folder.join("store").join(&self.name)
+        self.work_folder.join("store").join(self.file_name())
     }
 
     /// Returns a command line as [`Self::command`] does, for the finding or the cause with this
@@ -97,6 +118,15 @@ impl Target {
     /// Returns the command line that applies `verb` to this target and to `files`. The user can
     /// paste the line into a shell in the current folder.
     pub fn command(&self, verb: &str, files: &[&Path]) -> String {
+        self.command_line(&format!("{verb} {}", quote(&self.name)), files)
+    }
+
+    /// Returns the command line that applies `verb` to all targets in this one's folders.
+    pub fn command_for_all(&self, verb: &str) -> String {
+        self.command_line(verb, &[])
+    }
+
+    fn command_line(&self, verb: &str, files: &[&Path]) -> String {
         let word = |path: &Path| match short_path(path).to_string_lossy() {
             flag_like if flag_like.starts_with('-') => quote(&format!("./{flag_like}")),
             path => quote(&path),
@@ -107,10 +137,7 @@ impl Target {
             .project
             .is_bundle
             .then(|| quote(&self.project.folder.join(TOOL).to_string_lossy()));
-        let mut words = vec![
-            format!("{} {verb}", tool.as_deref().unwrap_or("cargo oraclefuzz")),
-            quote(&self.name),
-        ];
+        let mut words = vec![format!("{} {verb}", tool.as_deref().unwrap_or("cargo oraclefuzz"))];
         words.extend(files.iter().map(|file| word(file)));
         if nearest_fuzz_folder().and_then(|it| it.canonicalize().ok()).as_ref()
             != Some(&self.project.folder)

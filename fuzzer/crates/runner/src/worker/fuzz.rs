@@ -89,6 +89,7 @@ impl WorkerSearch {
             .solution_cap(usize::MAX)
             .hurry(picks)
             .earlier_runs(job.earlier_runs)
+            .focus(job.focus)
             .grammar(job.grammar)
             .examples(job.examples)
             .with(&job.with)

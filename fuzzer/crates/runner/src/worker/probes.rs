@@ -213,7 +213,11 @@ fn grown(before: &[u64], after: &[u64]) -> Vec<u32> {
 fn blocks(harness: Harness) -> Blocks {
     let counters = harness.image().copy_counters();
     let counted = (0..).zip(counters).filter(|(_, count)| *count > 0).map(|(edge, _)| edge);
-    Blocks { starts: harness.image().blocks(), counted: counted.collect() }
+    Blocks {
+        starts: harness.image().blocks(),
+        counted: counted.collect(),
+        flow: harness.image().control_flow(),
+    }
 }
 
 /// Returns the number of bytes that each run of `input` leaks, however often the input is run.

@@ -109,6 +109,8 @@ pub struct Job {
     pub tokens: Vec<Vec<u8>>,
     /// The runs that this call of `run` has made so far.
     pub earlier_runs: u64,
+    /// The edges whose inputs get most of the time.
+    pub focus: Vec<u32>,
     pub grammar: Option<Grammar>,
     /// The inputs from the subject's tests and docs.
     pub examples: Vec<Vec<u8>>,
@@ -315,6 +317,8 @@ pub struct Blocks {
     /// The edges whose counters are above zero. In a new worker, these are the edges that loading
     /// the library took.
     pub counted: Vec<u32>,
+    /// The offset of each block, with those of the blocks and functions that it leads to.
+    pub flow: Vec<(u32, Vec<u32>)>,
 }
 
 /// An edge that a run took, and how often.

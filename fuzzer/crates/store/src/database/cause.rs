@@ -88,6 +88,19 @@ impl Cause {
         Ok(Self { failure: cause.failure.clone().bounded(), ..cause })
     }
 
+    /// Returns this cause of another store as one of `finding`, or `None` if its record is garbled.
+    pub fn moved_to(&self, finding: &FindingId) -> Option<Self> {
+        let renamed = |name: &str, separator| {
+            Some(format!("{finding}{separator}{}", name.split_once(separator)?.1))
+        };
+        let (id, fingerprint) = (
+            CauseId(renamed(&self.id.0, '-')?),
+            self.fingerprint.as_ref().and_then(|it| renamed(it, '/')),
+        );
+        let moved = Self { id, finding: finding.clone(), fingerprint, ..self.clone() };
+        Self::parse(&serde_json::to_string(&moved).ok()?).ok()
+    }
+
     /// Returns the reason to expect little of the suspect lines, if there is one.
     pub fn doubt(&self) -> Option<String> {
         self.caveat.clone().or_else(|| self.explanation.as_ref()?.doubt())
@@ -111,7 +124,7 @@ impl Cause {
     }
 
     /// Returns the ids of all the inputs that must stay in the cause's folder.
-    fn files(&self) -> impl Iterator<Item = &String> {
+    pub(crate) fn files(&self) -> impl Iterator<Item = &String> {
         let passing = self.explanation.iter().flat_map(|it| &it.nearest_passing);
         let examples = [&self.smallest, &self.original].into_iter().chain(passing);
         examples.map(|it| &it.input_id).chain(&self.witnesses)

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{Counts, Finding, FindingId, Shift, Store};
+use super::{Cause, Counts, Finding, FindingId, Mark, Notes, Shift, Store};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct MergeRecord {
@@ -15,6 +15,18 @@ pub struct MergeRecord {
     pub signatures: BTreeMap<String, BTreeMap<String, FindingId>>,
     /// The ids of the findings that a merge has created.
     pub made: BTreeSet<String>,
+    /// For each build and signature, the finding as the nodes have sent it, with its main input.
+    #[serde(default)]
+    pub arrivals: BTreeMap<String, BTreeMap<String, (Finding, Vec<u8>)>>,
+    /// The latest notes of each node's store, by the store's id.
+    #[serde(default)]
+    pub notes: BTreeMap<u64, Notes>,
+    /// The hash of each cause that came from those notes, by its id here.
+    #[serde(default)]
+    pub carried_causes: BTreeMap<String, u64>,
+    /// The same for each mark.
+    #[serde(default)]
+    pub carried_marks: BTreeMap<String, u64>,
 }
 
 /// What merges have taken from one shift.
@@ -68,6 +80,26 @@ impl Store {
         self.annotate(|store| {
             Ok(store.database.execute("INSERT INTO shifts VALUES (?)", [id as i64]).map(drop)?)
         })
+    }
+
+    /// Replaces all causes and marks. Call this inside a transaction.
+    pub fn replace_notes<'a>(
+        &self,
+        causes: impl Iterator<Item = &'a Cause>,
+        marks: impl Iterator<Item = (&'a String, &'a Mark)>,
+    ) -> Result<()> {
+        self.database.execute_batch("DELETE FROM causes; DELETE FROM marks;")?;
+        for cause in causes {
+            self.database.execute(
+                "INSERT INTO causes VALUES (?, ?)",
+                [cause.id.to_string(), serde_json::to_string(cause)?],
+            )?;
+        }
+        for (id, mark) in marks {
+            self.database
+                .execute("INSERT INTO marks VALUES (?, ?)", [id, &serde_json::to_string(mark)?])?;
+        }
+        Ok(())
     }
 
     /// Replaces all findings with `findings`, in that order. Saves `record` and makes the changes

@@ -8,7 +8,7 @@ use oraclefuzz_trace::dataset::Origin;
 use oraclefuzz_trace::{BuildId, Label, PerLabel};
 use serde::{Deserialize, Serialize};
 
-use super::OracleCounts;
+use super::{Cause, FindingId, Mark, OracleCounts};
 
 /// One call of `run` on one node. Counts belong to a shift and not to a node, so a node that starts
 /// again adds to its earlier counts.
@@ -54,4 +54,26 @@ pub struct Vote {
     /// The start time of the shift that sent the vote, and the number of packs that it had written
     /// by then. Of one store's votes on a run, the latest counts.
     pub at: (u64, u32),
+}
+
+/// All causes and marks that were made in one node's store. They replace that store's earlier notes.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Notes {
+    /// These two are as in a [`Vote`].
+    pub store: u64,
+    pub at: (u64, u32),
+    /// The build that the findings' signatures are from.
+    pub build: BuildId,
+    pub findings: Vec<Noted>,
+}
+
+/// The notes on one finding, under the ids that the node has for them.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Noted {
+    pub id: FindingId,
+    pub signature: String,
+    /// Each cause with its inputs.
+    pub causes: Vec<(Cause, Vec<Vec<u8>>)>,
+    /// The marks of the finding and of its causes, by their ids.
+    pub marks: BTreeMap<String, Mark>,
 }

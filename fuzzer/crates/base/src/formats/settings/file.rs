@@ -61,6 +61,9 @@ const KEYS: &[(&str, Setter)] = &[
     ("sources", |to, item| texts(item).map(|all| to.native.sources.extend(all))),
     ("cflags", |to, item| words(item).map(|all| to.native.cflags.extend(all))),
     ("ldflags", |to, item| words(item).map(|all| to.native.ldflags.extend(all))),
+    ("build", |to, item| set(&mut to.native.build, item, |name| Ok(name.to_owned()))),
+    ("build-flags", |to, item| words(item).map(|all| to.native.build_flags.extend(all))),
+    ("project", |to, item| set(&mut to.native.project, item, |path| Ok(path.to_owned()))),
 ];
 
 /// The contents of `oraclefuzz.toml`.

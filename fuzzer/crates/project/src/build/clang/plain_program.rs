@@ -10,9 +10,9 @@ use oraclefuzz_base::formats::settings::Sanitizer;
 use oraclefuzz_base::run_setup::Setup;
 
 use super::sources::Sources;
-use super::{Clang, DEFAULTS, FUZZING_MACRO};
-use crate::build::runtime;
-use crate::fuzz_package::{Target, is_cpp};
+use super::{Clang, DEFAULTS, Flags};
+use crate::build::{Flavour, runtime};
+use crate::fuzz_package::{Target, is_cpp, is_source};
 
 /// The call of clang that builds one test.
 #[derive(Debug)]
@@ -22,6 +22,8 @@ pub struct PlainProgram {
     /// The compiler and its arguments.
     words: Vec<String>,
     program: PathBuf,
+    /// Whether the program is linked with a copy of the project, which the user's edits do not reach.
+    has_project: bool,
 }
 
 impl PlainProgram {
@@ -29,14 +31,27 @@ impl PlainProgram {
     /// is set.
     pub fn of(target: &Target, setup: &Setup, test: &Path, is_sanitized: bool) -> Result<Self> {
         let harness = target.native_harness().context("the harness is not C or C++")?;
-        let (project, sources) = (&target.project, Sources::of(target, harness)?);
+        ensure!(
+            is_source(harness),
+            "the project's script links this harness, and a test needs its file in the fuzz folder"
+        );
+        let (clang, is_sanitized) =
+            (Clang::find()?, is_sanitized && setup.sanitizer != Sanitizer::None);
+        let flags = match is_sanitized {
+            true => clang.flags(setup, Flavour::Sanitized(setup.sanitizer)),
+            false => {
+                Flags { macros: clang.flags(setup, Flavour::Searching).macros, ..Flags::default() }
+            }
+        };
+        let products = clang.build_project_with(target, &flags)?;
+        let (project, sources) = (&target.project, Sources::of(target, harness, products)?);
         let shown = |path: &Path| {
             path.strip_prefix(&project.folder).unwrap_or(path).to_string_lossy().into_owned()
         };
         let has_cpp = sources.files.iter().any(|file| is_cpp(file));
-        let mut words = vec![Clang::find()?.program.to_string_lossy().into_owned()];
+        let mut words = vec![clang.program.to_string_lossy().into_owned()];
         words.extend(DEFAULTS.iter().chain(&["-g"]).map(ToString::to_string));
-        words.extend((!setup.no_cfg_fuzzing).then(|| FUZZING_MACRO.to_owned()));
+        words.extend(flags.macros.iter().map(ToString::to_string));
         // One call compiles all files, and clang refuses a standard that does not suit one of them.
         let suits = |flag: &String| {
             !flag.starts_with("-std=")
@@ -46,7 +61,7 @@ impl PlainProgram {
         if !harness.with_file_name("oraclefuzz.h").exists() {
             words.push(format!("-I{}", shown(&runtime::folder(&project.target_folder)?)));
         }
-        if is_sanitized && setup.sanitizer != Sanitizer::None {
+        if is_sanitized {
             words.push(format!("-fsanitize={}", setup.sanitizer.name()));
             words.extend(["-fno-sanitize-recover=all", "-O1"].map(Into::into));
         }
@@ -57,16 +72,23 @@ impl PlainProgram {
         let program = project.target_folder.join(test.file_stem().context("a test has a name")?);
         words.extend(["-lm".into(), "-pthread".into(), "-o".into(), shown(&program)]);
         fs::create_dir_all(&project.target_folder)?;
-        Ok(Self { folder: project.folder.clone(), words, program })
+        Ok(Self {
+            folder: project.folder.clone(),
+            words,
+            program,
+            has_project: sources.has_project,
+        })
     }
 
-    /// Returns the shell command that builds the test and runs it.
-    pub fn command(&self) -> String {
+    /// Returns the shell command that builds the test and runs it, unless the project's own build must do that.
+    pub fn command(&self) -> Option<String> {
         let words = Vec::from_iter(self.words.iter().map(|word| quote(word).to_string()));
         let [folder, program] =
             [&self.folder, &self.program].map(|it| Path::new(".").join(short_path(it)));
         let [folder, program] = [folder, program].map(|it| it.to_string_lossy().into_owned());
-        format!("(cd {} && {}) && {}", quote(&folder), words.join(" "), quote(&program))
+        (!self.has_project).then(|| {
+            format!("(cd {} && {}) && {}", quote(&folder), words.join(" "), quote(&program))
+        })
     }
 
     /// Builds the test, and runs it. It is an error if the test does not build.

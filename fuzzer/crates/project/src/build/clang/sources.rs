@@ -9,6 +9,7 @@ use oraclefuzz_base::display::show_path;
 use oraclefuzz_base::input_files::read_start;
 use oraclefuzz_base::notices::warn;
 
+use super::own_build::Products;
 use crate::fuzz_package::{Project, Target, is_harness, read_metadata};
 
 /// The prefix of a path that lies in a dependency of the fuzz package, as in
@@ -29,14 +30,14 @@ pub struct Sources {
     pub files: Vec<PathBuf>,
     pub cflags: Vec<String>,
     pub ldflags: Vec<String>,
+    /// Whether the flags bring in what the project's own build has made.
+    pub has_project: bool,
 }
 
 impl Sources {
-    pub fn of(target: &Target, harness: &Path) -> Result<Self> {
-        let (settings, paths) = (
-            &target.settings.native,
-            Paths { project: &target.project, metadata: OnceCell::new() },
-        );
+    /// Lists the sources of `target`, which is linked with the `products` of the project's own build, if there are any.
+    pub fn of(target: &Target, harness: &Path, products: Option<Products>) -> Result<Self> {
+        let (settings, paths) = (&target.settings.native, Paths::of(&target.project));
         let mut files = vec![harness.to_owned()];
         for pattern in &settings.sources {
             let (excludes, pattern) =
@@ -81,16 +82,13 @@ impl Sources {
                 "-fsanitize in oraclefuzz.toml is ignored; choose a sanitizer with --sanitizer, or the key `sanitizer`",
             );
         }
-        Ok(Self {
-            files,
-            cflags: settings
-                .cflags
-                .iter()
-                .filter(is_kept)
-                .map(with_absolute_include)
-                .collect::<Result<_>>()?,
-            ldflags: with_rpaths(settings.ldflags.iter().filter(is_kept), &target.project.folder),
-        })
+        let (has_project, Products { mut cflags, mut ldflags, .. }) =
+            (products.is_some(), products.unwrap_or_default());
+        let users = settings.cflags.iter().filter(is_kept).map(with_absolute_include);
+        cflags.splice(..0, users.collect::<Result<Vec<_>>>()?);
+        ldflags
+            .extend(with_rpaths(settings.ldflags.iter().filter(is_kept), &target.project.folder));
+        Ok(Self { files, cflags, ldflags, has_project })
     }
 }
 
@@ -116,15 +114,19 @@ fn with_rpaths<'a>(ldflags: impl Iterator<Item = &'a String>, fuzz_folder: &Path
 }
 
 /// Resolves the paths in a target's settings.
-struct Paths<'a> {
+pub struct Paths<'a> {
     project: &'a Project,
     /// Cargo's metadata, which is read only if a path starts with [`IN_CRATE`].
     metadata: OnceCell<Metadata>,
 }
 
-impl Paths<'_> {
+impl<'a> Paths<'a> {
+    pub fn of(project: &'a Project) -> Self {
+        Self { project, metadata: OnceCell::new() }
+    }
+
     /// Splits `path` into the folder that it starts from and the rest.
-    fn split<'p>(&self, path: &'p str) -> Result<(PathBuf, &'p str)> {
+    pub fn split<'p>(&self, path: &'p str) -> Result<(PathBuf, &'p str)> {
         let Some(path) = path.strip_prefix(IN_CRATE) else {
             return Ok((self.project.folder.clone(), path));
         };

@@ -32,8 +32,16 @@ impl PlainTest {
     pub fn run(target: &Target, setup: &Setup, source: &str) -> Result<Self> {
         let (package, _lock) = lay_out_plainly(&target.project)?;
         write_if_changed(&package.join("tests/standalone.rs"), source.as_bytes())?;
+        Self::of(|| cargo_test(target, setup, &package, "standalone"), &[])
+    }
+
+    /// Builds a test with the command that `cargo_test` returns, and then runs it with these further `arguments`.
+    pub(in crate::build) fn of(
+        cargo_test: impl Fn() -> Command,
+        arguments: &[&str],
+    ) -> Result<Self> {
         let test = |flags: &[&str]| {
-            let mut test = cargo_test(target, setup, &package, "standalone");
+            let mut test = cargo_test();
             test.args(flags);
             let output = test.env("RUST_BACKTRACE", "0").output().context("cannot run cargo")?;
             let printed =
@@ -42,7 +50,7 @@ impl PlainTest {
         };
         Ok(match test(&["--no-run"])? {
             Some(errors) => Self::DoesNotCompile(errors),
-            None => test(&[])?.map_or(Self::Passed, Self::Failed),
+            None => test(arguments)?.map_or(Self::Passed, Self::Failed),
         })
     }
 }

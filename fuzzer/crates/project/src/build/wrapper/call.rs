@@ -135,6 +135,56 @@ impl Call {
         files.map(|(_, file)| Path::new(file)).collect()
     }
 
+    pub fn add_dependency(&mut self, name: &str, file: &Path) {
+        self.add([OsString::from_iter([format!("--extern={name}=").as_ref(), file.as_os_str()])]);
+    }
+
+    /// Returns the files of the dependency whose crate is named `name`, even if the package has renamed it.
+    pub fn files_of(&self, name: &str) -> impl Iterator<Item = PathBuf> {
+        let is_it = move |file: &&Path| {
+            let stem = file.file_stem().unwrap_or_default().to_string_lossy();
+            stem.split('-').next().and_then(|own| own.strip_prefix("lib")) == Some(name)
+        };
+        self.dependencies().into_iter().filter(is_it).map(Path::to_owned)
+    }
+
+    /// Returns the crate's root file.
+    pub fn source(&self) -> Option<&OsString> {
+        self.words.iter().skip(1).find(|word| word.as_bytes().ends_with(b".rs"))
+    }
+
+    /// Makes the call compile `source` in place of its own root file.
+    pub fn set_source(&mut self, source: &Path) {
+        let own = self.source().cloned();
+        self.words
+            .iter_mut()
+            .filter(|word| Some(&**word) == own.as_ref())
+            .for_each(|word| *word = source.into());
+    }
+
+    /// Returns whether the call compiles tests, with or without Rust's own harness.
+    pub fn is_of_tests(&self) -> bool {
+        self.words.iter().any(|word| word == "--test")
+            || self.find("--cfg").any(|it| it.value == "test" && !self.is_users(it.words.start))
+    }
+
+    /// Returns the flag that chooses the linker, if the call has one.
+    pub fn linker(&self) -> Option<String> {
+        self.codegen_options("linker").last().map(|(_, linker)| format!("-Clinker={linker}"))
+    }
+
+    /// Returns a call of the same compiler, with no argument yet but the place of its standard library.
+    pub fn compiler_alone(&self) -> Self {
+        let program = self.words.iter().take_while(|word| !word.as_bytes().starts_with(b"-"));
+        let sysroot =
+            self.value_of("--sysroot").into_iter().flat_map(|it| ["--sysroot".into(), it.into()]);
+        Self {
+            words: program.cloned().chain(sysroot).collect(),
+            environment: Vec::new(),
+            words_before_file: None,
+        }
+    }
+
     /// Returns the folders in which rustc looks for the crate's dependencies, at any depth.
     pub fn search_folders(&self) -> Vec<PathBuf> {
         let named = self.find("-L").filter_map(|it| it.value.to_str()?.strip_prefix("dependency="));

@@ -1,22 +1,37 @@
-//! Makes rustc compile our *stand-in* wherever cargo asks for the crate libfuzzer-sys.
+//! Makes rustc compile a *stand-in* of ours wherever cargo asks for the crate libfuzzer-sys, afl or honggfuzz.
 //!
-//! The real crate aborts at the first panic. A `[patch]` could replace it too, but would change the
+//! A real crate aborts at the first panic. A `[patch]` could replace it too, but would change the
 //! user's lock file.
 
 use std::env;
-use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Result, bail};
 
 use super::call::Call;
-use crate::build::runtime::{EMPTY_PROGRAM, LIBRARY, SMALL_ARBITRARY, STAND_IN};
+use crate::build::runtime::{EMPTY_PROGRAM, LIBRARY, OTHER_FUZZER, SMALL_ARBITRARY, STAND_IN};
 
 const CRATE: &str = "libfuzzer_sys";
 
-/// Keeps the build script of libfuzzer-sys from compiling libFuzzer.
+/// The crates of the fuzzers whose targets are programs.
+pub const OTHER_FUZZERS: [&str; 2] = ["afl", "honggfuzz"];
+
+/// Makes `call` compile the stand-in for `name`, which is one of [`OTHER_FUZZERS`].
+pub fn replace_other_fuzzer(call: &mut Call, name: &str, runtime: &Path) {
+    set_source(call, &runtime.join(OTHER_FUZZER));
+    let has_arbitrary = call.files_of("arbitrary").next().is_some();
+    call.add(
+        [format!("--cfg={name}")]
+            .into_iter()
+            .chain(has_arbitrary.then(|| "--cfg=has_arbitrary".into())),
+    );
+}
+
+/// Keeps the build script of a fuzzer's crate from compiling that fuzzer.
 pub fn replace_build_script(call: &mut Call, runtime: &Path) {
-    if env::var("CARGO_PKG_NAME").is_ok_and(|package| package == "libfuzzer-sys") {
+    if env::var("CARGO_PKG_NAME")
+        .is_ok_and(|package| package == "libfuzzer-sys" || OTHER_FUZZERS.contains(&&*package))
+    {
         set_source(call, &runtime.join(EMPTY_PROGRAM.0));
     }
 }
@@ -30,12 +45,13 @@ pub fn adapt(call: &mut Call, runtime: &Path) -> Result<Vec<Call>> {
     if name == CRATE {
         return replace_library(call, runtime);
     }
-    if let (Some(stand_in), None) = (dependency(call, CRATE), dependency(call, "oraclefuzz"))
+    let file_of = |name| call.files_of(name).next();
+    if let (Some(stand_in), None) = (file_of(CRATE), file_of("oraclefuzz"))
         && name != "oraclefuzz"
     {
         let file = stand_in.file_stem().unwrap_or_default().to_string_lossy();
         let library = stand_in.with_file_name(file.replace(CRATE, "oraclefuzz") + ".rlib");
-        add_dependency(call, "oraclefuzz", &library);
+        call.add_dependency("oraclefuzz", &library);
     }
     Ok(Vec::new())
 }
@@ -54,7 +70,7 @@ fn replace_library(call: &mut Call, runtime: &Path) -> Result<Vec<Call>> {
             let mut small = another_crate(call, "arbitrary", &runtime.join(SMALL_ARBITRARY.0));
             small.remove("--extern");
             library.remove("--extern");
-            add_dependency(&mut library, "arbitrary", &small.output()?.file("lib", "rlib"));
+            library.add_dependency("arbitrary", &small.output()?.file("lib", "rlib"));
             earlier.push(small);
             call.add(["--cfg=old_arbitrary"]);
             call.add((minor == "1").then_some("--cfg=oldest_arbitrary"));
@@ -82,26 +98,9 @@ fn another_crate(call: &Call, name: &str, source: &Path) -> Call {
     other
 }
 
-fn add_dependency(call: &mut Call, name: &str, file: &Path) {
-    call.add([OsString::from_iter([format!("--extern={name}=").as_ref(), file.as_os_str()])]);
-}
-
-/// Returns the file of the dependency whose crate is named `name`, even if the package has renamed
-/// the dependency.
-fn dependency(call: &Call, name: &str) -> Option<PathBuf> {
-    let is_it = |file: &&Path| {
-        let stem = file.file_stem().unwrap_or_default().to_string_lossy();
-        stem.split('-').next().and_then(|own| own.strip_prefix("lib")) == Some(name)
-    };
-    call.dependencies().into_iter().find(is_it).map(Path::to_owned)
-}
-
 /// Makes `call` compile `source`, which is written in Rust 2024, in place of its own root file.
 fn set_source(call: &mut Call, source: &Path) {
-    let mut arguments = call.words.iter_mut().skip(1);
-    if let Some(own) = arguments.find(|word| word.as_encoded_bytes().ends_with(b".rs")) {
-        *own = source.into();
-    }
+    call.set_source(source);
     call.remove("--edition");
     call.add(["--edition=2024"]);
 }

@@ -1,0 +1,113 @@
+//! Shows what has become of many targets that were fuzzed in one call.
+
+use oraclefuzz_analysis::changed_code::Changes;
+use oraclefuzz_base::display::{count, counted, seconds, show_path};
+use oraclefuzz_base::exit::Exit;
+use oraclefuzz_base::formats::settings::RunSettings;
+use oraclefuzz_campaign::supervisor::Status;
+use oraclefuzz_project::fuzz_package::Target;
+use serde_json::Value;
+
+use super::{coverage, finding};
+use crate::console::{BAD, CAUTION, GOOD, table};
+
+/// One target of a suite.
+pub struct Outcome {
+    pub target: Target,
+    /// The error says why the target was not fuzzed to the end.
+    pub result: Result<Ran, String>,
+}
+
+pub struct Ran {
+    /// What `run` prints for `--json`.
+    pub object: Value,
+    pub status: Status,
+    pub has_failed: bool,
+    pub exit: Exit,
+    /// The table rows of the findings that are not fixed.
+    pub findings: Vec<Vec<String>>,
+    /// The reasons why finding nothing would not mean that the oracles hold.
+    pub doubts: Vec<String>,
+}
+
+impl Outcome {
+    pub fn new(target: Target, result: anyhow::Result<Ran>) -> Self {
+        Self { target, result: result.map_err(|error| format!("{error:#}")) }
+    }
+
+    fn row(&self) -> Vec<String> {
+        let Ok(Ran { status, has_failed, doubts, .. }) = &self.result else {
+            return [&*self.target.name, "-", "-", "-", "ERROR"].map(String::from).into();
+        };
+        let result = match (has_failed, doubts.is_empty()) {
+            (true, _) => "FAILED",
+            (false, true) => "nothing failed",
+            (false, false) => "INCONCLUSIVE",
+        };
+        vec![
+            self.target.name.clone(),
+            seconds(status.seconds),
+            count(status.executions),
+            count(status.edges),
+            result.into(),
+        ]
+    }
+}
+
+pub fn opening(targets: usize, seed: u64, budget: &RunSettings) -> String {
+    let until = match (budget.time, budget.runs) {
+        (Some(time), _) => format!(", for {} in all.", seconds(time.as_secs_f64())),
+        (None, Some(runs)) => format!(", for {} each.", counted(runs, "run")),
+        (None, None) => ". Ctrl-C stops them, and loses nothing.".to_owned(),
+    };
+    format!("Fuzzing {} with seed {seed}{until}", counted(targets as u64, "target"))
+}
+
+/// Returns a table of the tests among `targets`, if there are any.
+pub fn list(targets: &[Target]) -> Option<String> {
+    let tests = targets.iter().filter_map(Target::test);
+    let rows = Vec::from_iter(tests.map(|it| {
+        vec![
+            it.name.clone(),
+            it.framework().to_owned(),
+            format!("{}:{}", show_path(&it.file), it.lines[0]),
+        ]
+    }));
+    (!rows.is_empty()).then(|| table(&["Test", "Framework", "Where"], &[], &rows))
+}
+
+/// Returns the tables of targets, of findings and of changed lines, and then the verdict. A target is called `heading`.
+pub fn results(
+    heading: &str,
+    outcomes: &[Outcome],
+    changes: Option<&Changes>,
+    skipped: usize,
+) -> Vec<String> {
+    let rows = Vec::from_iter(outcomes.iter().map(Outcome::row));
+    let mut parts = vec![format!(
+        "\n{}",
+        table(&[heading, "Time", "Runs", "Edges", "Result"], &[1, 2, 3], &rows)
+    )];
+    let ran = Vec::from_iter(
+        outcomes.iter().filter_map(|it| Some((&it.target, it.result.as_ref().ok()?))),
+    );
+    parts.extend(
+        finding::across(ran.iter().map(|(target, it)| (*target, it.findings.clone())))
+            .map(|it| format!("\n{it}")),
+    );
+    parts.extend(changes.into_iter().flat_map(coverage::changed));
+
+    let all = counted(outcomes.len() as u64, &heading.to_lowercase());
+    let runs = counted(ran.iter().map(|it| it.1.status.executions).sum(), "run");
+    let failed = Vec::from_iter(ran.iter().filter(|it| it.1.has_failed));
+    let unsure = outcomes.len() + skipped - ran.iter().filter(|it| it.1.doubts.is_empty()).count();
+    parts.push(match failed.first() {
+        Some((first, _)) => {
+            let triage = first.command_for_all("triage");
+            format!("\n{BAD}{} of {all} failed{BAD:#} in {runs}. For causes and suspect lines: {triage}", failed.len())
+        }
+        None if unsure > 0 => format!("\n{CAUTION}INCONCLUSIVE:{CAUTION:#} nothing failed in {runs}. Mind the warnings above, about {unsure} of them."),
+        None => format!("\n{GOOD}Nothing failed{GOOD:#} in {runs} of {all}."),
+    });
+    parts
+}

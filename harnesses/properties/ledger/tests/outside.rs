@@ -1,0 +1,14 @@
+use proptest::prelude::*;
+
+proptest! {
+    #[test]
+    fn a_label_is_kept(text in "[a-z:]{0,20}") {
+        prop_assert_eq!(ledger::label(&text), &text);
+    }
+}
+
+quickcheck::quickcheck! {
+    fn the_larger_is_no_smaller(a: i64, b: i64) -> bool {
+        ledger::larger(a, b) >= a
+    }
+}
