@@ -13,7 +13,7 @@ use serde_json::Value;
 use toml_edit::{DocumentMut, Item, value};
 
 use self::support::case::Case;
-use self::support::{answer, list, on_cores, scratch};
+use self::support::{answer, list, on_cores, scratch, target_folder};
 
 /// The published crates of the set `crates`, one to a line.
 const CRATES: &str = include_str!("auto_crates.txt");
@@ -74,11 +74,6 @@ fn main() -> Result<()> {
         })?;
     }
     Ok(())
-}
-
-/// Returns the target folder of the calling thread. Threads that shared one would wait for each other's builds.
-fn target_folder() -> PathBuf {
-    scratch().join(format!("auto/target-{:?}", std::thread::current().id()).replace(['(', ')'], ""))
 }
 
 /// Calls the tool on the fuzz package in `folder`.

@@ -62,6 +62,7 @@ struct Parts {
     grammar: Option<Grammar>,
     earlier_runs: u64,
     focus: Vec<u32>,
+    padding: Vec<u8>,
 }
 
 impl SearchBuilder {
@@ -86,6 +87,7 @@ impl SearchBuilder {
             grammar: None,
             earlier_runs: 0,
             focus: Vec::new(),
+            padding: Vec::new(),
         };
         Self { parts, feedback: (), objective: (), supervisor: () }
     }
@@ -152,6 +154,12 @@ impl<F, O, V> SearchBuilder<F, O, V> {
     /// Gives most of the time to the corpus entries that take any of these [edges](crate::Feature::edge).
     pub fn focus(mut self, edges: Vec<u32>) -> Self {
         self.parts.focus = edges;
+        self
+    }
+
+    /// Sets the [padding](ComparisonStage::with_padding) with which comparisons are solved too.
+    pub fn padding(mut self, bytes: Vec<u8>) -> Self {
+        self.parts.padding = bytes;
         self
     }
 
@@ -266,7 +274,7 @@ impl<F, O, V> SearchBuilder<F, O, V> {
             GrowthStage::new(max_len),
             JobStage::new().on(techniques.has(Technique::Jobs)),
             trim,
-            ComparisonStage::new(harness).with_max_len(max_len),
+            ComparisonStage::new(harness).with_max_len(max_len).with_padding(self.parts.padding),
             BoundaryStage::new(harness),
             ConstantStage::new(&constants, max_len),
             FieldStage::new(),

@@ -43,6 +43,7 @@ pub struct ComparisonStage<I> {
     harness: Harness,
     max_len: Option<usize>,
     only_learns: bool,
+    padding: Vec<u8>,
     learned: usize,
     routes: Routes,
     input: PhantomData<I>,
@@ -55,6 +56,7 @@ impl<I> ComparisonStage<I> {
             harness,
             max_len: None,
             only_learns: false,
+            padding: Vec::new(),
             learned: 0,
             routes: Routes::default(),
             input: PhantomData,
@@ -65,6 +67,13 @@ impl<I> ComparisonStage<I> {
     #[must_use]
     pub fn with_max_len(self, max_len: usize) -> Self {
         Self { max_len: Some(max_len), ..self }
+    }
+
+    /// Makes the stage also work on each entry with `padding` after it. This suits a harness that reads zeros once its
+    /// input has ended, since an operand that it has read there appears nowhere in the input.
+    #[must_use]
+    pub fn with_padding(self, padding: Vec<u8>) -> Self {
+        Self { padding, ..self }
     }
 
     /// Makes the stage try no edits, and add every constant as a token. This suits a harness whose
@@ -110,7 +119,7 @@ where
             fuzzer.evaluate_input(state, executor, manager, &I::from(bytes)).map(drop)
         };
         let mut input = state.current_input_cloned()?.target_bytes().to_vec();
-        let (mut comparisons, route, edges) = self.observe(|| run(state, input.clone()))?;
+        let (mut comparisons, mut route, mut edges) = self.observe(|| run(state, input.clone()))?;
         let took_new_edge = {
             let mut entry = state.current_testcase_mut()?;
             if !entry.has_metadata::<CostMetadata>() {
@@ -123,6 +132,21 @@ where
             }
             opens_new_code(&entry)
         };
+
+        let padded = [&input[..], &self.padding].concat();
+        let has_room = padded.len() <= self.max_len.unwrap_or(state.max_size());
+        if padded.len() > input.len() && has_room && (took_new_edge || turns > 0) {
+            let (logged, legs, taken) = self.observe(|| run(state, padded.clone()))?;
+            if logged != comparisons {
+                // The padding may lead elsewhere, so the entry's own comparisons still get some tries.
+                for edit in
+                    solve::edits(&input, &comparisons, TRIES / 2, padded.len(), state.rand_mut())
+                {
+                    run(state, edit.apply(&input))?;
+                }
+                (input, comparisons, route, edges) = (padded, logged, legs, taken);
+            }
+        }
 
         // An operand of zero appears everywhere in an input of zeros. Once all the bytes that the
         // path does not depend on are random, the operand appears in only one place.

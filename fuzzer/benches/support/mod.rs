@@ -25,6 +25,11 @@ pub fn scratch() -> PathBuf {
     Path::new(env!("CARGO_TARGET_TMPDIR")).join("bench")
 }
 
+/// Returns the target folder of the calling thread. Threads that shared one would wait for each other's builds.
+pub fn target_folder() -> PathBuf {
+    scratch().join(format!("target-{:?}", thread::current().id()).replace(['(', ')'], ""))
+}
+
 /// Returns the command `cargo oraclefuzz VERB TARGET --json`, on the fuzz package in `package`.
 pub fn tool(verb: &str, package: &Path, target: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_cargo-oraclefuzz"));

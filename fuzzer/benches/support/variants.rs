@@ -83,6 +83,11 @@ impl Variant {
             variant.manifest["package"]["metadata"]["cargo-fuzz"] = value(true);
             variant.manifest["dependencies"]["libfuzzer-sys"] = value("0.4");
             variant.attribute = "#![no_main]\n";
+        } else if feature == "property" {
+            let proptest = r#"{ version = "1", default-features = false, features = ["std"] }"#;
+            variant.manifest["dependencies"]["proptest"] = proptest.parse().unwrap_or_default();
+            variant.manifest["bin"][0]["test"] = value(true);
+            variant.attribute = "// The macro `target!` makes this harness a test of proptest's.\n";
         }
         variant
     }

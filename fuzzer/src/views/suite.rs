@@ -100,13 +100,14 @@ pub fn results(
     let all = counted(outcomes.len() as u64, &heading.to_lowercase());
     let runs = counted(ran.iter().map(|it| it.1.status.executions).sum(), "run");
     let failed = Vec::from_iter(ran.iter().filter(|it| it.1.has_failed));
-    let unsure = outcomes.len() + skipped - ran.iter().filter(|it| it.1.doubts.is_empty()).count();
+    let is_unsure = skipped > 0
+        || outcomes.iter().any(|it| !it.result.as_ref().is_ok_and(|it| it.doubts.is_empty()));
     parts.push(match failed.first() {
         Some((first, _)) => {
             let triage = first.command_for_all("triage");
             format!("\n{BAD}{} of {all} failed{BAD:#} in {runs}. For causes and suspect lines: {triage}", failed.len())
         }
-        None if unsure > 0 => format!("\n{CAUTION}INCONCLUSIVE:{CAUTION:#} nothing failed in {runs}. Mind the warnings above, about {unsure} of them."),
+        None if is_unsure => format!("\n{CAUTION}INCONCLUSIVE:{CAUTION:#} nothing failed in {runs}. Mind the warnings above."),
         None => format!("\n{GOOD}Nothing failed{GOOD:#} in {runs} of {all}."),
     });
     parts

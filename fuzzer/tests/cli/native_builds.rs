@@ -29,10 +29,16 @@ fn project(target: &str, files: &[(&str, &str)]) -> Crate {
 /// Asserts that the search finds the key in the library, and that the library's lines are those of the user's file.
 fn finds_the_key(made: &Crate, target: &str) {
     let ran = made.call("run --all --seed 1 --runs 5000 --json").exits(1).json();
-    assert!(text(&find(&ran["targets"], "name", target)["findings"][0]["decoded"]).contains("sesame"), "{ran:#}");
+    assert!(
+        text(&find(&ran["targets"], "name", target)["findings"][0]["decoded"]).contains("sesame"),
+        "{ran:#}"
+    );
     let covered = made.call(&format!("coverage {target} --out fuzz/a.info --json")).exits(0).json();
     let file = find(&covered["files"], "file", made.path("parse.c").to_str().unwrap());
-    assert!(list(&file["unrun"]).contains(&9.into()) && !list(&file["unrun"]).contains(&10.into()), "{file}");
+    assert!(
+        list(&file["unrun"]).contains(&9.into()) && !list(&file["unrun"]).contains(&10.into()),
+        "{file}"
+    );
     assert!(!made.path("config.h").exists() && !made.path("parse.o").exists());
 }
 
@@ -45,12 +51,16 @@ fn cmake_builds_the_library_and_a_revision_of_it_and_address_finds_its_leak() {
     made.git("init --quiet");
     made.git("add parse.c config.h.in CMakeLists.txt");
     made.git("commit --quiet --message first");
-    made.edit("parse.c", "return size == 3;", "if (size == 5) kept = malloc(9), kept = 0;\nreturn size == 4;");
+    made.edit(
+        "parse.c",
+        "return size == 3;",
+        "if (size == 5) kept = malloc(9), kept = 0;\nreturn size == 4;",
+    );
     let ran = made.call("run by_cmake --against HEAD --sanitizer address --sanitize-all --seed 1 --runs 500 --json").exits(1).json();
     assert_eq!(each(&ran["findings"], "kind"), ["difference", "sanitizer"]);
     assert!(find(&ran["findings"], "kind", "sanitizer").to_string().contains("leak"));
     made.write("CMakeLists.txt", "project(parse C)\nmessage(FATAL_ERROR \"no luck\")");
-    made.call("build by_cmake").exits(2).says("no luck");
+    made.call("run by_cmake --runs 1").exits(2).says("no luck");
 }
 
 #[test]
@@ -65,7 +75,10 @@ fn meson_builds_the_library() {
 fn autotools_build_the_library() {
     let configure = "AC_INIT([parse], [1])\nAM_INIT_AUTOMAKE([foreign])\nAC_PROG_CC\nAC_PROG_RANLIB\nAC_SUBST([KEY], [sesame])\n\
                      AC_CONFIG_FILES([Makefile config.h])\nAC_OUTPUT\n";
-    let files = [("configure.ac", configure), ("Makefile.am", "lib_LIBRARIES = libparse.a\nlibparse_a_SOURCES = parse.c\n")];
+    let files = [
+        ("configure.ac", configure),
+        ("Makefile.am", "lib_LIBRARIES = libparse.a\nlibparse_a_SOURCES = parse.c\n"),
+    ];
     finds_the_key(&project("by_autotools", &files), "by_autotools");
 }
 

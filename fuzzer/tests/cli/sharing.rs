@@ -129,6 +129,38 @@ fn merging_twice_or_in_another_order_gives_the_same_campaign() {
 }
 
 #[test]
+fn marks_and_causes_are_merged_under_the_same_ids_in_any_order() {
+    let places = [(); 2].map(|()| tempfile::tempdir().unwrap());
+    let nodes = [node(&["trouble below 42", "the secret of 0"]), node(&["ALARM on high"])];
+    for (nth, name) in ["a", "b"].into_iter().enumerate() {
+        let ran = run(&nodes[nth], name, places[nth].path());
+        nodes[nth].call("triage --no-experiments").exits(0);
+        let id = text(&find(&ran["findings"], "oracle", "panic")["id"]);
+        nodes[nth].call(&format!("mark {id} confirmed --note by-{name}")).exits(0);
+        run(&nodes[nth], name, places[nth].path());
+    }
+    let [one, other] = [[0, 1], [1, 0]].map(|order| {
+        let merged = node(&[]);
+        order.into_iter().for_each(|nth| _ = merge(&merged, places[nth].path()));
+        merged
+    });
+    assert_eq!(state(&one), state(&other));
+    let findings = &one.json("findings", 0)["findings"];
+    assert!(list(findings).iter().all(|it| list(&it["causes"]).len() == 1), "{findings:#}");
+    for (note, input) in [("by-a", "trouble"), ("by-b", "ALARM")] {
+        let marked = list(findings).iter().find(|it| it["mark"]["note"] == note).unwrap();
+        assert!(text(&marked["decoded"]).contains(input), "{marked:#}");
+    }
+
+    // A mark that is made after the merge stays.
+    let id = text(&find(findings, "oracle", "panic")["id"]);
+    one.call(&format!("mark {id} confirmed --note here")).exits(0);
+    run(&nodes[0], "a", places[0].path());
+    merge(&one, places[0].path());
+    assert_eq!(find(&one.json("findings", 0)["findings"], "id", id)["mark"]["note"], "here");
+}
+
+#[test]
 fn a_torn_or_corrupt_pack_is_skipped_by_name_and_taken_once_it_is_whole() {
     let place = tempfile::tempdir().unwrap();
     run(&node(&["the secret of 0"]), "a", place.path());

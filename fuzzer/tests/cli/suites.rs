@@ -53,14 +53,24 @@ fn a_target_that_does_not_build_stops_no_other_and_findings_triage_and_report_sp
     let ran = made.call("run --all --seed 1 --runs 5000 --jobs 2 --json").exits(1).json();
     let of = |name| find(&ran["targets"], "name", name);
     assert!(of("all_broken")["error"].is_string() && of("all_broken")["executions"] == 0);
-    assert!(number(&of("all_describe")["executions"]) >= 5000 && list(&of("all_describe")["findings"]).is_empty());
+    assert!(
+        number(&of("all_describe")["executions"]) >= 5000
+            && list(&of("all_describe")["findings"]).is_empty()
+    );
     assert_eq!(each(&of("all_double")["findings"], "oracle"), ["even"]);
 
-    assert_eq!(each(&made.call("findings --json").exits(0).json()["findings"], "target"), ["all_double"]);
+    assert_eq!(
+        each(&made.call("findings --json").exits(0).json()["findings"], "target"),
+        ["all_double"]
+    );
     made.call("findings").exits(0).says("Target      Finding");
     made.call("triage --no-experiments").exits(0).says("Target      Cause").says("src/lib.rs:");
     made.call("report --out all.html").exits(0);
-    assert!(["all_double", "all_describe", "123456789"].iter().all(|it| made.read("all.html").contains(it)));
+    assert!(
+        ["all_double", "all_describe", "123456789"]
+            .iter()
+            .all(|it| made.read("all.html").contains(it))
+    );
     made.call("report --out all.xml").exits(0);
     assert_eq!(made.read("all.xml").matches("<testsuite ").count(), 2);
 
@@ -84,11 +94,21 @@ fn coverage_tells_apart_three_kinds_of_line_and_ranks_what_blocks_the_most() {
     let one = made.call("coverage lines_describe --out a.info --json").exits(0).json();
     let [file] = list(&one["files"]) else { panic!("{one}") };
     let unrun = Vec::from_iter(list(&file["unrun"]).iter().map(number));
-    assert!([2, 3, 5, 10, 11, 12, 20].iter().all(|it| unrun.contains(it)) && ![8, 9, 14, 17].iter().any(|it| unrun.contains(it)), "{unrun:?}");
+    assert!(
+        [2, 3, 5, 10, 11, 12, 20].iter().all(|it| unrun.contains(it))
+            && ![8, 9, 14, 17].iter().any(|it| unrun.contains(it)),
+        "{unrun:?}"
+    );
     assert_eq!(file["unjudged"], json!([15]));
-    assert_eq!((number(&one["blockers"][0]["line"]), number(&one["blockers"][0]["first_unrun"]["line"])), (9, 10));
+    assert_eq!(
+        (number(&one["blockers"][0]["line"]), number(&one["blockers"][0]["first_unrun"]["line"])),
+        (9, 10)
+    );
     let lcov = made.read("a.info");
-    assert!(lcov.contains("DA:8,2\n") && lcov.contains("DA:10,0\n") && lcov.contains("DA:15,1\n"), "{lcov}");
+    assert!(
+        lcov.contains("DA:8,2\n") && lcov.contains("DA:10,0\n") && lcov.contains("DA:15,1\n"),
+        "{lcov}"
+    );
     assert!(lcov.contains(&format!("LF:{}\nLH:{}\n", one["lines"], one["covered"])));
     made.call("coverage lines_describe --out a.info --checked").exits(0);
     assert!(made.read("a.info").contains("DA:15,0\n"));
@@ -96,9 +116,15 @@ fn coverage_tells_apart_three_kinds_of_line_and_ranks_what_blocks_the_most() {
 
     made.write("fuzz/corpus/lines_double/any", "abcd");
     let both = made.call("coverage --out a.html --json").exits(0).json();
-    assert!(number(&both["covered"]) > number(&one["covered"]) && list(&both["files"][0]["unrun"]).contains(&3.into()));
+    assert!(
+        number(&both["covered"]) > number(&one["covered"])
+            && list(&both["files"][0]["unrun"]).contains(&3.into())
+    );
     let page = made.read("a.html");
-    assert!(page.contains(r#"<tr class="unjudged" id="f0-15">"#) && page.contains("unused&lt;T: Clone&gt;"));
+    assert!(
+        page.contains(r#"<tr class="unjudged" id="f0-15">"#)
+            && page.contains("unused&lt;T: Clone&gt;")
+    );
 }
 
 #[test]
@@ -112,13 +138,22 @@ fn in_diff_lists_the_changed_lines_that_no_input_ran_and_genhtml_reads_the_lcov(
     made.git("commit --quiet --message first");
     made.call("run --in-diff nowhere").exits(2).says("is no revision");
     made.edit("src/lib.rs", "len *= 3", "len *= 4");
-    made.edit("src/lib.rs", "let mut len = 1", "let mut len = 3 - 2 * usize::from(n < 255 || !is_verbose)");
+    made.edit(
+        "src/lib.rs",
+        "let mut len = 1",
+        "let mut len = 3 - 2 * usize::from(n < 255 || !is_verbose)",
+    );
     let ran = made.call("run --all --in-diff HEAD --time 4s --seed 1 --json").exits(0).json();
-    assert_eq!((&ran["changed"]["covered"], &ran["changed"]["files"][0]["unrun"]), (&json!(1), &json!([11])));
+    assert_eq!(
+        (&ran["changed"]["covered"], &ran["changed"]["files"][0]["unrun"]),
+        (&json!(1), &json!([11]))
+    );
     let seconds = |name| find(&ran["targets"], "name", name)["fuzz_seconds"].as_f64().unwrap();
     assert!(seconds("diff_describe") > seconds("diff_double"), "{ran:#}");
 
     made.call("coverage --out a.info").exits(0);
     let mut genhtml = std::process::Command::new("genhtml");
-    Done::of(genhtml.current_dir(made.path("")).args(["a.info", "-o", "pages"])).exits(0).says("lines....");
+    Done::of(genhtml.current_dir(made.path("")).args(["a.info", "-o", "pages"]))
+        .exits(0)
+        .says("lines....");
 }

@@ -1,5 +1,7 @@
 //! For proptest: draws values with its default strategies until an oracle fails, and prints the
 //! value that it shrinks the failure to. Only the oracle named in `ORACLE` counts, if that is set.
+//!
+//! With the feature `property`, the harness becomes a test, which `cargo test` or `cargo oraclefuzz test` runs.
 
 use std::cell::Cell;
 use std::collections::BTreeSet;
@@ -13,6 +15,9 @@ use ::proptest::{collection, option};
 
 /// The time for drawing values. Shrinking has no limit.
 const TIME: Duration = Duration::from_secs(5);
+
+/// The pattern of a text. proptest's default has no line break and at most 32 characters, which many bugs need more than.
+const TEXT: &str = if cfg!(feature = "property") { "(?s).{0,256}" } else { r"\PC*" };
 
 thread_local! {
     static HAS_FAILED: Cell<bool> = const { Cell::new(false) };
@@ -39,7 +44,8 @@ macro_rules! drawn {
 }
 
 drawn! {
-    bool u8 u16 u32 u64 u128 i8 i16 i32 i64 f32 f64 String BTreeSet<u8>;
+    bool u8 u16 u32 u64 u128 i8 i16 i32 i64 f32 f64 BTreeSet<u8>;
+    [] String => TEXT,
     [] &'static str => String::strategy().prop_map(|it| &*it.leak()),
     [] &'static [u8] => Vec::<u8>::strategy().prop_map(|it| &*it.leak()),
     [A] Vec<A> => collection::vec(A::strategy(), collection::SizeRange::default()),
@@ -60,8 +66,7 @@ pub fn failed(oracle: &str) {
 pub fn shrink<T: Drawn>(body: impl Fn(T)) {
     crate::silence_panics();
     let test = |input: T| {
-        let _ = panic::catch_unwind(AssertUnwindSafe(|| body(input)));
-        if HAS_FAILED.take() { Err(TestCaseError::fail("an oracle failed")) } else { Ok(()) }
+        if holds(&body, input) { Ok(()) } else { Err(TestCaseError::fail("an oracle failed")) }
     };
     let (strategy, started) = (T::strategy(), Instant::now());
     for seed in (1..).take_while(|_| started.elapsed() < TIME) {
@@ -77,6 +82,36 @@ pub fn shrink<T: Drawn>(body: impl Fn(T)) {
     }
 }
 
+/// Returns the strategy for the input of `body`.
+pub fn strategy_for<T: Drawn>(_body: &impl Fn(T)) -> BoxedStrategy<T> {
+    T::strategy()
+}
+
+/// Returns whether no oracle of `body` fails for `input`.
+pub fn holds<T>(body: impl Fn(T), input: T) -> bool {
+    let _ = panic::catch_unwind(AssertUnwindSafe(|| body(input)));
+    !HAS_FAILED.take()
+}
+
+/// Makes the harness an ordinary test of proptest's.
+#[cfg(feature = "property")]
+#[macro_export]
+macro_rules! target {
+    ($closure:expr) => {
+        #[test]
+        fn property() {
+            let body = $closure;
+            $crate::silence_panics();
+            ::proptest::proptest!(|(input in $crate::proptest::strategy_for(&body))| {
+                ::proptest::prop_assert!($crate::proptest::holds(&body, input));
+            });
+        }
+
+        fn main() {}
+    };
+}
+
+#[cfg(not(feature = "property"))]
 #[macro_export]
 macro_rules! target {
     ($closure:expr) => {

@@ -86,13 +86,15 @@ impl Member {
             last_edge_run: 0,
             seeded_after: None,
         };
+        // With one seed for all turns, each would repeat the last one's first steps.
+        let seed = settings.seed;
+        settings.seed = seed.wrapping_add(settings.earlier_runs);
         let ending = supervisor::run(&self.target, &self.built, &store, settings, &mut turn)?;
         turn.now.spent = turn.spent();
         self.pace = turn.now;
         let runs = ending.status.executions;
         settings.runs = settings.runs.map(|it| it.saturating_sub(runs));
-        (settings.earlier_runs, settings.seed) =
-            (settings.earlier_runs + runs, settings.seed.wrapping_add(1));
+        (settings.earlier_runs, settings.seed) = (settings.earlier_runs + runs, seed);
         if ending.unrun_inputs == 0 {
             (settings.seeds, settings.seed_files) = Default::default();
         }

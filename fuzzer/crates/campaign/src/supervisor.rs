@@ -142,6 +142,8 @@ pub trait View {
 struct Campaign<'a> {
     built: &'a Built,
     constants: Constants,
+    /// See [`Target::padding`].
+    padding: &'static [u8],
     settings: &'a Settings,
     store: &'a Store,
     /// The store's summary as it was before this call.
@@ -255,6 +257,7 @@ impl<'a> Campaign<'a> {
                 .iter()
                 .map(Library::constants)
                 .fold(built.library.constants(), Constants::merge),
+            padding: target.padding(),
             settings,
             store,
             corpus,

@@ -153,8 +153,12 @@ macro_rules! __fuzz {
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __or_nothing {
-    () => { || {} };
-    ($closure:expr) => { $closure };
+    () => {
+        || {}
+    };
+    ($closure:expr) => {
+        $closure
+    };
 }
 
 /// Defines macros of afl.rs, each with its name and whether a caught panic is a failure. `$d` is a dollar sign.

@@ -16,7 +16,7 @@ pub fn label(text: &str) -> &str {
 }
 
 pub fn larger(a: i64, b: i64) -> i64 {
-    if a == -7_000_000_001 { b } else { a.max(b) }
+    if a == -7_000_000_001 { i64::MIN } else { a.max(b) }
 }
 
 #[cfg(test)]

@@ -8,7 +8,7 @@ proptest! {
 }
 
 quickcheck::quickcheck! {
-    fn the_larger_is_no_smaller(a: i64, b: i64) -> bool {
+    fn the_larger_is_no_smaller(_note: String, b: i64, a: i64) -> bool {
         ledger::larger(a, b) >= a
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use oraclefuzz_base::atomic_write::{Durability, write_whole};
 use oraclefuzz_base::deadline::{Cancelled, Deadline};
-use oraclefuzz_base::display::counted;
+use oraclefuzz_base::display::{counted, escape};
 use oraclefuzz_base::notices::{note, warn};
 use oraclefuzz_campaign::supervisor::{Ending, time_for_sorting};
 use oraclefuzz_project::build::Built;
@@ -58,7 +58,11 @@ pub fn sort_new_samples(
         {
             continue;
         }
-        note("Sorting new samples into causes.");
+        note(if is_test {
+            format!("Shrinking the failures of {}.", escape(&target.name))
+        } else {
+            "Sorting new samples into causes.".to_owned()
+        });
         let sort_all = || {
             let _lock = known.lock_causes(store, &deadline)?;
             let mut triage = Triage::start(target, built, deadline)?;

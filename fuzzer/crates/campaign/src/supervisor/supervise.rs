@@ -126,6 +126,7 @@ impl Campaign<'_> {
             tokens: self.settings.tokens.clone(),
             earlier_runs: self.settings.earlier_runs + self.tally.executions,
             focus: self.settings.focus.clone(),
+            padding: self.padding.to_vec(),
             grammar: self.settings.grammar.clone(),
             examples: self.settings.examples.clone(),
             with: self.settings.with.clone(),

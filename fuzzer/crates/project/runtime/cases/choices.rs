@@ -161,8 +161,9 @@ impl Number {
             "i8" | "i16" | "i32" | "i64" | "i128" | "isize" => Some(Self::Signed),
             "f32" | "f64" => Some(Self::Float),
             // proptest wraps the floats of a range in types of its own.
-            _ => (name.starts_with("proptest::") && (name.ends_with("F32U") || name.ends_with("F64U")))
-                .then_some(Self::Float),
+            _ => (name.starts_with("proptest::")
+                && (name.ends_with("F32U") || name.ends_with("F64U")))
+            .then_some(Self::Float),
         }
     }
 }

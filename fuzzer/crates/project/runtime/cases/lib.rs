@@ -89,8 +89,7 @@ pub static HAS_STRAY_LOOP: AtomicBool = AtomicBool::new(false);
 #[unsafe(export_name = "oraclefuzz_serve_property")]
 pub fn serve(framework: &'static str, case: &mut dyn FnMut() -> Verdict) -> bool {
     // SAFETY: only the lifetime changes. The property is used while this call has not returned.
-    let erased =
-        unsafe { std::mem::transmute::<*mut (dyn FnMut() -> Verdict + '_), *mut _>(case) };
+    let erased = unsafe { std::mem::transmute::<*mut (dyn FnMut() -> Verdict + '_), *mut _>(case) };
     let property = Property { framework, case: erased };
     match PHASE.get() {
         Phase::Idle => {

@@ -71,8 +71,9 @@ pub fn package() -> &'static str {
 /// Answers a question. The answer is empty if there is no such test.
 pub fn answer(question: &[u8]) -> String {
     let question = String::from_utf8_lossy(question);
-    let Some((verb, Some(test))) =
-        question.split_once(' ').map(|(verb, position)| (verb, position.parse().ok().and_then(nth)))
+    let Some((verb, Some(test))) = question
+        .split_once(' ')
+        .map(|(verb, position)| (verb, position.parse().ok().and_then(nth)))
     else {
         return String::new();
     };

@@ -54,7 +54,9 @@ pub fn catch(case: impl FnOnce() -> Verdict) -> Result<bool, Failure> {
         Err(_) => {
             let unseen = || Failure { message: "it panicked".to_owned(), place: None };
             let mut failure = last_panic.unwrap_or_else(unseen);
-            failure.message.insert_str(0, if was_generating { "its generator panicked: " } else { "" });
+            failure
+                .message
+                .insert_str(0, if was_generating { "its generator panicked: " } else { "" });
             Err(failure)
         }
     }
@@ -62,9 +64,8 @@ pub fn catch(case: impl FnOnce() -> Verdict) -> Result<bool, Failure> {
 
 /// Returns the failure for a returned `message`. proptest's assertions end theirs with ` at FILE:LINE`.
 fn returned(message: String) -> Failure {
-    let is_place = |text: &str| {
-        text.rsplit_once(".rs:").is_some_and(|(_, line)| line.parse::<u32>().is_ok())
-    };
+    let is_place =
+        |text: &str| text.rsplit_once(".rs:").is_some_and(|(_, line)| line.parse::<u32>().is_ok());
     match message.rsplit_once(" at ").filter(|(_, place)| is_place(place)) {
         Some((message, place)) => Failure { message: message.into(), place: Some(place.into()) },
         None => Failure { message, place: None },

@@ -33,7 +33,12 @@ macro_rules! register {
     ($function:path, $name:expr, $file:expr, $line:expr, $marks:expr) => {
         const _: () = {
             const ORACLEFUZZ_ID: &str = ::core::concat!(
-                ::core::env!("CARGO_MANIFEST_DIR"), "\t", ::core::module_path!(), "::", $name, "\n"
+                ::core::env!("CARGO_MANIFEST_DIR"),
+                "\t",
+                ::core::module_path!(),
+                "::",
+                $name,
+                "\n"
             );
             // The engine reads this section, to leave the tests' own code out of traces.
             #[unsafe(link_section = ".oraclefuzz.tests")]
@@ -107,8 +112,16 @@ fn oraclefuzz_serve_target(target: fn(&mut Request<'_>), calls_subject: bool) ->
             return Verdict::Rejected;
         }
         let mut request = Request::Run { bytes, decoded: false };
-        if calls_subject { target(&mut request) } else { oraclefuzz::subject(|| target(&mut request)) }
-        if let Request::Run { decoded: true, .. } = request { Verdict::Passed } else { Verdict::Rejected }
+        if calls_subject {
+            target(&mut request)
+        } else {
+            oraclefuzz::subject(|| target(&mut request))
+        }
+        if let Request::Run { decoded: true, .. } = request {
+            Verdict::Passed
+        } else {
+            Verdict::Rejected
+        }
     })
 }
 
@@ -136,7 +149,10 @@ fn start() {
         };
         let name = if all.len() == 1 { name.to_owned() } else { format!("{name}#{nth}") };
         let sites = (property.framework != OURS).then(|| {
-            [site(SiteKind::Check, name), site(SiteKind::Assume, "the test accepts the case".into())]
+            [
+                site(SiteKind::Check, name),
+                site(SiteKind::Assume, "the test accepts the case".into()),
+            ]
         });
         // A generator fills its caches now, so that the first input does not seem to reach new code.
         catalogue::samples(*property);
@@ -170,7 +186,9 @@ fn serve(request: &mut Request<'_>) {
                     judge(property, sites, rest);
                     true
                 }
-                Some((_, Served { property, .. }, rest)) => matches!(property.run(rest), Verdict::Passed),
+                Some((_, Served { property, .. }, rest)) => {
+                    matches!(property.run(rest), Verdict::Passed)
+                }
                 None => false,
             }
         }

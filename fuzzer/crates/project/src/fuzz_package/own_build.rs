@@ -79,7 +79,9 @@ pub fn script(fuzz_folder: &Path) -> Option<PathBuf> {
             ["LIB_FUZZING_ENGINE", "-lFuzzingEngine"].iter().any(|it| text.contains(it))
                 || text.contains("$OUT") && !text.contains("cargo")
         };
-        (name.contains("build") || name.contains("fuzz")) && name.ends_with(".sh") && links_engine(text_of(file))
+        (name.contains("build") || name.contains("fuzz"))
+            && name.ends_with(".sh")
+            && links_engine(text_of(file))
     };
     let in_folder = |folder: PathBuf| {
         let files = fs::read_dir(folder).ok()?.flatten().map(|entry| entry.path());

@@ -58,6 +58,11 @@ impl Target {
         }
     }
 
+    /// Returns bytes that end each list and text of a property test, and give its numbers something to be read from.
+    pub fn padding(&self) -> &'static [u8] {
+        if self.test().is_some() { &[0xf8; 64] } else { &[] }
+    }
+
     /// Returns the folder of the package that holds the harness.
     pub fn package_folder(&self) -> &Path {
         self.test().map_or(&self.project.folder, |test| &test.binary.folder)

@@ -90,6 +90,7 @@ impl WorkerSearch {
             .hurry(picks)
             .earlier_runs(job.earlier_runs)
             .focus(job.focus)
+            .padding(job.padding)
             .grammar(job.grammar)
             .examples(job.examples)
             .with(&job.with)

@@ -111,6 +111,8 @@ pub struct Job {
     pub earlier_runs: u64,
     /// The edges whose inputs get most of the time.
     pub focus: Vec<u32>,
+    /// The bytes that are put after an input, to solve comparisons with what the harness reads past its end.
+    pub padding: Vec<u8>,
     pub grammar: Option<Grammar>,
     /// The inputs from the subject's tests and docs.
     pub examples: Vec<Vec<u8>>,

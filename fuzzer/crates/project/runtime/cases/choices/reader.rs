@@ -83,7 +83,12 @@ impl<'a> Reader<'a> {
     }
 
     /// Reads an integer between two that have been widened to 128 bits. Returns `None` if there is none.
-    pub fn integer(&mut self, is_signed: bool, ends: [u128; 2], is_inclusive: bool) -> Option<u128> {
+    pub fn integer(
+        &mut self,
+        is_signed: bool,
+        ends: [u128; 2],
+        is_inclusive: bool,
+    ) -> Option<u128> {
         let [low, high] = ends;
         let order = if is_signed { (low as i128).cmp(&(high as i128)) } else { low.cmp(&high) };
         if order.is_gt() || order.is_eq() && !is_inclusive {
@@ -94,12 +99,17 @@ impl<'a> Reader<'a> {
         if span == 0 {
             return Some(low);
         }
-        let bits_of = |end: u128| if has_sign && (end as i128) < 0 { !end } else { end }.leading_zeros();
+        let bits_of =
+            |end: u128| if has_sign && (end as i128) < 0 { !end } else { end }.leading_zeros();
         let len = (128 + u32::from(has_sign) - bits_of(low).min(bits_of(high))).div_ceil(8);
         let len = if self.is_blind { (len + 4).min(16) } else { len } as usize;
         let (bits, unused) = (self.bits(len), 128 - 8 * len);
         let literal = if has_sign { ((bits << unused) as i128 >> unused) as u128 } else { bits };
-        Some(if literal.wrapping_sub(low) <= span { literal } else { low.wrapping_add(bits % (span + 1)) })
+        Some(if literal.wrapping_sub(low) <= span {
+            literal
+        } else {
+            low.wrapping_add(bits % (span + 1))
+        })
     }
 
     /// Reads the bits of a float of `len` bytes, which lies between two that are given by their bits.
@@ -109,13 +119,16 @@ impl<'a> Reader<'a> {
             _ => f64::from_bits(bits as u64),
         };
         let [low, high] = ends.map(value);
-        let fits = |bits: &u128| low <= value(*bits) && (value(*bits) < high || is_inclusive && value(*bits) == high);
+        let fits = |bits: &u128| {
+            low <= value(*bits) && (value(*bits) < high || is_inclusive && value(*bits) == high)
+        };
         let literal = self.bits(len);
         // Any other float stands for a fraction of the range, by the bits of its mantissa.
         let steps = 1 << if len == 4 { 23 } else { 52 };
         let fraction = (literal % steps) as f64 / steps as f64;
         let scaled = low * (1.0 - fraction) + high * fraction;
-        let scaled = if len == 4 { (scaled as f32).to_bits().into() } else { scaled.to_bits().into() };
+        let scaled =
+            if len == 4 { (scaled as f32).to_bits().into() } else { scaled.to_bits().into() };
         [literal, scaled, ends[0]].into_iter().skip(usize::from(self.is_blind)).find(fits)
     }
 
@@ -149,7 +162,8 @@ impl<'a> Reader<'a> {
         let (code, count) = (u32::from(literal), ranges.len() as u32);
         let range = &ranges[code.checked_rem(count)? as usize];
         let [first, last] = [*range.start(), *range.end()].map(u32::from);
-        char::from_u32(first + code / count % (last.checked_sub(first)? + 1)).or(Some(*range.start()))
+        char::from_u32(first + code / count % (last.checked_sub(first)? + 1))
+            .or(Some(*range.start()))
     }
 }
 

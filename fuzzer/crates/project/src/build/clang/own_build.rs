@@ -267,8 +267,11 @@ pub fn campaign_folders(target: &Target) -> Vec<PathBuf> {
 impl Folders {
     fn new(top: PathBuf, root: &Path) -> Self {
         let [src, work, out] = ["src", "work", "out"].map(|name| top.join(name));
+        // Autotools refuse a path with a space or a quote, and many scripts would split it.
+        let name = root.file_name().unwrap_or("project".as_ref()).to_string_lossy();
         Self {
-            project: src.join(root.file_name().unwrap_or("project".as_ref())),
+            project: src
+                .join(name.replace(|it: char| !it.is_alphanumeric() && !"+-._".contains(it), "_")),
             top,
             src,
             work,
