@@ -182,7 +182,7 @@ fn conclude(member: Member, model_picks: bool, exit_zero: bool) -> Result<Ran> {
             error.inspect(|error| warn(format_args!("{} ended early: {error:#}", target.name)));
             ending
         }
-        (_, error) => return Err(error.unwrap_or(anyhow!("there was no time for it"))),
+        (_, error) => return Err(error.unwrap_or(anyhow!("the call was stopped before its turn"))),
     };
     let store = Store::open_to_write(&target.store_folder()).context("cannot open its store")?;
     let judged = Judged::new(&target, &built, &store, &settings, ending, model_picks)?;

@@ -59,7 +59,10 @@ fn proptest_and_quickcheck_tests_are_fuzzed_unedited_and_work_with_the_other_com
         r#"text = "refund:""#
     );
     // No edge leads the search to an input that is long enough for the last argument.
-assert_eq!(finding(&found, "ledger::outside::the_larger_is_no_smaller")["decoded"], r#"("", 0, -7000000001)"#);
+    assert_eq!(
+        finding(&found, "ledger::outside::the_larger_is_no_smaller")["decoded"],
+        r#"("", 0, -7000000001)"#
+    );
     let even = find(&found["tests"], "name", "ledger::tests::an_even_amount_adds_up");
     assert!(list(&even["findings"]).is_empty());
     assert!(

@@ -82,7 +82,11 @@ fn a_target_that_does_not_build_stops_no_other_and_findings_triage_and_report_sp
     assert_eq!((list(&run["results"]).len(), list(&run["tool"]["driver"]["rules"]).len()), (1, 2));
     assert_eq!(run["invocations"][0]["executionSuccessful"], false);
     // With no failure, a broken target is an error.
-    made.call("run --all --time 1s").exits(2).says("INCONCLUSIVE");
+    let brief = made.call("run --all --time 1ms --json").exits(2).says("INCONCLUSIVE").json();
+    assert!(
+        number(&find(&brief["targets"], "name", "all_describe")["executions"]) > 0,
+        "each target gets a turn"
+    );
 }
 
 #[test]

@@ -25,7 +25,12 @@ use crate::supervisor::{self, Ending, Settings, Status, View};
 /// The first turns of all targets take one part in this many of the time.
 const FIRST_TURNS: f64 = 5.0;
 /// The bounds of a first turn, in seconds.
-const FIRST_TURN: [f64; 2] = [0.05, 10.0];
+const FIRST_TURN: [f64; 2] = [0.01, 10.0];
+/// Even when the time is up, a target gets one turn. That ends after this many runs, or after this time.
+const LEAST_RUNS: u64 = 256;
+const GRACE: Duration = Duration::from_secs(5);
+/// No further turn starts with less time left than this.
+const LAST_START: Duration = Duration::from_millis(100);
 /// A turn lasts at least this many times as long as it took to start.
 const LEAST_TURN: f64 = 4.0;
 /// Progress is noted this often, where there is no status line.
@@ -71,7 +76,9 @@ impl Member {
     fn take_turn(&mut self, jobs: usize, time: Option<Duration>, limits: Limits<'_>) -> Result<()> {
         let store = Store::open_to_write(&self.target.store_folder())?;
         let settings = &mut self.settings;
-        (settings.time, settings.jobs) = (time, jobs);
+        let is_first = self.ending.is_none();
+        (settings.time, settings.jobs) =
+            (time.map(|it| if is_first { it.max(GRACE) } else { it }), jobs);
         settings.runs = if self.priority > 0.0 { settings.runs } else { Some(0) };
         let (name, began) = (&self.target.name, Instant::now());
         let (before, priority) = (self.pace, self.priority);
@@ -84,6 +91,9 @@ impl Member {
             before,
             now: before,
             last_edge_run: 0,
+            is_first,
+            time,
+            runs: 0,
             seeded_after: None,
         };
         // With one seed for all turns, each would repeat the last one's first steps.
@@ -134,6 +144,10 @@ struct Turn<'a> {
     before: Pace,
     now: Pace,
     last_edge_run: u64,
+    is_first: bool,
+    /// What was left of the suite's time when the turn began.
+    time: Option<Duration>,
+    runs: u64,
     /// The seconds that it took to load the harness and to run the corpus.
     seeded_after: Option<f64>,
 }
@@ -146,7 +160,7 @@ impl Turn<'_> {
 
 impl View for Turn<'_> {
     fn status(&mut self, status: Status) {
-        self.now.spent = self.spent();
+        (self.now.spent, self.runs) = (self.spent(), status.executions);
         if std::mem::replace(&mut self.last_edge_run, status.last_edge_run) < status.last_edge_run {
             self.now.note_gain();
         }
@@ -180,12 +194,16 @@ impl View for Turn<'_> {
 
     fn wants_stop(&self) -> bool {
         let Limits { lead, shortest, fair_share, is_over } = self.limits;
+        let (elapsed, factor) =
+            (self.began.elapsed(), if self.is_first { 1.0 } else { LEAST_TURN });
         let least = self
             .seeded_after
-            .map_or(fair_share, |start| shortest.max(LEAST_TURN * start).min(fair_share));
+            .map_or(fair_share, |start| shortest.max(factor * start).min(fair_share));
+        let is_ahead = elapsed.as_secs_f64() >= least
+            && self.now.spent / (self.now.weight() * self.priority) >= lead;
+        let has_begun = self.runs >= LEAST_RUNS || self.runs > 0 && elapsed > GRACE / 10;
         is_over.load(Relaxed)
-            || self.began.elapsed().as_secs_f64() >= least
-                && self.now.spent / (self.now.weight() * self.priority) >= lead
+            || has_begun && (is_ahead || self.time.is_some_and(|time| elapsed >= time))
     }
 }
 
@@ -202,9 +220,9 @@ pub fn fuzz(members: &mut [Member], time: Option<Duration>, jobs: usize) -> Resu
     let (mut free, mut noted) = (jobs, start);
     thread::scope(|scope| {
         loop {
-            let has_time =
-                deadline.left().is_none_or(|left| left.as_secs_f64() > FIRST_TURN[0] / 2.0);
-            let may_start = has_time && !deadline.is_cut() && !is_over.load(Relaxed);
+            let has_time = deadline.left().is_none_or(|left| left > LAST_START);
+            waiting.retain(|it| has_time || it.ending.is_none());
+            let may_start = !deadline.is_cut() && !is_over.load(Relaxed);
             // Those that have had no turn keep their order.
             waiting.sort_by(|a, b| a.lead().total_cmp(&b.lead()));
             if may_start && free > 0 && !waiting.is_empty() {
