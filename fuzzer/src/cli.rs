@@ -156,6 +156,7 @@ pub struct Targets {
 
 #[derive(Debug, Args)]
 #[command(allow_negative_numbers = true, mut_arg("time", |it| it.help("Fuzz for this long in all, such as 30s or 2h. Builds and shrinking come on top [default: 60s]")))]
+#[command(mut_arg("against", |it| it.hide(true)), after_help = "Here, the flags for cargo features are about the tests' own package.")]
 pub struct Test {
     /// Only the tests whose names hold this text
     pub filter: Option<String>,

@@ -70,7 +70,8 @@ impl<I> ComparisonStage<I> {
     }
 
     /// Makes the stage also work on each entry with `padding` after it. This suits a harness that reads zeros once its
-    /// input has ended, since an operand that it has read there appears nowhere in the input.
+    /// input has ended, since an operand that it has read there appears nowhere in the input. Where an operand is still not found, the stage
+    /// then tries its constant at every place.
     #[must_use]
     pub fn with_padding(self, padding: Vec<u8>) -> Self {
         Self { padding, ..self }
@@ -134,7 +135,7 @@ where
         };
 
         let padded = [&input[..], &self.padding].concat();
-        let has_room = padded.len() <= self.max_len.unwrap_or(state.max_size());
+        let has_room = padded.len() + size_of::<u64>() <= self.max_len.unwrap_or(state.max_size());
         if padded.len() > input.len() && has_room && (took_new_edge || turns > 0) {
             let (logged, legs, taken) = self.observe(|| run(state, padded.clone()))?;
             if logged != comparisons {
@@ -145,6 +146,9 @@ where
                     run(state, edit.apply(&input))?;
                 }
                 (input, comparisons, route, edges) = (padded, logged, legs, taken);
+            }
+            for edit in solve::blind_edits(&input, &comparisons, TRIES / 2, state.rand_mut()) {
+                run(state, edit.apply(&input))?;
             }
         }
 

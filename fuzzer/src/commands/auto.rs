@@ -27,18 +27,23 @@ pub fn auto(folder: Option<&Path>, flags: &cli::Auto) -> Result<Answer> {
     if !flags.no_run {
         confinement::check()?;
     }
-    let named =
-        if flags.package.is_empty() { generate::members_around()? } else { flags.package.clone() };
+    let named = if flags.package.is_empty() {
+        generate::members_around(folder)?
+    } else {
+        flags.package.clone()
+    };
     let mut packages = Vec::from_iter(BTreeSet::from_iter(named).into_iter().map(Some));
     packages.extend(packages.is_empty().then_some(None));
     let (mut all, mut errors) = (Vec::new(), Vec::new());
     for package in &packages {
-        match generate::harness(
-            folder,
-            flags.work_dir.as_deref(),
-            package.as_deref(),
-            flags.against.as_deref(),
-        ) {
+        let (work, against) = (flags.work_dir.as_deref(), flags.against.as_deref());
+        let generated = match package {
+            Some(name) if packages.len() > 1 => {
+                generate::harness_among_others(folder, work, name, against)
+            }
+            _ => generate::harness(folder, work, package.as_deref(), against),
+        };
+        match generated {
             Ok(generated) => all.push(generated),
             Err(error) => errors.push((package.clone().unwrap_or_default(), error)),
         }

@@ -100,6 +100,11 @@ pub fn build(project: Project, options: &cli::Build) -> Result<Answer> {
 /// Builds one target. With `out`, it also writes a bundle there: a fuzz folder that holds the build
 /// and this tool.
 fn build_one(target: &Target, flags: &SetupSettings, out: Option<&Path>) -> Result<Build> {
+    ensure!(
+        out.is_none() || target.test().is_none(),
+        "a bundle needs a harness, and {} is a property test",
+        target.name
+    );
     let built = build::build(target, Setup::default().with(&target.settings.setup).with(flags))?;
     let library = &built.library;
     match out {

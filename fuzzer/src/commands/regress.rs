@@ -112,7 +112,13 @@ fn write_pinned(
         "a property test needs the names around it, so its case has no standalone file; leave out --out"
     );
     note("Checking that the case fails under plain `cargo test`.");
-    let pinned = Regression::of(target, test, &built.setup, store, cause, name)?;
+    let pinned =
+        Regression::of(target, test, &built.setup, store, cause, name).with_context(|| {
+            format!(
+                "no test was written for the case {}, which you can still put into a test by hand",
+                cause.smallest.decoded
+            )
+        })?;
     pinned.write()?;
     let (path, command) = (show_path(&pinned.path), &pinned.command);
     let done = match &pinned.source {

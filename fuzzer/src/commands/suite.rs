@@ -104,9 +104,8 @@ impl Suite {
             ));
         }
         outcomes.sort_by(|a, b| a.target.name.cmp(&b.target.name));
-        for Outcome { target, result } in &outcomes {
-            let error =
-                result.as_ref().err().map(|error| format!("was not fuzzed to the end: {error}"));
+        for Outcome { target, result, .. } in &outcomes {
+            let error = result.as_ref().err().map(|error| format!("has no result: {error}"));
             let doubts =
                 result.iter().flat_map(|it| &it.doubts).map(|it| format!("is in doubt: {it}"));
             doubts.chain(error).for_each(|it| warn(format_args!("{} {it}", target.name)));
@@ -116,9 +115,7 @@ impl Suite {
 
     /// Returns the exit status. A failure outweighs an error, so that a broken target cannot hide a bug in another.
     pub fn exit(&self, has_other_error: bool) -> Exit {
-        let each = Vec::from_iter(
-            self.outcomes.iter().map(|it| it.result.as_ref().map_or(Exit::Error, |it| it.exit)),
-        );
+        let each = Vec::from_iter(self.outcomes.iter().map(|it| it.exit()));
         if each.contains(&Exit::Failure) {
             Exit::Failure
         } else if has_other_error || each.contains(&Exit::Error) {
@@ -182,7 +179,9 @@ fn conclude(member: Member, model_picks: bool, exit_zero: bool) -> Result<Ran> {
             error.inspect(|error| warn(format_args!("{} ended early: {error:#}", target.name)));
             ending
         }
-        (_, error) => return Err(error.unwrap_or(anyhow!("the call was stopped before its turn"))),
+        (_, error) => {
+            return Err(error.unwrap_or_else(|| anyhow!(Cancelled).context("it had no turn")));
+        }
     };
     let store = Store::open_to_write(&target.store_folder()).context("cannot open its store")?;
     let judged = Judged::new(&target, &built, &store, &settings, ending, model_picks)?;

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use oraclefuzz_analysis::changed_code::Changes;
 use oraclefuzz_analysis::property_tests::{self, Found};
 use oraclefuzz_base::exit::Exit;
@@ -22,6 +22,10 @@ use crate::{cli, views};
 const TIME: Duration = Duration::from_secs(60);
 
 pub fn test(folder: Option<&Path>, options: &cli::Test) -> Result<Answer> {
+    ensure!(
+        options.settings.setup.against.is_none(),
+        "a property test has no `output!` to compare, so --against does not apply to it"
+    );
     let (workspace, filter) =
         (Workspace::find(&options.package)?, options.filter.as_deref().unwrap_or_default());
     let changes =

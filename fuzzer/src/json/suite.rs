@@ -86,7 +86,7 @@ impl<'a> Member<'a> {
         }
     }
 
-    fn new(Outcome { target, result }: &'a Outcome) -> Self {
+    fn new(Outcome { target, result, .. }: &'a Outcome) -> Self {
         match result {
             Ok(ran) => Self { run: ran.object.clone(), ..Self::idle(target) },
             Err(error) => Self { error: Some(error), ..Self::idle(target) },

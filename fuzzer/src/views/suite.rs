@@ -1,6 +1,7 @@
 //! Shows what has become of many targets that were fuzzed in one call.
 
 use oraclefuzz_analysis::changed_code::Changes;
+use oraclefuzz_base::deadline::Cancelled;
 use oraclefuzz_base::display::{count, counted, seconds, show_path};
 use oraclefuzz_base::exit::Exit;
 use oraclefuzz_base::formats::settings::RunSettings;
@@ -16,6 +17,8 @@ pub struct Outcome {
     pub target: Target,
     /// The error says why the target was not fuzzed to the end.
     pub result: Result<Ran, String>,
+    /// Whether that is only because the call was stopped.
+    was_stopped: bool,
 }
 
 pub struct Ran {
@@ -32,12 +35,27 @@ pub struct Ran {
 
 impl Outcome {
     pub fn new(target: Target, result: anyhow::Result<Ran>) -> Self {
-        Self { target, result: result.map_err(|error| format!("{error:#}")) }
+        let was_stopped = result.as_ref().is_err_and(anyhow::Error::is::<Cancelled>);
+        Self { target, result: result.map_err(|error| format!("{error:#}")), was_stopped }
+    }
+
+    pub fn exit(&self) -> Exit {
+        self.result
+            .as_ref()
+            .map_or(if self.was_stopped { Exit::Clean } else { Exit::Error }, |it| it.exit)
     }
 
     fn row(&self) -> Vec<String> {
         let Ok(Ran { status, has_failed, doubts, .. }) = &self.result else {
-            return [&*self.target.name, "-", "-", "-", "ERROR"].map(String::from).into();
+            return [
+                &*self.target.name,
+                "-",
+                "-",
+                "-",
+                if self.was_stopped { "NOT RUN" } else { "ERROR" },
+            ]
+            .map(String::from)
+            .into();
         };
         let result = match (has_failed, doubts.is_empty()) {
             (true, _) => "FAILED",

@@ -255,3 +255,30 @@ fn a_published_crate_needs_no_crate_around_it() {
             .contains("guess!(\"strsim::jaro is symmetric\"")
     );
 }
+
+#[test]
+fn the_members_of_a_workspace_share_one_call_and_a_broken_one_stops_no_other() {
+    let made = Crate::empty();
+    made.write(
+        "Cargo.toml",
+        "[workspace]\nmembers = ['sound', 'faulty', 'broken']\nresolver = '2'\n",
+    );
+    for (name, library) in [
+        ("sound", "pub fn half(n: u8) -> u8 { n / 2 }"),
+        (
+            "faulty",
+            "pub fn port(text: &str) -> Option<u8> { text.strip_prefix(\"port:\").map(|it| it.as_bytes()[0]) }",
+        ),
+        ("broken", "pub fn broken() -> u8 { missing() }"),
+    ] {
+        made.write(
+            &format!("{name}/Cargo.toml"),
+            &format!("[package]\nname = '{name}'\nversion = '1.0.0'\nedition = '2021'\n"),
+        );
+        made.write(&format!("{name}/src/lib.rs"), library);
+    }
+    let found = made.call("auto --seed 1 --runs 100000 --json").exits(1).json();
+    assert_eq!(each(&found["packages"], "target"), ["auto_faulty", "auto_sound"]);
+    assert_eq!(each(&found["findings"], "function"), ["faulty::port"]);
+    assert!(found["errors"]["broken"].is_string(), "{found:#}");
+}

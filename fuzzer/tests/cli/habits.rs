@@ -238,11 +238,11 @@ fn cargo_fuzzs_switches_choose_the_build_and_a_finding_remembers_them() {
 #[test]
 fn build_takes_every_target_and_one_of_another_engine_gets_advice() {
     let made = Crate::with_cargo_fuzz("ours", "libfuzzer_sys::fuzz_target!(|_data| {});");
-    made.write("afl/Cargo.toml", "[package]\nname = \"afl\"\nedition = \"2021\"");
-    made.write("afl/src/lib.rs", "");
-    made.write("fuzz/src/bin/theirs.rs", "fn main() { afl::fuzz!(|data: &[u8]| {}); }");
-    made.edit("fuzz/Cargo.toml", "[dependencies]", "[dependencies]\nafl.path = \"../afl\"");
-    let done = made.call("run theirs").exits(2).says("a target of afl.rs");
+    made.write("ziggy/Cargo.toml", "[package]\nname = \"ziggy\"\nedition = \"2021\"");
+    made.write("ziggy/src/lib.rs", "");
+    made.write("fuzz/src/bin/theirs.rs", "fn main() { ziggy::fuzz!(|data: &[u8]| {}); }");
+    made.edit("fuzz/Cargo.toml", "[dependencies]", "[dependencies]\nziggy.path = \"../ziggy\"");
+    let done = made.call("run theirs").exits(2).says("a target of ziggy");
     assert!(!done.stderr.contains("Compiling"), "{}", done.stderr);
     let built = made.call("build --json").exits(0).says("skipped theirs").json();
     assert_eq!(each(&built["targets"], "target"), ["ours"]);

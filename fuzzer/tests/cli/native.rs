@@ -66,7 +66,7 @@ fn a_c_harness_is_fuzzed_traced_triaged_and_exported() {
         .exits(0)
         .json();
     assert_eq!(trained["lines"][0]["function"], "list_max");
-    campaign.call("run --against HEAD").exits(2).says("needs a Rust harness");
+    campaign.call("run --against list@1.0.0").exits(2).says("revision");
 }
 
 #[test]

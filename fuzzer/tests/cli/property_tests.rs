@@ -6,6 +6,7 @@ use std::process::Command;
 use oraclefuzz_base::input_files::files_in;
 
 use crate::packages::Crate;
+use crate::pinned_output::pin;
 use crate::tool::*;
 
 /// Returns a copy of the workspace.
@@ -43,7 +44,7 @@ fn proptest_and_quickcheck_tests_are_fuzzed_unedited_and_work_with_the_other_com
     const FEE: &str = "ledger::tests::a_fee_is_added";
     let made = workspace();
     let before = sources(&made);
-    let listed = made.call("test --list --package ledger --json").exits(0).json();
+    let listed = pin("test", made.call("test --list --package ledger --json").exits(0).json());
     assert_eq!(
         each(&listed["tests"], "framework"),
         ["proptest", "proptest", "proptest", "quickcheck"]
@@ -103,6 +104,10 @@ fn proptest_and_quickcheck_tests_are_fuzzed_unedited_and_work_with_the_other_com
     );
     made.edit("ledger/src/lib.rs", "return 0;", "return 1 << 40;");
     made.call("test a_fee --package ledger --runs 100").exits(0).says("fixed");
+    // The kept case is an example, and no further target.
+    made.call("test ::kept --package ledger").exits(2).says("no property test");
+    made.edit("ledger/tests/outside.rs", "a_label_is_kept", "a_label_stays");
+    made.call("test --list --package ledger").exits(0).says("a_label_is_kept is no longer fuzzed");
     made.call("test no_such_test --package ledger").exits(2).says("no property test");
 }
 

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::packages::Crate;
+use crate::pinned_output::pin;
 use crate::tool::*;
 
 const LIBRARY: &str = r#"pub fn double(n: u32) -> u64 {
@@ -53,11 +54,23 @@ fn a_target_that_does_not_build_stops_no_other_and_findings_triage_and_report_sp
     let ran = made.call("run --all --seed 1 --runs 5000 --jobs 2 --json").exits(1).json();
     let of = |name| find(&ran["targets"], "name", name);
     assert!(of("all_broken")["error"].is_string() && of("all_broken")["executions"] == 0);
+    pin(
+        "run-all",
+        json!({ "targets": [of("all_broken")], "seed": ran["seed"], "executions": ran["executions"] }),
+    );
     assert!(
         number(&of("all_describe")["executions"]) >= 5000
             && list(&of("all_describe")["findings"]).is_empty()
     );
     assert_eq!(each(&of("all_double")["findings"], "oracle"), ["even"]);
+
+    // Two targets and three workers take their turns in rounds.
+    let rounds = made.call("run --all --time 1s --jobs 3 --json").exits(1).json();
+    assert!(
+        ["all_describe", "all_double"]
+            .iter()
+            .all(|it| number(&find(&rounds["targets"], "name", it)["executions"]) > 0)
+    );
 
     assert_eq!(
         each(&made.call("findings --json").exits(0).json()["findings"], "target"),
@@ -95,7 +108,8 @@ fn coverage_tells_apart_three_kinds_of_line_and_ranks_what_blocks_the_most() {
     made.call("coverage lines_describe --out a.info").exits(2).says("no input");
     made.write("fuzz/corpus/lines_describe/small", "a");
     std::fs::write(made.path("fuzz/corpus/lines_describe/large"), [250]).unwrap();
-    let one = made.call("coverage lines_describe --out a.info --json").exits(0).json();
+    let one =
+        pin("coverage", made.call("coverage lines_describe --out a.info --json").exits(0).json());
     let [file] = list(&one["files"]) else { panic!("{one}") };
     let unrun = Vec::from_iter(list(&file["unrun"]).iter().map(number));
     assert!(
@@ -152,6 +166,7 @@ fn in_diff_lists_the_changed_lines_that_no_input_ran_and_genhtml_reads_the_lcov(
         (&ran["changed"]["covered"], &ran["changed"]["files"][0]["unrun"]),
         (&json!(1), &json!([11]))
     );
+    pin("run-in-diff", json!({ "changed": ran["changed"] }));
     let seconds = |name| find(&ran["targets"], "name", name)["fuzz_seconds"].as_f64().unwrap();
     assert!(seconds("diff_describe") > seconds("diff_double"), "{ran:#}");
 

@@ -1,5 +1,6 @@
 //! Works out the edits of an input that may flip the comparisons of its run.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use ahash::AHashSet;
@@ -95,6 +96,37 @@ pub fn edits(
     }
     solver.edits.truncate(tries);
     solver.edits
+}
+
+/// Returns up to `tries` edits that write a compared constant at any place of `input`, where the other operand appears nowhere.
+/// A generator folds a number into its range, unless the number lies there already.
+pub fn blind_edits(
+    input: &[u8],
+    comparisons: &[Comparison],
+    tries: usize,
+    rand: &mut impl Rand,
+) -> Vec<Edit> {
+    let shortest = |value: u64, width| {
+        value.to_le_bytes()[..(1..=width).find(|&len| fits(value, width, len)).unwrap_or(width)]
+            .to_vec()
+    };
+    let mut constants = BTreeSet::new();
+    for comparison in comparisons {
+        if let Comparison::Integers { width, left, right, left_is_constant: true } = *comparison
+            && !fits(left, width, 1)
+            && places(input, &shortest(right, width)).next().is_none()
+        {
+            constants.extend([shortest(left, width), left.to_le_bytes()[..width].to_vec()]);
+        }
+    }
+    let (constants, len) = (Vec::from_iter(constants), input.len());
+    let all = constants.len() * len;
+    let edit = |nth: usize| {
+        let nth = if all > tries { rand.below_or_zero(all) } else { nth };
+        let (start, with) = (nth % len, constants[nth / len].clone());
+        Edit { range: start..start + with.len(), with }
+    };
+    (0..all.min(tries)).map(edit).collect()
 }
 
 fn difficulty(comparison: &Comparison) -> u8 {

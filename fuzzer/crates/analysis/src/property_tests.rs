@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use oraclefuzz_base::deadline::Deadline;
-use oraclefuzz_base::display::escape;
+use oraclefuzz_base::display::{escape, show_path};
 use oraclefuzz_base::formats::settings::{Sanitizer, SetupSettings};
 use oraclefuzz_base::notices::{note, warn};
 use oraclefuzz_base::run_setup::Setup;
@@ -21,11 +21,14 @@ use oraclefuzz_project::fuzz_package::Project;
 use oraclefuzz_project::fuzz_package::tests::{self, Property, Test, TestBinary};
 use oraclefuzz_project::property_tests::Workspace;
 use oraclefuzz_runner::replayer::Replayer;
+use oraclefuzz_store::last_run::open_store;
 
 /// The time that a test has for all that it does besides its cases.
 const SURVEY_TIME: Duration = Duration::from_secs(20);
 /// One byte of an input chooses among the properties of a test.
 const MOST_PROPERTIES: usize = 256;
+/// The reason for a test with one fixed case, such as `regress` writes. Plain `cargo test` covers it, so nothing is said of it.
+const IS_EXAMPLE: &str = "it has only one case";
 /// This many tests are listed in one trip to the worker.
 const BATCH: usize = 256;
 
@@ -96,10 +99,23 @@ pub fn find(
             && it.name.contains(filter)
             && !failed.contains(&&it.binary)
     };
-    let others = tests::read(&project.folder)
+    let (gone, others): (Vec<_>, Vec<_>) = tests::read(&project.folder)
         .into_iter()
-        .filter(|it| !was_looked_for(it) && !names.contains(&it.name));
-    tests::write(&project.folder, &Vec::from_iter(others.chain(all)))?;
+        .filter(|it| !names.contains(&it.name))
+        .partition(was_looked_for);
+    for target in gone.iter().flat_map(|it| project.clone().target(&it.name, None)) {
+        if open_store(&target)
+            .and_then(|it| it.findings())
+            .is_ok_and(|all| all.iter().any(|it| !it.fixed))
+        {
+            let folder = show_path(target.store_folder());
+            warn(format_args!(
+                "{} is no longer fuzzed, so its open findings are no longer listed; their inputs stay in {folder}",
+                target.name
+            ));
+        }
+    }
+    tests::write(&project.folder, &Vec::from_iter(others.into_iter().chain(all)))?;
     found.names.extend(names);
     Ok(found)
 }
@@ -140,6 +156,7 @@ fn in_binary(
         };
         match obstacle {
             None => tests.push(test),
+            Some(IS_EXAMPLE) => {}
             Some(reason) => {
                 let framework = test.properties.first().map(|it| it.framework.clone());
                 skipped.push(Skipped {
@@ -213,10 +230,11 @@ fn survey(answer: &str, test: &mut Test) -> Option<&'static str> {
     let ["surveyed", has_succeeded, has_stray_loop] = first[..] else {
         return Some("even without its cases, it crashes or takes over 20 seconds");
     };
-    let mut repeats = true;
+    let (mut repeats, mut varies) = (true, false);
     for fields in lines {
-        if let [framework, is_repeatable, type_name] = fields[..] {
+        if let [framework, is_repeatable, has_read, type_name] = fields[..] {
             repeats &= is_repeatable == "true";
+            varies |= has_read == "true";
             test.properties
                 .push(Property { framework: framework.into(), type_name: type_name.into() });
         }
@@ -242,6 +260,6 @@ fn survey(answer: &str, test: &mut Test) -> Option<&'static str> {
             "its generator has randomness of its own, so an input would not give the same value twice",
         )
     } else {
-        None
+        (!varies).then_some(IS_EXAMPLE)
     }
 }

@@ -4,6 +4,7 @@
 //! process, so hundreds fit in memory. Turns double in length, which keeps the cost of starting them small.
 
 mod pace;
+mod turn;
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc;
@@ -12,27 +13,24 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use oraclefuzz_base::deadline::Deadline;
-use oraclefuzz_base::display::{counted, escape, seconds};
-use oraclefuzz_base::notices::{self, note, warn};
+use oraclefuzz_base::display::{counted, seconds};
+use oraclefuzz_base::notices::{self, note};
 use oraclefuzz_project::build::Built;
 use oraclefuzz_project::fuzz_package::Target;
-use oraclefuzz_store::database::{Finding, Store};
-use oraclefuzz_store::failure_summary::title;
+use oraclefuzz_store::database::Store;
 
 use self::pace::Pace;
-use crate::supervisor::{self, Ending, Settings, Status, View};
+use self::turn::{GRACE, Limits, Turn};
+use crate::supervisor::{self, Ending, Settings};
 
 /// The first turns of all targets take one part in this many of the time.
 const FIRST_TURNS: f64 = 5.0;
 /// The bounds of a first turn, in seconds.
 const FIRST_TURN: [f64; 2] = [0.01, 10.0];
-/// Even when the time is up, a target gets one turn. That ends after this many runs, or after this time.
-const LEAST_RUNS: u64 = 256;
-const GRACE: Duration = Duration::from_secs(5);
 /// No further turn starts with less time left than this.
 const LAST_START: Duration = Duration::from_millis(100);
-/// A turn lasts at least this many times as long as it took to start.
-const LEAST_TURN: f64 = 4.0;
+/// The share of a property that has failed.
+const FAILED_PROPERTY: f64 = 0.125;
 /// Progress is noted this often, where there is no status line.
 const NOTE_INTERVAL: Duration = Duration::from_secs(15);
 
@@ -50,12 +48,14 @@ pub struct Member {
     /// What has ended the target's part early.
     pub error: Option<anyhow::Error>,
     pace: Pace,
+    /// The seconds of one worker that the last turn took after its search, to confirm new findings.
+    confirming: f64,
 }
 
 impl Member {
     pub fn new(target: Target, built: Built, settings: Settings) -> Self {
         let (ending, error, pace) = Default::default();
-        Self { target, built, settings, priority: 1.0, ending, error, pace }
+        Self { target, built, settings, priority: 1.0, ending, error, pace, confirming: 0.0 }
     }
 
     /// Returns how far the target is ahead. The one with the least goes next.
@@ -64,7 +64,20 @@ impl Member {
     }
 
     fn weight(&self) -> f64 {
-        self.pace.weight() * self.priority.max(f64::MIN_POSITIVE)
+        self.pace.weight() * self.factor()
+    }
+
+    /// Returns the factor on the share that the target's pace has earned it.
+    fn factor(&self) -> f64 {
+        let has_failed = self.ending.as_ref().is_some_and(|it| !it.failing.is_empty());
+        let is_settled = has_failed && self.is_property();
+        // A property is one oracle, so one that has failed has little more to tell, whatever its pace.
+        self.priority.max(1e-9)
+            * if is_settled { FAILED_PROPERTY / self.pace.weight() } else { 1.0 }
+    }
+
+    fn is_property(&self) -> bool {
+        self.target.test().is_some_and(|it| it.properties.len() == 1)
     }
 
     fn wants_turn(&self) -> bool {
@@ -75,13 +88,14 @@ impl Member {
     /// Fuzzes the target with `jobs` workers, until `turn` is over.
     fn take_turn(&mut self, jobs: usize, time: Option<Duration>, limits: Limits<'_>) -> Result<()> {
         let store = Store::open_to_write(&self.target.store_folder())?;
-        let settings = &mut self.settings;
+        let (priority, is_property, settings) =
+            (self.factor(), self.is_property(), &mut self.settings);
         let is_first = self.ending.is_none();
-        (settings.time, settings.jobs) =
-            (time.map(|it| if is_first { it.max(GRACE) } else { it }), jobs);
+        // `Turn` keeps the time. A campaign would end early to sort its findings, and here that comes after all turns.
+        (settings.time, settings.jobs) = (time.map(|it| it.saturating_add(it / 16 + GRACE)), jobs);
         settings.runs = if self.priority > 0.0 { settings.runs } else { Some(0) };
         let (name, began) = (&self.target.name, Instant::now());
-        let (before, priority) = (self.pace, self.priority);
+        let before = self.pace;
         let mut turn = Turn {
             name,
             limits,
@@ -92,6 +106,8 @@ impl Member {
             now: before,
             last_edge_run: 0,
             is_first,
+            has_found: false,
+            is_property,
             time,
             runs: 0,
             seeded_after: None,
@@ -100,7 +116,8 @@ impl Member {
         let seed = settings.seed;
         settings.seed = seed.wrapping_add(settings.earlier_runs);
         let ending = supervisor::run(&self.target, &self.built, &store, settings, &mut turn)?;
-        turn.now.spent = turn.spent();
+        self.confirming = if turn.has_found { turn.spent() - turn.now.spent } else { 0.0 };
+        turn.now.spent = turn.spent() - self.confirming;
         self.pace = turn.now;
         let runs = ending.status.executions;
         settings.runs = settings.runs.map(|it| it.saturating_sub(runs));
@@ -121,124 +138,56 @@ impl Member {
     }
 }
 
-/// What ends a turn, besides the suite's time.
-#[derive(Clone, Copy)]
-struct Limits<'a> {
-    /// The turn is over once the target's lead is this large.
-    lead: f64,
-    /// The least length of the turn, in seconds.
-    shortest: f64,
-    /// The length after which the turn may end even if the corpus has not been run.
-    fair_share: f64,
-    /// Whether all turns must end.
-    is_over: &'a AtomicBool,
-}
-
-/// Watches one turn.
-struct Turn<'a> {
-    name: &'a str,
-    limits: Limits<'a>,
-    jobs: usize,
-    priority: f64,
-    began: Instant,
-    before: Pace,
-    now: Pace,
-    last_edge_run: u64,
-    is_first: bool,
-    /// What was left of the suite's time when the turn began.
-    time: Option<Duration>,
-    runs: u64,
-    /// The seconds that it took to load the harness and to run the corpus.
-    seeded_after: Option<f64>,
-}
-
-impl Turn<'_> {
-    fn spent(&self) -> f64 {
-        self.before.spent + self.began.elapsed().as_secs_f64() * self.jobs as f64
-    }
-}
-
-impl View for Turn<'_> {
-    fn status(&mut self, status: Status) {
-        (self.now.spent, self.runs) = (self.spent(), status.executions);
-        if std::mem::replace(&mut self.last_edge_run, status.last_edge_run) < status.last_edge_run {
-            self.now.note_gain();
-        }
-        if status.is_seeded {
-            self.seeded_after.get_or_insert(self.began.elapsed().as_secs_f64());
-        }
-    }
-
-    fn found(&mut self, finding: &Finding, _: &Store) {
-        self.now.note_gain();
-        note(format_args!(
-            "{}: finding {}, {}",
-            escape(self.name),
-            finding.id,
-            title(&finding.failure)
-        ));
-    }
-
-    fn fixed(&mut self, finding: &Finding) {
-        note(format_args!(
-            "{}: fixed {}, {}",
-            escape(self.name),
-            finding.id,
-            title(&finding.failure)
-        ));
-    }
-
-    fn warned(&mut self, warning: &str) {
-        warn(format_args!("{}: {warning}", self.name));
-    }
-
-    fn wants_stop(&self) -> bool {
-        let Limits { lead, shortest, fair_share, is_over } = self.limits;
-        let (elapsed, factor) =
-            (self.began.elapsed(), if self.is_first { 1.0 } else { LEAST_TURN });
-        let least = self
-            .seeded_after
-            .map_or(fair_share, |start| shortest.max(factor * start).min(fair_share));
-        let is_ahead = elapsed.as_secs_f64() >= least
-            && self.now.spent / (self.now.weight() * self.priority) >= lead;
-        let has_begun = self.runs >= LEAST_RUNS || self.runs > 0 && elapsed > GRACE / 10;
-        is_over.load(Relaxed)
-            || has_begun && (is_ahead || self.time.is_some_and(|time| elapsed >= time))
-    }
-}
-
 /// Fuzzes `members` with `jobs` workers in all, until `time` is up, each has made its runs, or a signal comes. A further
 /// call goes on from there. Returns whether the suite was asked to stop for good.
 pub fn fuzz(members: &mut [Member], time: Option<Duration>, jobs: usize) -> Result<bool> {
-    let (deadline, is_over, start) =
-        (Deadline::on_signals()?.within(time), AtomicBool::new(false), Instant::now());
+    let (signals, is_over, start) =
+        (Deadline::on_signals()?, AtomicBool::new(false), Instant::now());
+    let mut budget = time;
     let mut waiting = Vec::from_iter(members.iter_mut().filter(|it| it.wants_turn()));
     let fair_share =
         time.map_or(f64::INFINITY, |it| it.as_secs_f64() * jobs as f64 / waiting.len() as f64);
     let shortest = (fair_share / FIRST_TURNS).clamp(FIRST_TURN[0], FIRST_TURN[1]);
     let (sender, ended) = mpsc::channel::<(Option<&mut Member>, usize)>();
     let (mut free, mut noted) = (jobs, start);
+    // The turns that are yet to start in this round, and their length in seconds.
+    let mut round: Option<(usize, f64)> = None;
     thread::scope(|scope| {
         loop {
-            let has_time = deadline.left().is_none_or(|left| left > LAST_START);
+            let left = budget.map(|it| it.saturating_sub(start.elapsed()));
+            let has_time = left.is_none_or(|left| left > LAST_START);
             waiting.retain(|it| has_time || it.ending.is_none());
-            let may_start = !deadline.is_cut() && !is_over.load(Relaxed);
+            let may_start = !signals.is_cut() && !is_over.load(Relaxed);
             // Those that have had no turn keep their order.
             waiting.sort_by(|a, b| a.lead().total_cmp(&b.lead()));
-            if may_start && free > 0 && !waiting.is_empty() {
+            // With a worker for each target, all take their turns together, so that the workers can be dealt anew.
+            if free == jobs {
+                let is_round = (2..=jobs).contains(&waiting.len()) && takes_turns(waiting[0], time);
+                round =
+                    is_round.then(|| (waiting.len(), start.elapsed().as_secs_f64().max(shortest)));
+            }
+            if may_start
+                && free > 0
+                && !waiting.is_empty()
+                && round.is_none_or(|(turns, _)| turns > 0)
+            {
                 let total: f64 = waiting.iter().map(|it| it.weight()).sum();
                 let member = waiting.remove(0);
+                let most = free.saturating_sub(waiting.len()).max(1);
                 let share =
-                    ((free as f64 * member.weight() / total).round() as usize).clamp(1, free);
-                let lead = waiting
-                    .first()
-                    .filter(|_| takes_turns(member, time))
-                    .map_or(f64::INFINITY, |next| 2.0 * next.lead());
-                let (limits, left, sender) = (
-                    Limits { lead, shortest, fair_share, is_over: &is_over },
-                    deadline.left(),
-                    sender.clone(),
-                );
+                    ((free as f64 * member.weight() / total).round() as usize).clamp(1, most);
+                let next = waiting.first().filter(|_| takes_turns(member, time));
+                let (lead, shortest, fair_share) = match &mut round {
+                    Some((turns, length)) => {
+                        *turns -= 1;
+                        (0.0, *length, *length)
+                    }
+                    None => {
+                        (next.map_or(f64::INFINITY, |next| 2.0 * next.lead()), shortest, fair_share)
+                    }
+                };
+                let limits = Limits { lead, shortest, fair_share, is_over: &is_over };
+                let sender = sender.clone();
                 free -= share;
                 scope.spawn(move || {
                     // The workers are given back even after a panic, which the scope then passes on.
@@ -251,6 +200,8 @@ pub fn fuzz(members: &mut [Member], time: Option<Duration>, jobs: usize) -> Resu
                 return;
             } else if let Ok((member, share)) = ended.recv_timeout(Duration::from_millis(200)) {
                 free += share;
+                let confirming = member.as_ref().map_or(0.0, |it| it.confirming) / jobs as f64;
+                budget = budget.map(|it| it.saturating_add(Duration::from_secs_f64(confirming)));
                 waiting.extend(member.filter(|it| it.wants_turn() && takes_turns(it, time)));
             }
             let of =
@@ -267,7 +218,7 @@ pub fn fuzz(members: &mut [Member], time: Option<Duration>, jobs: usize) -> Resu
             }
         }
     });
-    Ok(deadline.is_cut() || is_over.into_inner())
+    Ok(signals.is_cut() || is_over.into_inner())
 }
 
 /// Returns whether `member` shares time with others. Without a time, a number of runs is made at one go, so that a seed

@@ -33,8 +33,8 @@ use self::harness_file::HarnessFile;
 use self::offers::Offers;
 use self::subject::Subject;
 use crate::build::lay_out;
-use crate::fuzz_package::{Target, read_package};
-use crate::scaffold::{crate_around, library_of};
+use crate::fuzz_package::{Target, nearest_fuzz_folder, read_package};
+use crate::scaffold::{self, crate_around, library_of};
 
 /// A generated harness that the compiler has accepted.
 #[derive(Debug)]
@@ -50,13 +50,32 @@ pub struct Generated {
     _lock: EditLock,
 }
 
-/// Returns the libraries of the workspace, if the current folder is in a workspace and in no package.
-pub fn members_around() -> Result<Vec<String>> {
-    let Some(root) = crate_around()? else { return Ok(Vec::new()) };
+/// Returns the libraries of the workspace, if the current folder is in no package and the fuzz package has not just one subject.
+pub fn members_around(folder: Option<&Path>) -> Result<Vec<String>> {
+    let Some(root) = crate_around()?.filter(|_| !subject::is_implied(folder)) else {
+        return Ok(Vec::new());
+    };
     let (workspace, own) = read_package(&root)?;
     let libraries =
         workspace.packages.iter().filter(|it| own.is_none() && library_of(it).is_some());
     Ok(libraries.map(|it| it.name.to_string()).collect())
+}
+
+/// Works like [`harness`], for one of several packages. If that fails, a package that is new to the fuzz package is taken
+/// out again, because no target would build beside a dependency that does not.
+pub fn harness_among_others(
+    folder: Option<&Path>,
+    work_folder: Option<&Path>,
+    package: &str,
+    against: Option<&str>,
+) -> Result<Generated> {
+    let fuzz = || folder.map(Path::to_owned).or_else(nearest_fuzz_folder);
+    let earlier = fuzz().map(|it| scaffold::dependencies(&it)).unwrap_or_default();
+    harness(folder, work_folder, Some(package), against).or_else(|error| {
+        let target = subject::target_name(package, against.is_some());
+        fuzz().map_or(Ok(()), |it| scaffold::withdraw(&it, &earlier, &target))?;
+        Err(error)
+    })
 }
 
 /// Writes the harness for `package`, or brings it up to date. A fuzz package is created if there is none. With `against`, the

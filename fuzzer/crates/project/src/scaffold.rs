@@ -254,6 +254,37 @@ pub(crate) fn add_with(project: &Project, target: &str, harness: &str) -> Result
     add_to(manifest.parse()?, &project.folder, target, harness)
 }
 
+/// Returns the keys of the dependencies of the package in `folder`.
+pub(crate) fn dependencies(folder: &Path) -> Vec<String> {
+    let manifest = fs::read_to_string(folder.join("Cargo.toml"))
+        .ok()
+        .and_then(|it| it.parse::<DocumentMut>().ok());
+    let table = manifest.as_ref().and_then(|it| it.get("dependencies")?.as_table_like());
+    table.iter().flat_map(|it| it.iter()).map(|(name, _)| name.to_owned()).collect()
+}
+
+/// Takes out the dependencies that are not among the `earlier` ones. If there are any, `target` is no longer listed either.
+pub(crate) fn withdraw(folder: &Path, earlier: &[String], target: &str) -> Result<()> {
+    let (path, mut new) = (folder.join("Cargo.toml"), dependencies(folder));
+    new.retain(|name| name != "oraclefuzz" && !earlier.contains(name));
+    if new.is_empty() {
+        return Ok(());
+    }
+    let _lock = EditLock::on_file(&path)?;
+    let mut manifest: DocumentMut = fs::read_to_string(&path)?.parse()?;
+    if let Some(table) = manifest["dependencies"].as_table_like_mut() {
+        new.iter().for_each(|name| _ = table.remove(name));
+    }
+    if let Some(bins) = manifest.get_mut("bin").and_then(Item::as_array_of_tables_mut) {
+        bins.retain(|bin| bin.get("name").and_then(Item::as_str) != Some(target));
+        // Cargo refuses a package that has no target.
+        if bins.is_empty() && !folder.join("src/lib.rs").exists() {
+            write(&folder.join("src/lib.rs"), "")?;
+        }
+    }
+    write(&path, &manifest.to_string())
+}
+
 /// Fails unless `target` is a valid name that the project does not use yet.
 fn check_new(project: &Project, target: &str) -> Result<()> {
     ensure!(

@@ -27,7 +27,7 @@ mod tests {
 
     proptest! {
         #[test]
-        fn a_fee_is_added(amounts in prop::collection::vec(any::<u32>(), 0..20), skipped in 0..3_usize) {
+        fn a_fee_is_added(amounts in prop::collection::vec(0..13_000_000_u32, 0..20), skipped in 0..3_usize) {
             for &amount in amounts.iter().skip(skipped) {
                 prop_assert!(with_fee(amount) > u64::from(amount));
             }

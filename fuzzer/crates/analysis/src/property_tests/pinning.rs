@@ -120,7 +120,7 @@ impl<'a> Function<'a> {
         calls.sort_by_key(|edits| edits.first().map(|(range, _)| range.start));
         ensure!(
             calls.len() == case.test.properties.len(),
-            "the test does not call its framework in a form that is known"
+            "the test reaches its property through a loop or another function, so a copy of it cannot be pinned"
         );
         Ok(calls.swap_remove(case.nth))
     }

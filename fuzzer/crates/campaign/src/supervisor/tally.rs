@@ -16,6 +16,8 @@ use super::uncallable::are_uncallable;
 /// There is a warning if under this share of the runs reach a verdict. The bar is far lower than
 /// for rejected inputs, because a harness that checks only what parses rightly judges few runs.
 const HARDLY_ANY: f64 = 0.001;
+/// The name under which the driver of property tests counts the cases that a test rejects.
+const TESTS_ASSUMPTION: &str = "the test accepts the case";
 
 #[derive(Debug, Default)]
 pub struct Tally {
@@ -188,13 +190,15 @@ impl Tally {
             if share(verdicts.failed, verdicts.total()) >= NEARLY_ALL
                 || together && Some(verdicts.failed) == worst
             {
-                doubts.push(format!(
-                    "assume!({}) at {} rejected {} inputs, so nearly nothing gets past it; \
-                     build valid inputs in the harness, or give some with --seeds",
-                    site.name,
-                    at(&site.place),
-                    of(verdicts.failed, verdicts.total()),
-                ));
+                let (name, place, rejected) =
+                    (&site.name, at(&site.place), of(verdicts.failed, verdicts.total()));
+                doubts.push(match &**name {
+                    TESTS_ASSUMPTION => format!("the test at {place} rejected {rejected} cases; have its generator make values that it accepts"),
+                    _ => format!(
+                        "assume!({name}) at {place} rejected {rejected} inputs, so nearly nothing gets past it; \
+                         build valid inputs in the harness, or give some with --seeds"
+                    ),
+                });
             }
         }
         if share(self.undecodable, self.executions) >= NEARLY_ALL {

@@ -6,7 +6,7 @@
 mod reader;
 
 use std::any::{Any, type_name};
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::mem::MaybeUninit;
 use std::ops::{Range, RangeInclusive};
@@ -31,6 +31,8 @@ struct State {
 const IDLE: State = State { input: &[], reader: Reader::new(&[]), is_choosing: false };
 
 thread_local! {
+    /// Whether any case has read its input. The driver resets it.
+    pub static HAS_READ: Cell<bool> = const { Cell::new(false) };
     static STATE: RefCell<State> = const { RefCell::new(IDLE) };
     static CACHE: RefCell<BTreeMap<String, &'static dyn Any>> = const { RefCell::new(BTreeMap::new()) };
 }
@@ -40,7 +42,8 @@ pub(crate) fn with_input<T>(input: &[u8], case: impl FnOnce() -> T) -> T {
     struct Reset;
     impl Drop for Reset {
         fn drop(&mut self) {
-            STATE.set(IDLE);
+            let State { input, reader, .. } = STATE.replace(IDLE);
+            HAS_READ.set(HAS_READ.get() || reader.has_read(input));
         }
     }
     // SAFETY: `Reset` forgets the input before its lifetime ends.
@@ -62,6 +65,7 @@ fn choose<T>(read: impl FnOnce(&mut Reader<'_>) -> T) -> Option<T> {
 /// Returns the whole input, for a generator that reads bytes itself. It is valid until the case ends.
 #[inline(never)]
 pub fn input() -> &'static [u8] {
+    HAS_READ.set(true);
     STATE.with_borrow(|state| state.input)
 }
 

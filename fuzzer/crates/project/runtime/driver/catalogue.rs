@@ -8,6 +8,7 @@ use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, PoisonError};
 
+use oraclefuzz_cases::choices::HAS_READ;
 use oraclefuzz_cases::{Description, HAS_STRAY_LOOP, Property};
 
 /// The lengths of the inputs on which a generator is tried.
@@ -88,6 +89,7 @@ pub fn answer(question: &[u8]) -> String {
 /// Runs `test` without its cases. The answer's first line says how that ended, and each further line is a property.
 fn survey(test: Test) -> String {
     let has_succeeded = oraclefuzz_cases::survey(test.run, |property| {
+        HAS_READ.set(false);
         let [first, second] = [(); 2].map(|()| samples(property));
         // A hash map prints its entries in any order, so only the characters are compared.
         let characters = |all: &[Description]| {
@@ -97,7 +99,7 @@ fn survey(test: Test) -> String {
         };
         let repeats = characters(&first) == characters(&second);
         let type_name = first.first().map_or("", |it| it.type_name);
-        let line = format!("{}\t{repeats}\t{type_name}", property.framework);
+        let line = format!("{}\t{repeats}\t{}\t{type_name}", property.framework, HAS_READ.get());
         SURVEYED.with_borrow_mut(|all| all.push(line));
     });
     let first = format!("surveyed\t{has_succeeded}\t{}", HAS_STRAY_LOOP.load(Relaxed));

@@ -48,13 +48,9 @@ impl Subject {
         wanted: Option<&str>,
         compares: bool,
     ) -> Result<(Project, String, Self)> {
-        let existing = folder
-            .map_or_else(nearest_fuzz_folder, |it| Some(it.to_owned()))
-            .filter(|it| it.join("Cargo.toml").is_file());
-        let existing = existing.map(|it| Project::open(Some(&it))).transpose()?;
+        let existing = existing_package(folder)?;
         let (package, source) = choose(existing.as_ref(), wanted, folder.is_some())?;
-        let target =
-            format!("auto_{}{}", package.replace('-', "_"), if compares { "_against" } else { "" });
+        let target = target_name(&package, compares);
         let harness = skeleton(&target, &package, compares);
         let entry = |fuzz: &Path| match &source {
             Source::Present => Ok(None),
@@ -150,6 +146,24 @@ impl Subject {
             named.map(|(_, package)| (package.name.as_str(), entry(package))),
         )
     }
+}
+
+pub fn target_name(package: &str, compares: bool) -> String {
+    format!("auto_{}{}", package.replace('-', "_"), if compares { "_against" } else { "" })
+}
+
+/// Opens the fuzz package in `folder`, or else the nearest one, if there is one.
+fn existing_package(folder: Option<&Path>) -> Result<Option<Project>> {
+    let folder = folder.map_or_else(nearest_fuzz_folder, |it| Some(it.to_owned()));
+    folder
+        .filter(|it| it.join("Cargo.toml").is_file())
+        .map(|it| Project::open(Some(&it)))
+        .transpose()
+}
+
+/// Returns whether it is clear without `--package` which one crate is meant.
+pub fn is_implied(folder: Option<&Path>) -> bool {
+    existing_package(folder).is_ok_and(|it| choose(it.as_ref(), None, folder.is_some()).is_ok())
 }
 
 /// Returns the name of the subject's package, and where it comes from. `is_named` says whether the user has named the fuzz folder.

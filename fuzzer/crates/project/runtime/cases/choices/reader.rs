@@ -55,6 +55,11 @@ impl<'a> Reader<'a> {
         }
     }
 
+    /// Returns whether anything has been read, given the `input` that the reader began with.
+    pub fn has_read(&self, input: &[u8]) -> bool {
+        self.rest.len() < input.len() || self.zeros_left < ZEROS
+    }
+
     /// Reads a little-endian number of `len` bytes.
     fn bits(&mut self, len: usize) -> u128 {
         (0..len).fold(0, |bits, nth| bits | u128::from(self.byte()) << (8 * nth))
