@@ -44,6 +44,13 @@ mod assertions {
     }
 
     #[macro_export]
+    macro_rules! sometimes {
+        ($name:expr, $condition:expr) => {
+            _ = $condition
+        };
+    }
+
+    #[macro_export]
     macro_rules! output {
         ($name:expr, $value:expr) => {
             _ = &$value
