@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::error::{ContextKind, ContextValue, ErrorKind};
-use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
+use clap::{ArgGroup, Args, CommandFactory, Parser, Subcommand, ValueEnum};
 use oraclefuzz_base::formats::settings::{RunSettings, SetupSettings};
 use oraclefuzz_base::formats::units::{parse_duration, parse_jobs};
 use oraclefuzz_trace::{DEFAULT_MAX_EDGES, Tape};
@@ -266,7 +266,7 @@ pub struct Snapshot {
 }
 
 #[derive(Debug, Args)]
-#[command(allow_negative_numbers = true, mut_arg("name", |it| it.required_unless_present_any(["all", "in_diff"])))]
+#[command(allow_negative_numbers = true, group = ArgGroup::new("targets").args(["name", "all", "in_diff"]).required(true).multiple(true))]
 pub struct Run {
     #[command(flatten)]
     pub target: Targets,

@@ -81,7 +81,7 @@ fn proptest_and_quickcheck_tests_are_fuzzed_unedited_and_work_with_the_other_com
     );
     let exported = made.call(&format!("export {FEE} --out fuzz/data --json")).exits(0).json();
     assert!(
-        number(&exported["labels"]["fail"]) > 0 && number(&exported["labels"]["pass"]) > 0,
+        number(&exported["counts"]["fail"]) > 0 && number(&exported["counts"]["pass"]) > 0,
         "{exported}"
     );
     let covered = made.call(&format!("coverage {FEE} --out fuzz/lcov.info --json")).exits(0).json();
@@ -114,17 +114,21 @@ fn proptest_and_quickcheck_tests_are_fuzzed_unedited_and_work_with_the_other_com
 #[test]
 fn bolero_arbtest_and_target_tests_are_fuzzed_and_a_broken_package_stops_no_other() {
     let made = workspace();
+    // Cargo would confuse this package with the other test's, if it kept its name.
+    made.edit("ledger/Cargo.toml", "ledger", "broken");
     made.write("ledger/src/lib.rs", "// proptest\nfn broken( {");
     made.write("ledger/tests/outside.rs", "");
     let found = made.call("test --seed 1 --runs 20000 --json").exits(1).json();
     assert_eq!(each(&found["tests"], "framework"), ["arbtest", "bolero", "oraclefuzz"]);
-    assert_eq!(each(&found["skipped"], "name"), ["ledger"]);
+    assert_eq!(each(&found["skipped"], "name"), ["broken"]);
     assert_eq!(finding(&found, "frames::tests::by_bolero")["decoded"], "(2047987909, 0)");
     assert_eq!(finding(&found, "frames::tests::by_arbtest")["kind"], "oracle");
     let ours = finding(&found, "frames::tests::by_target");
     assert_eq!((text(&ours["oracle"]), text(&ours["decoded"])), ("the body is kept", "2047987909"));
 
     let plain = || {
+        // A newer file keeps cargo from running the build of another copy.
+        made.write("frames/src/lib.rs", &made.read("frames/src/lib.rs"));
         let mut cargo = Command::new("cargo");
         let folder = std::path::Path::new(env!("CARGO_TARGET_TMPDIR"))
             .join("harnesses/oraclefuzz-plain-tests");

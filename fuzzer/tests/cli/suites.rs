@@ -50,7 +50,7 @@ fn a_target_that_does_not_build_stops_no_other_and_findings_triage_and_report_sp
     let made = two_targets("all");
     made.call("add all_broken").exits(0);
     made.write("fuzz/fuzz_targets/all_broken.rs", "oraclefuzz::target!(|n: u8| missing(n));");
-    made.call("run").exits(2).says("<TARGET>");
+    made.call("run").exits(2).says("--all");
     let ran = made.call("run --all --seed 1 --runs 5000 --jobs 2 --json").exits(1).json();
     let of = |name| find(&ran["targets"], "name", name);
     assert!(of("all_broken")["error"].is_string() && of("all_broken")["executions"] == 0);

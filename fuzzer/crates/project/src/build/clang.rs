@@ -3,6 +3,7 @@
 pub mod compiler_driver;
 mod objects;
 pub mod own_build;
+mod paths;
 pub mod plain_program;
 pub mod sources;
 pub mod tree;

@@ -17,7 +17,7 @@ use oraclefuzz_base::notices::note;
 use serde::{Deserialize, Serialize};
 
 use super::compiler_driver::{self, ENGINE, Plan, ROLE, Step};
-use super::sources::Paths;
+use super::paths::Paths;
 use super::tree::Tree;
 use super::{Clang, DEFAULTS, Flags, OVERRIDES};
 use crate::build::runtime;
