@@ -18,6 +18,7 @@ mod commands;
 mod console;
 mod exports;
 mod json;
+mod outcome;
 mod report;
 mod views;
 

@@ -18,7 +18,7 @@ use super::run::plan::{Plan, random_seed};
 use super::run::{Judged, warnings};
 use super::{Answer, say_each};
 use crate::console::say;
-use crate::views::suite::{Outcome, Ran};
+use crate::outcome::{Outcome, Ran};
 use crate::{cli, json, views};
 
 /// With `--in-diff`, one part in this many of the time passes before the targets are weighed again.

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::coverage::Changed;
 use super::path_text;
-use crate::views::suite::Outcome;
+use crate::outcome::Outcome;
 
 /// What `run --all` prints.
 #[derive(Serialize)]

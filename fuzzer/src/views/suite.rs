@@ -1,75 +1,38 @@
 //! Shows what has become of many targets that were fuzzed in one call.
 
 use oraclefuzz_analysis::changed_code::Changes;
-use oraclefuzz_base::deadline::Cancelled;
 use oraclefuzz_base::display::{count, counted, seconds, show_path};
-use oraclefuzz_base::exit::Exit;
 use oraclefuzz_base::formats::settings::RunSettings;
-use oraclefuzz_campaign::supervisor::Status;
 use oraclefuzz_project::fuzz_package::Target;
-use serde_json::Value;
 
 use super::{coverage, finding};
 use crate::console::{BAD, CAUTION, GOOD, table};
+use crate::outcome::{Outcome, Ran};
 
-/// One target of a suite.
-pub struct Outcome {
-    pub target: Target,
-    /// The error says why the target was not fuzzed to the end.
-    pub result: Result<Ran, String>,
-    /// Whether that is only because the call was stopped.
-    was_stopped: bool,
-}
-
-pub struct Ran {
-    /// What `run` prints for `--json`.
-    pub object: Value,
-    pub status: Status,
-    pub has_failed: bool,
-    pub exit: Exit,
-    /// The table rows of the findings that are not fixed.
-    pub findings: Vec<Vec<String>>,
-    /// The reasons why finding nothing would not mean that the oracles hold.
-    pub doubts: Vec<String>,
-}
-
-impl Outcome {
-    pub fn new(target: Target, result: anyhow::Result<Ran>) -> Self {
-        let was_stopped = result.as_ref().is_err_and(anyhow::Error::is::<Cancelled>);
-        Self { target, result: result.map_err(|error| format!("{error:#}")), was_stopped }
-    }
-
-    pub fn exit(&self) -> Exit {
-        self.result
-            .as_ref()
-            .map_or(if self.was_stopped { Exit::Clean } else { Exit::Error }, |it| it.exit)
-    }
-
-    fn row(&self) -> Vec<String> {
-        let Ok(Ran { status, has_failed, doubts, .. }) = &self.result else {
-            return [
-                &*self.target.name,
-                "-",
-                "-",
-                "-",
-                if self.was_stopped { "NOT RUN" } else { "ERROR" },
-            ]
-            .map(String::from)
-            .into();
-        };
-        let result = match (has_failed, doubts.is_empty()) {
-            (true, _) => "FAILED",
-            (false, true) => "nothing failed",
-            (false, false) => "INCONCLUSIVE",
-        };
-        vec![
-            self.target.name.clone(),
-            seconds(status.seconds),
-            count(status.executions),
-            count(status.edges),
-            result.into(),
+fn row(outcome: &Outcome) -> Vec<String> {
+    let Ok(Ran { status, has_failed, doubts, .. }) = &outcome.result else {
+        return [
+            &*outcome.target.name,
+            "-",
+            "-",
+            "-",
+            if outcome.was_stopped { "NOT RUN" } else { "ERROR" },
         ]
-    }
+        .map(String::from)
+        .into();
+    };
+    let result = match (has_failed, doubts.is_empty()) {
+        (true, _) => "FAILED",
+        (false, true) => "nothing failed",
+        (false, false) => "INCONCLUSIVE",
+    };
+    vec![
+        outcome.target.name.clone(),
+        seconds(status.seconds),
+        count(status.executions),
+        count(status.edges),
+        result.into(),
+    ]
 }
 
 pub fn opening(targets: usize, seed: u64, budget: &RunSettings) -> String {
@@ -101,7 +64,7 @@ pub fn results(
     changes: Option<&Changes>,
     skipped: usize,
 ) -> Vec<String> {
-    let rows = Vec::from_iter(outcomes.iter().map(Outcome::row));
+    let rows = Vec::from_iter(outcomes.iter().map(row));
     let mut parts = vec![format!(
         "\n{}",
         table(&[heading, "Time", "Runs", "Edges", "Result"], &[1, 2, 3], &rows)

@@ -81,7 +81,8 @@ fn a_plain_libfuzzer_harness_has_its_assertions_and_sanitizers_for_oracles() {
     ] {
         assert_eq!(find(&run["findings"], "key", key)["location"], in_list(comment));
     }
-    assert_eq!(list(&run["findings"]).len(), 3, "{run:#}");
+    assert_eq!(find(&run["findings"], "location", &in_list("leaks"))["kind"], "sanitizer");
+    assert_eq!(list(&run["findings"]).len(), 4, "{run:#}");
     assert!(
         text(&find(&run["findings"], "key", "signed-integer-overflow")["evidence"]["report"])
             .starts_with("signed integer overflow: 2147483647 + 103")

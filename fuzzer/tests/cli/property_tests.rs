@@ -1,6 +1,7 @@
 //! Tests `test` on the workspace in `harnesses/properties`, and the targets of afl.rs and honggfuzz-rs.
 
 use std::fs;
+use std::path::Path;
 use std::process::Command;
 
 use oraclefuzz_base::input_files::files_in;
@@ -126,18 +127,19 @@ fn bolero_arbtest_and_target_tests_are_fuzzed_and_a_broken_package_stops_no_othe
     let ours = finding(&found, "frames::tests::by_target");
     assert_eq!((text(&ours["oracle"]), text(&ours["decoded"])), ("the body is kept", "2047987909"));
 
-    let plain = || {
-        // A newer file keeps cargo from running the build of another copy.
-        made.write("frames/src/lib.rs", &made.read("frames/src/lib.rs"));
-        let mut cargo = Command::new("cargo");
-        let folder = std::path::Path::new(env!("CARGO_TARGET_TMPDIR"))
-            .join("harnesses/oraclefuzz-plain-tests");
+    let cargo = |words: &str| {
+        let (mut cargo, folder) = (
+            Command::new("cargo"),
+            Path::new(env!("CARGO_TARGET_TMPDIR")).join("harnesses/oraclefuzz-plain-tests"),
+        );
         Done::of(
-            cargo
-                .current_dir(made.path(""))
-                .args(["test", "-p", "frames", "--lib", "by_target", "--target-dir"])
-                .arg(folder),
+            cargo.current_dir(made.path("")).args(words.split(' ')).arg("--target-dir").arg(folder),
         )
+    };
+    // `regress` builds its copy of the package in the same folder, and cargo would run that build.
+    let plain = || {
+        cargo("clean -p frames").exits(0);
+        cargo("test -p frames --lib by_target")
     };
     plain().exits(0).says("1 passed");
     made.call(&format!("regress frames::tests::by_target {}", text(&ours["id"]))).exits(0);

@@ -281,7 +281,8 @@ mod tests {
         let command = RunSettings::augment_args(clap::Command::new("run"));
         let flags: Vec<_> = command.get_arguments().filter_map(|flag| flag.get_long()).collect();
         assert_eq!(
-            [&flags[..], &["sources", "cflags", "ldflags"]].concat(),
+            [&flags[..], &["sources", "cflags", "ldflags", "build", "build-flags", "project"]]
+                .concat(),
             KEYS.iter().map(|(key, _)| *key).collect::<Vec<_>>()
         );
     }
