@@ -32,7 +32,17 @@ if CASES::serve("bolero", &mut || {
 }) { return; }"#;
 
 pub const BOLERO: &[Edit] = &[
-    needed("test/mod.rs", Begin(&[(&["Engine<T> for TestEngine", "fn run("], BOLERO_CASE)])),
+    needed(
+        "test/mod.rs",
+        Begin(&[
+            // Version 0.11 has this function twice.
+            (
+                &["Engine<T> for TestEngine", "#[cfg(not(fuzzing_random))]\n    fn run("],
+                BOLERO_CASE,
+            ),
+            (&["Engine<T> for TestEngine", "fn run("], BOLERO_CASE),
+        ]),
+    ),
     helpful(
         "test/mod.rs",
         Begin(&[(&["ScopedEngine for TestEngine", "fn run<"], BOLERO_SCOPED_CASE)]),
