@@ -4,7 +4,6 @@ use anyhow::{Result, ensure};
 use oraclefuzz_analysis::coverage::{Coverage, Totals};
 use oraclefuzz_base::atomic_write::{Durability, prepare_out, write_whole};
 use oraclefuzz_base::deadline::{Cancelled, Deadline};
-use oraclefuzz_base::display::show_path;
 use oraclefuzz_base::exit::Exit;
 use oraclefuzz_base::notices::warn;
 use oraclefuzz_project::fuzz_package::{Project, Target};
@@ -16,7 +15,6 @@ use crate::{cli, json, views};
 
 pub fn coverage(project: Project, options: &cli::Coverage) -> Result<Answer> {
     let (out, work) = (&options.out, options.target.work_dir.as_deref());
-    ensure!(!out.is_dir(), "{} is a folder; --out names the file to write", show_path(out));
     prepare_out(out)?;
     let has_inputs = |it: &Target| it.corpus_folder().is_dir() || it.store_folder().is_dir();
     let targets = match &options.target.name {

@@ -97,7 +97,7 @@ fn write_standalone(
     Ok(Answer::clean(&Regress { cause: &cause.id, test: path_text(&path), name, command: None }))
 }
 
-/// Keeps the cause of a property `test` failing, in the user's own package. With `out`, the change goes to that file.
+/// Keeps the cause of a property `test` failing, in the user's own package. It refuses an `out`.
 fn write_pinned(
     context: &TriageContext<'_>,
     test: &Test,

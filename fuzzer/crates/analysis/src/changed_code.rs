@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use ahash::AHashSet;
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use oraclefuzz_base::deadline::Deadline;
 use oraclefuzz_base::formats::diff::changed_lines;
 use oraclefuzz_campaign::suite::Member;
+use oraclefuzz_project::build::git;
 use oraclefuzz_runner::replayer::Replayer;
 
 use crate::coverage::meter::Meter;
@@ -153,12 +153,4 @@ impl Changes {
             .keys()
             .filter(|file| !self.code.contains_key(*file) && !self.lines.contains_key(*file))
     }
-}
-
-/// Runs git in `folder`, and returns what it prints, without the last line break.
-fn git(folder: &Path, words: &[&str]) -> Result<String> {
-    let output =
-        Command::new("git").current_dir(folder).args(words).output().context("cannot run git")?;
-    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());
-    Ok(String::from_utf8_lossy(&output.stdout).trim_end_matches('\n').to_owned())
 }

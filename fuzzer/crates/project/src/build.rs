@@ -44,7 +44,7 @@ pub use self::constants::Constants;
 use self::constants::Gathered;
 use self::environment::Environment;
 pub use self::other_engine::{check_engine, is_of_other_fuzzer};
-pub use self::other_version::history::History;
+pub use self::other_version::history::{History, git};
 pub use self::other_version::plain_test::{PlainTest, PlainTests};
 pub(crate) use self::other_version::{lay_out, manifest_entry};
 pub use self::overlay::{Attempt, Overlay, Speed};

@@ -114,7 +114,8 @@ impl History {
     }
 }
 
-fn git(folder: &Path, words: &[&str]) -> Result<String> {
+/// Runs git in `folder`, and returns what it prints.
+pub fn git(folder: &Path, words: &[&str]) -> Result<String> {
     output_of(Command::new("git").current_dir(folder).args(words))
 }
 
