@@ -85,7 +85,12 @@ struct Place {
     file: String,
     line: u32,
     function: String,
+    #[serde(default)]
+    line_hash: Option<String>,
 }
+
+/// The name of the field that holds the id of a row's cause.
+const CAUSE: &str = "cause";
 
 #[cfg(not(feature = "parquet"))]
 fn no_parquet() -> std::io::Error {

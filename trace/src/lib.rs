@@ -39,6 +39,7 @@ pub use crate::label::{Label, PerLabel};
 pub use crate::locator::{DEFAULT_MAX_EDGES, Locator, Scope};
 pub use crate::names::{function_ends_with, may_be_same_function, same_function};
 pub use crate::observation::{Comparison, MAX_DECODED, Observation, SiteId, distinct_names};
+pub use crate::places::LineHashes;
 pub use crate::statics::Statics;
 pub use crate::symbols::{Location, SUBJECT_SECTION, Symbols, is_std};
 pub use crate::tape::{Recording, Step, Tape};

@@ -8,6 +8,7 @@ use serde::Serialize;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::Error;
+use crate::assessment::Assessment;
 use crate::example::Example;
 use crate::models::{Model, Recipe};
 
@@ -169,21 +170,38 @@ pub struct Evaluation {
 impl Evaluation {
     /// Trains and tests on each split.
     pub fn of(recipe: Recipe, splits: &[Split<'_>]) -> Result<Self, Error> {
-        let mut evaluation = Self::default();
-        for Split { train, test } in splits {
+        Self::in_detail(recipe, splits).map(|(evaluation, _)| evaluation)
+    }
+
+    /// Works like [`of`](Self::of), and also tells how the model did on each way of failing.
+    pub fn in_detail(recipe: Recipe, splits: &[Split<'_>]) -> Result<(Self, Assessment), Error> {
+        Self::by(splits, |split| {
             let start = Instant::now();
-            let model = Model::fit(recipe, train)?;
-            evaluation.train_seconds += start.elapsed().as_secs_f64() / splits.len() as f64;
-            let seen = AHashSet::from_iter(train.iter().map(|it| it.trace));
-            for example in test {
-                let probability = model.probability(example);
-                evaluation.all.add(example.label, probability);
+            let model = Model::fit(recipe, &split.train)?;
+            let seconds = start.elapsed().as_secs_f64();
+            Ok((split.test.iter().map(|it| Some(model.probability(it))).collect(), seconds))
+        })
+    }
+
+    /// Measures any model. `judge` trains it on a split, and returns its score for each run of the test side, with the seconds
+    /// that training took. A run that got no verdict has no score.
+    pub fn by<E>(
+        splits: &[Split<'_>],
+        mut judge: impl FnMut(&Split<'_>) -> Result<(Vec<Option<f64>>, f64), E>,
+    ) -> Result<(Self, Assessment), E> {
+        let (mut evaluation, mut assessment) = (Self::default(), Assessment::default());
+        for split in splits {
+            let (scores, seconds) = judge(split)?;
+            evaluation.train_seconds += seconds / splits.len() as f64;
+            let seen = AHashSet::from_iter(split.train.iter().map(|it| it.trace));
+            for (example, score) in split.test.iter().zip(scores) {
+                assessment.add(example.label, &example.reasons, score);
                 if !seen.contains(&example.trace) {
-                    evaluation.unseen.add(example.label, probability);
+                    evaluation.unseen.add(example.label, score.unwrap_or_default());
                 }
             }
         }
-        Ok(evaluation)
+        Ok((Self { all: assessment.all, ..evaluation }, assessment))
     }
 }
 

@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ahash::{AHashMap, AHashSet};
-use oraclefuzz_trace::dataset::Reader;
+use oraclefuzz_trace::dataset::{Reader, Row};
 use oraclefuzz_trace::{EdgeId, Label, MAX_DECODED, Observation};
-use xxhash_rust::xxh3::xxh3_128;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
 use crate::Error;
+use crate::assessment::Reason;
 use crate::features::{Family, Features, Vector};
 
 /// The most edges of a trace that a sequence model reads, however long the training traces are.
@@ -27,6 +28,12 @@ pub struct Example {
     /// The hash of the trace.
     pub(crate) trace: u64,
     pub(crate) trace_len: usize,
+    /// A hash of the set of edges that the run took.
+    pub(crate) edges: u64,
+    /// Whether the run has an `output!`.
+    has_outputs: bool,
+    /// The ways in which the run fails, as far as they are known.
+    pub(crate) reasons: Vec<Reason>,
     pub(crate) vector: Vector,
     /// The first edges of the trace, for a sequence model. It is empty unless `seq` was asked for.
     pub(crate) sequence: Vec<u32>,
@@ -45,9 +52,34 @@ impl Example {
             meaning: decoded.map_or(input, |it| xxh3_128(it.as_bytes())),
             trace,
             trace_len: run.trace.edges.len(),
+            edges: xxh3_64(&Vec::from_iter(
+                run.trace.counts().into_iter().flat_map(|(edge, _)| edge.0.to_le_bytes()),
+            )),
+            has_outputs: run.outputs.as_ref().is_some_and(|it| !it.is_empty()),
+            reasons: Vec::new(),
             vector: Vector::of(run, features),
             sequence: run.trace.edges.iter().take(read).map(|edge| edge.0).collect(),
         }
+    }
+
+    /// Returns a hash that is equal for an example and for the [run](Self::identity_of) that it was made from.
+    pub fn identity(&self) -> (u128, u64) {
+        (self.input, self.trace)
+    }
+
+    /// Returns the [identity](Self::identity) that an example of `run` has.
+    pub fn identity_of(run: &Observation) -> (u128, u64) {
+        (xxh3_128(&run.input), run.trace.fingerprint())
+    }
+
+    /// Returns a hash that is equal for inputs that the harness decodes alike.
+    pub fn meaning(&self) -> u128 {
+        self.meaning
+    }
+
+    /// Returns whether the run came as far as the subject, or gave an output.
+    pub fn has_run(&self) -> bool {
+        self.trace_len > 0 || self.has_outputs
     }
 
     pub(crate) fn fails(&self) -> bool {
@@ -95,9 +127,26 @@ pub struct Examples {
 impl Examples {
     /// Reads the rows of `dataset` one at a time, and keeps the examples that `intake` asks for.
     pub fn read(dataset: &Reader, intake: Intake) -> Result<Self, Error> {
-        let (mut read, mut kept, mut rows) = (Self::default(), BTreeMap::new(), dataset.rows()?);
-        for (nth, row) in rows.by_ref().enumerate() {
-            let row = row?;
+        Self::read_all(&[dataset], intake, |_, _| Vec::new())
+    }
+
+    /// Works like [`read`](Self::read) on the rows of several datasets.
+    ///
+    /// `prepare` is given each row that is taken, with the position of its dataset, before the row's features are worked out.
+    /// It may change the row, and returns the ways in which the run fails.
+    pub fn read_all(
+        datasets: &[&Reader],
+        intake: Intake,
+        mut prepare: impl FnMut(usize, &mut Row) -> Vec<Reason>,
+    ) -> Result<Self, Error> {
+        let (mut read, mut kept) = (Self::default(), BTreeMap::new());
+        let mut tables = datasets.iter().map(|it| it.rows()).collect::<Result<Vec<_>, _>>()?;
+        let rows = tables
+            .iter_mut()
+            .enumerate()
+            .flat_map(|(dataset, rows)| rows.map(move |row| (dataset, row)));
+        for (nth, (dataset, row)) in rows.enumerate() {
+            let mut row = row?;
             let rank = (xxh3_128(&row.run.input), nth);
             if row.label == Label::Unknown && !intake.unlabelled {
                 read.unknown += 1;
@@ -109,10 +158,14 @@ impl Examples {
             if kept.len() < intake.most
                 || kept.last_key_value().is_some_and(|(last, _)| rank < *last)
             {
+                let reasons = prepare(dataset, &mut row);
                 read.outputs.extend(row.run.outputs.iter().flatten().map(|(name, _)| name.clone()));
                 read.edges.extend(&row.run.trace.edges);
                 read.lacking = read.lacking.with(Features::lacked_by(&row.run));
-                kept.insert(rank, Example::new(&row.run, row.label, intake.features));
+                kept.insert(
+                    rank,
+                    Example { reasons, ..Example::new(&row.run, row.label, intake.features) },
+                );
                 read.surplus += u64::from(kept.len() > intake.most && kept.pop_last().is_some());
             } else {
                 read.surplus += 1;
@@ -125,7 +178,9 @@ impl Examples {
         if alike.values().any(|&rows| rows > examples.len() / 2) {
             examples.iter_mut().for_each(|it| it.meaning = it.input);
         }
-        let whole = |torn| format!("{torn}; it was written with {} rows", dataset.manifest.rows);
-        Ok(Self { examples, warning: rows.warning().map(whole), ..read })
+        let warning = tables.iter().zip(datasets).find_map(|(rows, dataset)| {
+            Some(format!("{}; it was written with {} rows", rows.warning()?, dataset.manifest.rows))
+        });
+        Ok(Self { examples, warning, ..read })
     }
 }

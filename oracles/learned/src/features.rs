@@ -4,9 +4,11 @@
 //! A saved model names its features by their [`Key`]s, so a change to what a key means needs a new
 //! model format.
 
+mod names;
 mod number;
 mod operands;
 mod order;
+mod sink;
 mod values;
 
 use std::fmt;
@@ -15,7 +17,11 @@ use std::str::FromStr;
 use oraclefuzz_trace::Observation;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::values::name_anchor;
+pub use self::names::Names;
+pub(crate) use self::operands::outcome_keys;
+pub(crate) use self::order::change_keys;
+use self::sink::{Path, Sink};
+pub(crate) use self::values::{name_anchor, relation_keys};
 
 /// A family of features: one way of looking at a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -148,8 +154,8 @@ impl Key {
     /// The anchor of a feature that is about the whole run.
     pub const NOWHERE: u32 = (1 << 29) - 1;
 
-    pub fn new(family: Family, anchor: u32, detail: u32) -> Self {
-        Self((family as u64) << 61 | u64::from(anchor & Self::NOWHERE) << 32 | u64::from(detail))
+    pub const fn new(family: Family, anchor: u32, detail: u32) -> Self {
+        Self((family as u64) << 61 | ((anchor & Self::NOWHERE) as u64) << 32 | detail as u64)
     }
 
     pub fn family(self) -> Family {
@@ -158,6 +164,11 @@ impl Key {
 
     pub fn anchor(self) -> u32 {
         (self.0 >> 32) as u32 & Self::NOWHERE
+    }
+
+    /// Returns the key that all features of this family and anchor are parts of.
+    pub fn root(self) -> Self {
+        Self(self.0 >> 32 << 32)
     }
 
     /// Returns a hash that is evenly spread, and the same on every machine.
@@ -182,22 +193,6 @@ impl Key {
     }
 }
 
-/// Gathers features. Values that are put under one key add up.
-#[derive(Default)]
-struct Sink(Vec<(Key, f32)>);
-
-impl Sink {
-    fn put(&mut self, key: Key, value: f32) {
-        self.0.push((key, value));
-    }
-
-    /// Puts a value after moving it 1 further from zero. An absent feature reads as zero, and a
-    /// value that is present must differ from that.
-    fn put_present(&mut self, key: Key, value: f32) {
-        self.put(key, if value < 0.0 { value - 1.0 } else { value + 1.0 });
-    }
-}
-
 /// A run's features, sorted by key. A feature that is absent counts as zero.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Vector {
@@ -208,10 +203,14 @@ pub(crate) struct Vector {
 impl Vector {
     /// Works out the run's features in each of the given families.
     pub fn of(run: &Observation, features: Features) -> Self {
-        let mut sink = Sink::default();
+        Self::gathered(run, features, Sink::default())
+    }
+
+    fn gathered(run: &Observation, features: Features, mut sink: Sink<'_>) -> Self {
+        let names = sink.names;
         let counts = run.trace.counts();
         for family in features.families() {
-            let key = |edge| Key::new(family, edge, 0);
+            let key = |edge| Path::root(family, edge, names);
             match family {
                 Family::Seq => {}
                 Family::Bc1 => counts.iter().for_each(|(edge, _)| sink.put(key(edge.0), 1.0)),
@@ -223,10 +222,10 @@ impl Vector {
                 Family::Numbers => values::put_numbers(run, &mut sink),
             }
         }
-        sink.0.sort_unstable_by_key(|(key, _)| *key);
+        sink.values.sort_unstable_by_key(|(key, _)| *key);
         let sum = |same: &[(Key, f32)]| (same[0].0, same.iter().map(|it| it.1).sum::<f32>());
         let (mut keys, mut values): (Vec<_>, Vec<_>) =
-            sink.0.chunk_by(|a, b| a.0 == b.0).map(sum).unzip();
+            sink.values.chunk_by(|a, b| a.0 == b.0).map(sum).unzip();
         keys.shrink_to_fit();
         values.shrink_to_fit();
         Self { keys, values }

@@ -1,8 +1,9 @@
 //! Learned oracles: models that tell failing runs from passing ones by what the subject did.
 //!
 //! An [`Example`] holds the learning [`Features`] of one run. [`Model::fit`] trains on examples by
-//! a [`Recipe`], and an [`Evaluation`] measures a recipe on a [`Split`]. A [`Pool`] chooses what a
-//! person should label next. A [`SavedModel`] is a model as a file.
+//! a [`Recipe`], and an [`Evaluation`] measures a recipe on a [`Split`]. A [`Tutor`] or a [`Pool`]
+//! chooses what a person should label next. A [`SavedModel`] is a model as a file, and a
+//! [`Translation`] lets it judge the runs of another build.
 //!
 //! A model *suspects* a run that it takes to fail. In this crate, *model* always means a learned
 //! model, and *feature* a number that such a model sees.
@@ -14,24 +15,40 @@
 
 mod active;
 mod arithmetic;
+mod assessment;
+mod bits;
+mod calibration;
+mod code_map;
 mod evaluation;
 mod example;
+mod facts;
 mod features;
+mod home;
+mod jumps;
 mod models;
+mod oddness;
 mod plot;
 mod saved;
+mod short_rule;
 #[cfg(test)]
 mod toys;
+mod tutor;
 
 use oraclefuzz_trace::Label;
 
 pub use crate::active::{Choice, Point, Pool, Strategy, learning_curve};
+pub use crate::assessment::{Assessment, Reason};
+pub use crate::bits::Bits;
+pub use crate::code_map::{CodeMap, Translation};
 pub use crate::evaluation::{Evaluation, Scores, Split, distinct_failing, twin_share};
 pub use crate::example::{Example, Examples, Intake, LONGEST_SEQUENCE};
-pub use crate::features::{Family, Features};
+pub use crate::features::{Family, Features, Names};
+pub use crate::home::{Applicability, Probes, Survey};
 pub use crate::models::{Kind, MOST_SVC_RUNS, Model, Recipe};
 pub use crate::plot::{Curves, plot};
 pub use crate::saved::{FORMAT_VERSION, Pedigree, SavedModel, Source, Weight};
+pub use crate::short_rule::{FeatureRule, ShortRule};
+pub use crate::tutor::{FreeLabels, OddFact, Traits, Tutor};
 
 /// What can go wrong in this crate.
 #[derive(Debug, thiserror::Error)]

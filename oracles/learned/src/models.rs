@@ -7,7 +7,9 @@ mod ensemble;
 mod grid;
 mod logistic;
 mod matrix;
+mod novelty;
 mod recurrent;
+pub(crate) mod rules;
 mod svc;
 mod tree;
 
@@ -22,12 +24,17 @@ use self::approximator::{Approximator, brief};
 use self::clusters::Clusters;
 use self::ensemble::Ensemble;
 use self::logistic::Logistic;
+use self::novelty::Novelty;
 use self::recurrent::{Cell, Recurrent};
+use self::rules::Committee;
 pub use self::svc::MOST_SVC_RUNS;
 use self::svc::Svc;
 use crate::Error;
+use crate::calibration::Calibration;
+use crate::code_map::Translation;
 use crate::example::Example;
 use crate::features::{Family, Features, Key, name_anchor};
+use crate::home::Home;
 
 /// How much each feature counts towards a verdict of failing, in any unit.
 pub(crate) type Weights = Vec<(Key, f64)>;
@@ -53,12 +60,16 @@ pub enum Kind {
     Cluster,
     /// A network that learns numeric outputs from inputs. This kind needs no failing run.
     Approximator,
+    /// A ranking of runs by how odd they are. This kind needs no labels, and looks at none.
+    Novelty,
+    /// A committee of short rules, for a few dozen labels among many unlabelled runs.
+    Rules,
 }
 
 impl Kind {
     /// Each kind, with its main name first and then its aliases. The kinds are in the order in
     /// which they are declared.
-    const NAMES: [(Self, &[&str]); 8] = [
+    const NAMES: [(Self, &[&str]); 10] = [
         (Self::Logistic, &["lr", "logistic", "logistic-regression"]),
         (Self::Svc, &["svc", "svm"]),
         (Self::Forest, &["rf", "forest", "random-forest"]),
@@ -67,6 +78,8 @@ impl Kind {
         (Self::Boost, &["boost"]),
         (Self::Cluster, &["cluster"]),
         (Self::Approximator, &["approximator"]),
+        (Self::Novelty, &["novelty"]),
+        (Self::Rules, &["rules"]),
     ];
 
     /// Returns the main name, as it is typed on the command line.
@@ -76,7 +89,12 @@ impl Kind {
 
     /// Returns whether this kind needs both passing and failing runs to learn from.
     pub fn needs_labels(self) -> bool {
-        !matches!(self, Self::Cluster | Self::Approximator)
+        !matches!(self, Self::Cluster | Self::Approximator | Self::Novelty)
+    }
+
+    /// Returns whether this kind learns from runs that are labelled `unknown` too.
+    pub fn takes_unlabelled(self) -> bool {
+        !self.needs_labels() || self == Self::Rules
     }
 
     /// Returns the only features that this kind takes, or `None` if it takes any feature vector.
@@ -175,6 +193,8 @@ enum Fitted {
     Recurrent(Recurrent),
     Clusters(Clusters),
     Approximator(Approximator),
+    Novelty(Novelty),
+    Rules(Committee),
 }
 
 /// A trained model.
@@ -186,6 +206,18 @@ pub struct Model {
     /// found the features' source lines.
     #[serde(skip)]
     pub(crate) weights: Weights,
+    #[serde(skip)]
+    pub(crate) extras: Extras,
+}
+
+/// What a model's file has held since its second format. It follows the rest, so the first format is a prefix of the second.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Extras {
+    pub calibration: Option<Calibration>,
+    /// The model's own build.
+    pub home: Option<Home>,
+    /// The way from the build that the model has been carried to, back to its own.
+    pub translation: Option<Translation>,
 }
 
 impl Model {
@@ -203,15 +235,18 @@ impl Model {
     pub fn fit(recipe: Recipe, examples: &[&Example]) -> Result<Self, Error> {
         let Recipe { kind, features, seed, threshold } = recipe;
         let wanted = |example: &&Example| match kind {
-            Kind::Cluster => true,
+            Kind::Cluster | Kind::Novelty | Kind::Rules => true,
             Kind::Approximator => !example.fails(),
             _ => example.label != Label::Unknown,
         };
         let (examples, rng) =
             (&Vec::from_iter(examples.iter().copied().filter(wanted)), &mut Rng::with_seed(seed));
-        let first = examples.first().ok_or(Error::Empty)?;
-        if kind.needs_labels() && examples.iter().all(|it| it.label == first.label) {
-            return Err(Error::OneLabel { label: first.label, rows: examples.len() });
+        let judged = Vec::from_iter(
+            examples.iter().filter(|it| it.label != Label::Unknown || !kind.needs_labels()),
+        );
+        let first = judged.first().ok_or(Error::Empty)?;
+        if kind.needs_labels() && judged.iter().all(|it| it.label == first.label) {
+            return Err(Error::OneLabel { label: first.label, rows: judged.len() });
         }
         fn wrap<T>((model, weights): (T, Weights), variant: fn(T) -> Fitted) -> (Fitted, Weights) {
             (variant(model), weights)
@@ -227,8 +262,46 @@ impl Model {
             Kind::Approximator => {
                 wrap(Approximator::fit(examples, threshold, rng)?, Fitted::Approximator)
             }
+            Kind::Novelty => wrap(Novelty::fit(examples, features), Fitted::Novelty),
+            Kind::Rules => wrap(Committee::fit(examples, features, rng), Fitted::Rules),
         };
-        Ok(Self { recipe, fitted, weights })
+        Ok(Self { recipe, fitted, weights, extras: Extras::default() })
+    }
+
+    pub(crate) fn of_committee(recipe: Recipe, committee: Committee) -> Self {
+        let (recipe, weights) = (Recipe { kind: Kind::Rules, ..recipe }, committee.weights());
+        Self { recipe, fitted: Fitted::Rules(committee), weights, extras: Extras::default() }
+    }
+
+    /// Returns the keys of the features that the model uses, the weightiest first.
+    pub(crate) fn weightiest_keys(&self) -> Vec<Key> {
+        let mut weights = self.weights.clone();
+        weights.sort_by(|a, b| b.1.abs().total_cmp(&a.1.abs()));
+        let saved =
+            self.extras.home.iter().filter(|_| weights.is_empty()).flat_map(|it| &it.features);
+        weights.iter().map(|it| it.0).chain(saved.map(|it| it.key)).collect()
+    }
+
+    /// Lets the model give [chances](Self::chance), supposing that this `rate` of all runs fail. `scores` holds what its
+    /// recipe gave runs that it was not trained on, each with whether the run fails. Both labels must occur.
+    pub fn calibrate(&mut self, scores: &[(f64, bool)], rate: f64) {
+        self.extras.calibration = Some(Calibration::fit(scores, rate));
+    }
+
+    /// Returns the failing rate that the model's chances suppose, if it is calibrated.
+    pub fn failing_rate(&self) -> Option<f64> {
+        self.extras.calibration.map(|it| it.rate)
+    }
+
+    /// Has a calibrated model suppose another failing rate.
+    pub fn set_failing_rate(&mut self, rate: f64) {
+        self.extras.calibration.iter_mut().for_each(|it| it.rate = rate);
+    }
+
+    /// Returns the chance that a run fails, given its [`probability`](Self::probability) as `score`. It is `None` unless the
+    /// model is calibrated.
+    pub fn chance(&self, score: f64) -> Option<f64> {
+        self.extras.calibration.map(|it| it.chance(score))
     }
 
     /// Returns the recipe that the model was trained by.
@@ -257,8 +330,8 @@ impl Model {
         Some(format!("{name} is {value}, and about {} was expected", brief(guess)))
     }
 
-    /// Returns the probability that the run fails, supposing that failing were as common as
-    /// passing.
+    /// Returns the run's *score*, from 0 to 1. For most kinds it is the probability that the run
+    /// fails, supposing that failing were as common as passing.
     pub fn probability(&self, example: &Example) -> f64 {
         match &self.fitted {
             Fitted::Logistic(model) => model.probability(example),
@@ -267,6 +340,8 @@ impl Model {
             Fitted::Recurrent(model) => model.probability(example),
             Fitted::Clusters(model) => model.probability(example),
             Fitted::Approximator(model) => model.probability(example),
+            Fitted::Novelty(model) => model.probability(example),
+            Fitted::Rules(model) => model.probability(example),
         }
     }
 }

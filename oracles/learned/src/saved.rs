@@ -5,17 +5,20 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ahash::AHashMap;
 use oraclefuzz_trace::dataset::Places;
-use oraclefuzz_trace::{BuildId, EdgeId, Location, Observation, SiteId};
+use oraclefuzz_trace::{BuildId, EdgeId, Label, Location, Observation, SiteId};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::Error;
+use crate::code_map::{CodeMap, Translation};
+use crate::example::Example;
 use crate::features::{Family, Features, Key, name_anchor};
+use crate::home::{Home, Probes, Survey};
 use crate::models::Model;
 
 const MAGIC: &[u8] = b"oraclefuzz-model\n";
 /// The version of the layout, and of the meaning of every feature.
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
 /// The most sources that a saved model lists as weighing most.
 const NAMED: usize = 20;
 
@@ -112,6 +115,57 @@ impl SavedModel {
         Self { pedigree, weights, model }
     }
 
+    /// Has the model remember the `code` of its build, so that it can be [carried](Self::carry_to) to another. The model must
+    /// be freshly trained on `examples`.
+    pub fn remember(&mut self, code: CodeMap, probes: Probes, examples: &[&Example]) {
+        self.model.extras.home = Some(Home::new(&self.model.weights, code, probes, examples));
+    }
+
+    /// Returns a few inputs that take all the code that the model knows.
+    pub fn probes(&self) -> &[Vec<u8>] {
+        self.model.extras.home.as_ref().map_or(&[], |home| &home.probes)
+    }
+
+    /// Prepares the model for judging runs of the build that has these `places`, and moves its weighted lines there. Returns
+    /// false if the model does not remember its own build, as no model of the first format does.
+    pub fn carry_to(&mut self, places: &Places, code: &CodeMap) -> bool {
+        let Some(home) = &self.model.extras.home else { return false };
+        let translation = Translation::between(code, &home.code);
+        let edges = AHashMap::from_iter(translation.edges.iter().map(|(new, old)| (*old, *new)));
+        let sites = AHashMap::from_iter(translation.sites.iter().map(|(new, old)| (*old, *new)));
+        self.weights.retain_mut(|weight| {
+            let Source::Line(line) = &mut weight.source else { return true };
+            weight.edges = weight.edges.iter().filter_map(|it| edges.get(it)).copied().collect();
+            weight.sites = weight.sites.iter().filter_map(|it| sites.get(it)).copied().collect();
+            let by_edge = weight.edges.iter().find_map(|it| places.edges.get(it));
+            let now = by_edge.or_else(|| weight.sites.iter().find_map(|it| places.sites.get(it)));
+            now.map(|now| line.clone_from(now)).is_some()
+        });
+        self.model.extras.translation = Some(translation);
+        true
+    }
+
+    /// Returns the way from the build that the model has been carried to, back to its own.
+    pub fn translation(&self) -> Option<&Translation> {
+        self.model.extras.translation.as_ref()
+    }
+
+    /// Starts to measure how much of the model applies, if it has been carried to another build.
+    pub fn survey(&self) -> Option<Survey<'_>> {
+        Some(Survey::new(self.model.extras.home.as_ref()?, self.translation()?))
+    }
+
+    /// Returns `run` as the model sees it, with no label.
+    pub fn example(&self, run: &Observation) -> Example {
+        let features = self.model.recipe().features;
+        let Some(translation) = self.translation() else {
+            return Example::new(run, Label::Unknown, features);
+        };
+        let mut run = run.clone();
+        translation.apply(&mut run);
+        Example::new(&run, Label::Unknown, features)
+    }
+
     /// Returns the heaviest of the weighted source lines that `run` took.
     pub fn line_of(&self, run: &Observation) -> Option<&Location> {
         self.weights.iter().find_map(|Weight { source, edges, sites, .. }| match source {
@@ -125,8 +179,8 @@ impl SavedModel {
         })
     }
 
-    /// Returns whether the model's features name edges or comparisons, and so mean nothing in
-    /// another build.
+    /// Returns whether the model's features name edges or comparisons, and so must be
+    /// [carried](Self::carry_to) to another build.
     pub fn is_tied_to_its_build(&self) -> bool {
         let features = self.model.recipe().features;
         features.without(Features::OF_A_BUILD) != features
@@ -135,7 +189,7 @@ impl SavedModel {
     /// Returns the bytes of the model's file.
     pub fn encode(&self) -> Vec<u8> {
         // Encoding fails only for a sequence of unknown length, and a model holds none.
-        let body = postcard::to_stdvec(self).unwrap_or_default();
+        let body = postcard::to_stdvec(&(self, &self.model.extras)).unwrap_or_default();
         [MAGIC, &FORMAT_VERSION.to_le_bytes(), &xxh3_64(&body).to_le_bytes(), &body].concat()
     }
 
@@ -143,11 +197,19 @@ impl SavedModel {
     pub fn decode(file: &[u8]) -> Result<Self, Error> {
         let rest = file.strip_prefix(MAGIC).ok_or(Error::NotAModel)?;
         let (version, rest) = rest.split_first_chunk().ok_or(Error::DamagedModel)?;
-        if u32::from_le_bytes(*version) > FORMAT_VERSION {
-            return Err(Error::ModelTooNew(u32::from_le_bytes(*version)));
+        let version = u32::from_le_bytes(*version);
+        if version > FORMAT_VERSION {
+            return Err(Error::ModelTooNew(version));
         }
         let (checksum, body) = rest.split_first_chunk().ok_or(Error::DamagedModel)?;
+        let read = || {
+            let (mut saved, extras) = postcard::take_from_bytes::<Self>(body).ok()?;
+            if version > 1 {
+                saved.model.extras = postcard::from_bytes(extras).ok()?;
+            }
+            Some(saved)
+        };
         let is_whole = u64::from_le_bytes(*checksum) == xxh3_64(body);
-        is_whole.then(|| postcard::from_bytes(body).ok()).flatten().ok_or(Error::DamagedModel)
+        is_whole.then(read).flatten().ok_or(Error::DamagedModel)
     }
 }

@@ -11,3 +11,10 @@ pub struct Additions {
     pub(super) label_source: Option<String>,
     pub(super) fields: Map<String, Value>,
 }
+
+impl Additions {
+    /// Returns the addition that names a row's cause. The writer must [expect causes](super::Writer::expect_causes).
+    pub fn cause(id: &str) -> Self {
+        Self { label_source: None, fields: Map::from_iter([(super::CAUSE.to_owned(), id.into())]) }
+    }
+}

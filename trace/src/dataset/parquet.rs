@@ -263,14 +263,20 @@ impl Table {
 pub(super) fn write_places(
     path: &Path,
     id: &str,
-    places: &BTreeMap<u32, &Location>,
+    places: &BTreeMap<u32, (&Location, String)>,
 ) -> io::Result<()> {
-    let fields =
-        "required binary file (STRING); required int32 line; required binary function (STRING);";
+    let fields = "required binary file (STRING); required int32 line; required binary function (STRING); \
+         required binary line_hash (STRING);";
     let mut table =
         Table::create(path, &format!("required int32 {id}; {fields}"), AddedColumns::default())?;
-    for (&id, Location { file, line, function }) in places {
-        let cells = [Cell::Small(id as i32), text(file), Cell::Small(*line as i32), text(function)];
+    for (&id, (Location { file, line, function }, hash)) in places {
+        let cells = [
+            Cell::Small(id as i32),
+            text(file),
+            Cell::Small(*line as i32),
+            text(function),
+            text(hash),
+        ];
         table.columns.iter_mut().zip(cells).for_each(|(column, cell)| column.add([cell], [0, 0]));
     }
     table.finish()

@@ -14,7 +14,7 @@ use super::{
     EDGES, Encoding, FORMAT, FORMAT_VERSION, FullRow, MANIFEST, Manifest, Place, Places, Row,
     SITES, TRACES, files, staging,
 };
-use crate::{EdgeId, Error, Location, SiteId};
+use crate::{EdgeId, Error, LineHashes, Location, SiteId};
 
 /// The most bytes that a line of JSON may have. A row with both the longest input and the longest
 /// trace fits.
@@ -69,7 +69,7 @@ impl Reader {
                 names.extend(row?.into_keys());
             }
         }
-        let own = [EDGES[1], SITES[1], "file", "line", "function"];
+        let own = [EDGES[1], SITES[1], "file", "line", "function", "line_hash"];
         Ok(names.into_iter().filter(|name| !own.contains(&name.as_str())).collect())
     }
 
@@ -84,8 +84,9 @@ impl Reader {
     /// Reads the source location of each edge and each comparison.
     pub fn places(&self) -> Result<Places, Error> {
         let located = |table| {
-            let entry =
-                |Place { edge, file, line, function }| (edge, Location { file, line, function });
+            let entry = |Place { edge, file, line, function, .. }| {
+                (edge, Location { file, line, function })
+            };
             self.table(table)?.map(|place| place.map(entry)).collect::<Result<Vec<_>, Error>>()
         };
         let sites = if self.has(SITES[0]) { located(SITES[0])? } else { Vec::new() };
@@ -93,6 +94,38 @@ impl Reader {
             edges: located(EDGES[0])?.into_iter().map(|(id, at)| (EdgeId(id), at)).collect(),
             sites: sites.into_iter().map(|(id, at)| (SiteId(id), at)).collect(),
         })
+    }
+
+    /// Reads the hashes of the lines of [`places`](Self::places). A dataset that an earlier release wrote has none.
+    pub fn line_hashes(&self) -> Result<LineHashes, Error> {
+        let mut hashes = LineHashes::new();
+        for [table, _] in [EDGES, SITES].into_iter().filter(|[table, _]| self.has(table)) {
+            for place in self.table(table)? {
+                let Place { file, line, function, line_hash, .. } = place?;
+                let hash =
+                    line_hash.and_then(|it| u32::from_str_radix(it.strip_prefix('h')?, 16).ok());
+                hashes.extend(hash.map(|hash| (Location { file, line, function }, hash)));
+            }
+        }
+        Ok(hashes)
+    }
+
+    /// Returns the id of the cause of each row that has one, by the row's id.
+    pub fn causes(&self) -> Result<BTreeMap<String, String>, Error> {
+        #[derive(serde::Deserialize)]
+        struct Sorted {
+            id: Option<String>,
+            #[serde(default)]
+            cause: Value,
+        }
+        let mut causes = BTreeMap::new();
+        if self.manifest.provenance.selection.get("causes").is_some() {
+            for row in self.table(TRACES)? {
+                let Sorted { id, cause } = row?;
+                causes.extend(id.zip(cause.as_str().map(str::to_owned)));
+            }
+        }
+        Ok(causes)
     }
 
     fn has(&self, table: &str) -> bool {

@@ -131,12 +131,33 @@ impl Writer {
     ///
     /// Panics if a row has already been written.
     pub fn continue_from(&mut self, older: &Reader) -> Result<(), Error> {
-        assert_eq!(self.counts.total(), 0, "a table's columns cannot change after its first row");
         self.added_to_manifest = older.fields_added_to_manifest();
+        self.add_columns(|| Ok(older.full_rows()?.map(|row| row.map(|it| it.additions))))
+    }
+
+    /// Lets rows be written with an [`Additions::cause`].
+    ///
+    /// # Panics
+    ///
+    /// Panics if a row has already been written.
+    pub fn expect_causes(&mut self) -> Result<(), Error> {
+        self.add_columns(|| Ok([Ok(Additions::cause(""))].into_iter()))
+    }
+
+    /// Gives a Parquet table a column for each field of the `additions`.
+    #[cfg_attr(
+        not(feature = "parquet"),
+        expect(unused_variables, reason = "JSON Lines have no columns")
+    )]
+    fn add_columns<I: Iterator<Item = Result<Additions, Error>>>(
+        &mut self,
+        additions: impl FnOnce() -> Result<I, Error>,
+    ) -> Result<(), Error> {
+        assert_eq!(self.counts.total(), 0, "a table's columns cannot change after its first row");
         #[cfg(feature = "parquet")]
         if self.encoding == Encoding::Parquet {
             let mut added = AddedColumns::default();
-            older.full_rows()?.try_for_each(|row| row.map(|it| added.add(&it.additions)))?;
+            additions()?.try_for_each(|it| it.map(|it| added.add(&it)))?;
             let path = self.traces_path();
             let restarted = match &mut self.traces {
                 Traces::Parts(parts) => parts.restart(&added),
@@ -217,7 +238,7 @@ impl Writer {
     }
 
     /// Finishes the table of traces, and writes all the other files.
-    fn complete(&mut self, locator: &Locator, manifest: &Manifest) -> io::Result<()> {
+    fn complete<'a>(&mut self, locator: &'a Locator, manifest: &Manifest) -> io::Result<()> {
         let path = self.traces_path();
         match &mut self.traces {
             Traces::Lines(file, types) => {
@@ -231,10 +252,15 @@ impl Writer {
             #[cfg(feature = "parquet")]
             Traces::Parts(parts) => parts.finish()?,
         }
-        let edges = self.edges.iter().filter_map(|&it| Some((it.0, locator.location(it)?)));
+        let hashes = locator.places().line_hashes();
+        // The letter keeps a reader of tables from taking a hash for a number.
+        let hashed = |at: &'a Location| {
+            (at, hashes.get(at).map(|it| format!("h{it:08x}")).unwrap_or_default())
+        };
+        let edges = self.edges.iter().filter_map(|&it| Some((it.0, hashed(locator.location(it)?))));
         self.write_places(EDGES, edges.collect())?;
         if self.has_operands {
-            let sites = self.sites.iter().filter_map(|&it| Some((it.0, locator.site(it)?)));
+            let sites = self.sites.iter().filter_map(|&it| Some((it.0, hashed(locator.site(it)?))));
             self.write_places(SITES, sites.collect())?;
         }
         if !manifest.matrices.is_empty() {
@@ -247,7 +273,7 @@ impl Writer {
     fn write_places(
         &self,
         [table, id]: PlaceTable,
-        places: BTreeMap<u32, &Location>,
+        places: BTreeMap<u32, (&Location, String)>,
     ) -> io::Result<()> {
         let path = self.staging.path(&self.encoding.file(table));
         #[cfg(feature = "parquet")]
@@ -255,11 +281,11 @@ impl Writer {
             return super::parquet::write_places(&path, id, &places);
         }
         let mut lines = Vec::new();
-        for (number, Location { file, line, function }) in places {
+        for (number, (Location { file, line, function }, hash)) in places {
             let (file, function) = (json!(file), json!(function));
             writeln!(
                 lines,
-                r#"{{"{id}":{number},"file":{file},"line":{line},"function":{function}}}"#
+                r#"{{"{id}":{number},"file":{file},"line":{line},"function":{function},"line_hash":"{hash}"}}"#
             )?;
         }
         fs::write(path, lines)

@@ -1,6 +1,6 @@
 //! Finds the numbers in a text, and works out the features of one number.
 
-use super::{Key, Sink};
+use super::{Path, Sink};
 
 /// The most numbers read from one text.
 const MOST: usize = 256;
@@ -44,8 +44,8 @@ impl Number {
 
     /// Puts the number's size and the shape of its digits, because carries and rounding depend on
     /// that shape.
-    pub(super) fn put(self, key: Key, sink: &mut Sink) {
-        sink.put_present(key.named("value"), squash(self.value()));
+    pub(super) fn put(self, key: Path<'_>, sink: &mut Sink<'_>) {
+        sink.put_squashed(key.named("value"), self.value());
         let (bits, size) = match self {
             Self::Whole { magnitude, .. } => (magnitude, squash(magnitude as f64)),
             // A float's size is its exponent, so that small floats differ from each other as much
@@ -64,7 +64,7 @@ impl Number {
 
 /// Puts the shape of a bit pattern, such as its trailing zeros and its number of ones. Zero gets no
 /// features.
-pub(super) fn put_bits(bits: u128, key: Key, sink: &mut Sink) {
+pub(super) fn put_bits(bits: u128, key: Path<'_>, sink: &mut Sink<'_>) {
     if bits != 0 {
         let (zeros, len) = (bits.trailing_zeros(), 128 - bits.leading_zeros());
         let aligned = bits << bits.leading_zeros();

@@ -3,7 +3,7 @@
 use ahash::AHashMap;
 use oraclefuzz_trace::{EdgeId, Trace};
 
-use super::{Family, Key, Sink};
+use super::{Family, Key, Path, Sink};
 
 /// A stand-in edge that marks the start and the end of each `subject` call.
 const END: u32 = Key::NOWHERE;
@@ -12,8 +12,9 @@ const FIRST_CALLS: usize = 4;
 
 /// Puts the `ngrams` family: counts of pairs and triples of edges, the lengths of the calls, and
 /// how the last two calls differ.
-pub(super) fn put(trace: &Trace, sink: &mut Sink) {
-    let key = |anchor| Key::new(Family::Ngrams, anchor, 0);
+pub(super) fn put(trace: &Trace, sink: &mut Sink<'_>) {
+    let names = sink.names;
+    let key = |anchor| Path::root(Family::Ngrams, anchor, names);
     let calls = Vec::from_iter(trace.each_call());
     let mut triples = AHashMap::<[u32; 3], f32>::new();
     for call in &calls {
@@ -48,4 +49,9 @@ pub(super) fn put(trace: &Trace, sink: &mut Sink) {
             sink.put(whole.named("distance"), change.abs());
         }
     }
+}
+
+/// Returns the keys that say how the last two calls differ at the edge of `root`.
+pub fn change_keys(root: Key) -> [Key; 2] {
+    ["change", "distance"].map(|name| root.named(name))
 }

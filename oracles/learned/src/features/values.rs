@@ -5,7 +5,7 @@ use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::number::{Number, numbers_in, squash};
-use super::{Family, Key, Sink};
+use super::{Family, Key, Path, Sink};
 
 /// The most bytes of an input or of a text that are looked at.
 const LONGEST: usize = 1024;
@@ -56,7 +56,7 @@ impl Reading {
     }
 
     /// Puts the features of this value alone: its length, characters, words and numbers.
-    fn put(&self, key: Key, sink: &mut Sink) {
+    fn put(&self, key: Path<'_>, sink: &mut Sink<'_>) {
         let Self { text, numbers } = self;
         sink.put_present(key.named("length"), text.len() as f32);
         sink.put(key.named("characters"), text.chars().count() as f32);
@@ -79,14 +79,14 @@ impl Reading {
             let steps = numbers.iter().zip(numbers.iter().skip(stride)).map(|(a, b)| b.minus(*a));
             let key = key.named("step").part(stride as u64);
             for (nth, step) in (0..).zip(steps.clone().take(FIRST_NUMBERS)) {
-                sink.put_present(key.part(nth), squash(step));
+                sink.put_squashed(key.part(nth), step);
             }
             put_spread(steps, key, sink);
         }
     }
 
     /// Puts the features that say how this value differs from `other`.
-    fn put_relation(&self, other: &Self, key: Key, sink: &mut Sink) {
+    fn put_relation(&self, other: &Self, key: Path<'_>, sink: &mut Sink<'_>) {
         put_likeness(self.text.as_bytes(), other.text.as_bytes(), key, sink);
         let shared = self.numbers.iter().filter(|it| other.numbers.contains(it)).count();
         sink.put(key.named("own numbers"), (self.numbers.len() - shared) as f32);
@@ -94,7 +94,7 @@ impl Reading {
         let Some(own) = self.numbers.first() else { return };
         for (nth, theirs) in (0..).zip(other.numbers.iter().take(FIRST_NUMBERS)) {
             let (gap, key) = (own.minus(*theirs), key.named("number").part(nth));
-            sink.put_present(key.named("gap"), squash(gap));
+            sink.put_squashed(key.named("gap"), gap);
             sink.put(key.named("differs"), f32::from(gap != 0.0));
             sink.put(
                 key.named("signs"),
@@ -110,14 +110,14 @@ impl Reading {
 
 /// Puts the least and the greatest of `values`, their smallest magnitude, and how many lie near
 /// zero.
-fn put_spread(values: impl Iterator<Item = f64> + Clone, key: Key, sink: &mut Sink) {
+fn put_spread(values: impl Iterator<Item = f64> + Clone, key: Path<'_>, sink: &mut Sink<'_>) {
     let ends = [
         ("least", values.clone().reduce(f64::min)),
         ("most", values.clone().reduce(f64::max)),
         ("smallest", values.clone().map(f64::abs).reduce(f64::min)),
     ];
     for (name, value) in ends {
-        value.into_iter().for_each(|value| sink.put_present(key.named(name), squash(value)));
+        value.into_iter().for_each(|value| sink.put_squashed(key.named(name), value));
     }
     for value in values {
         // There are five counts: one each for -1, 0 and 1, one for all values below, and one for
@@ -128,7 +128,7 @@ fn put_spread(values: impl Iterator<Item = f64> + Clone, key: Key, sink: &mut Si
 
 /// Puts whether two byte strings differ, how their lengths differ, and how long a prefix they
 /// share.
-fn put_likeness(own: &[u8], other: &[u8], key: Key, sink: &mut Sink) {
+fn put_likeness(own: &[u8], other: &[u8], key: Path<'_>, sink: &mut Sink<'_>) {
     let prefix = own.iter().zip(other).take_while(|(a, b)| a == b).count();
     sink.put(key.named("differs"), f32::from(own != other));
     sink.put_present(key.named("longer"), own.len() as f32 - other.len() as f32);
@@ -137,8 +137,8 @@ fn put_likeness(own: &[u8], other: &[u8], key: Key, sink: &mut Sink) {
 }
 
 /// Puts the `inputs` family, which describes the input's bytes and its decoded form.
-pub(super) fn put_input(run: &Observation, sink: &mut Sink) {
-    let key = Key::new(Family::Inputs, Key::NOWHERE, 0);
+pub(super) fn put_input(run: &Observation, sink: &mut Sink<'_>) {
+    let key = sink.root(Family::Inputs, Key::NOWHERE);
     let bytes = &run.input[..run.input.len().min(LONGEST)];
     sink.put(key.named("bytes"), run.input.len() as f32);
     bytes.iter().for_each(|&byte| sink.put(key.named("byte").part(byte.into()), 1.0));
@@ -153,11 +153,11 @@ pub(super) fn put_input(run: &Observation, sink: &mut Sink) {
 
 /// Puts the `outputs` family, which describes each output and compares it with the input and with
 /// earlier outputs.
-pub(super) fn put_outputs(run: &Observation, sink: &mut Sink) {
+pub(super) fn put_outputs(run: &Observation, sink: &mut Sink<'_>) {
     let (input, mut earlier) = (Reading::of_input(run), Vec::<(u32, Reading)>::new());
     for (name, value) in run.outputs.iter().flatten().take(MOST_OUTPUTS) {
         let (anchor, output) = (name_anchor(name), Reading::of_output(value));
-        let key = Key::new(Family::Outputs, anchor, 0);
+        let key = sink.root(Family::Outputs, anchor);
         output.put(key, sink);
         output.put_relation(&input, key.named("input"), sink);
         if let Value::String(text) = value {
@@ -173,12 +173,12 @@ pub(super) fn put_outputs(run: &Observation, sink: &mut Sink) {
 /// Puts the `numbers` family. The input's numbers have the anchor `NOWHERE`, and an output's
 /// numbers are anchored at its name. An output that is text is left out, unless the whole text is a
 /// number.
-pub(super) fn put_numbers(run: &Observation, sink: &mut Sink) {
+pub(super) fn put_numbers(run: &Observation, sink: &mut Sink<'_>) {
     let mut put = |anchor, numbers: Vec<Number>| {
         for (nth, number) in (0..).zip(numbers.into_iter().take(APPROXIMATED)) {
             // A NaN comes out as the largest number.
             let value = (number.value() as f32).min(f32::MAX);
-            sink.put(Key::new(Family::Numbers, anchor, nth), value.max(f32::MIN));
+            sink.values.push((Key::new(Family::Numbers, anchor, nth), value.max(f32::MIN)));
         }
     };
     put(Key::NOWHERE, Reading::of_input(run).numbers);
@@ -188,4 +188,19 @@ pub(super) fn put_numbers(run: &Observation, sink: &mut Sink) {
             put(name_anchor(name), Reading::of_output(value).numbers);
         }
     }
+}
+
+/// Returns the keys that compare one of the outputs with these `anchors` with the input, or with another of them.
+pub fn relation_keys(anchors: &[u32]) -> Vec<Key> {
+    let (full, mut sink) = (Reading::new(&"1 ".repeat(FIRST_NUMBERS)), Sink::default());
+    // A harness may make up its outputs' names, and the pairs grow with the square of their number.
+    let anchors = &anchors[..anchors.len().min(2 * MOST_OUTPUTS)];
+    for &anchor in anchors {
+        let key = sink.root(Family::Outputs, anchor);
+        let others = anchors.iter().map(|&other| key.named("output").part(other.into()));
+        for relation in others.chain([key.named("input"), key.named("input's bytes")]) {
+            full.put_relation(&full, relation, &mut sink);
+        }
+    }
+    sink.values.into_iter().map(|(key, _)| key).collect()
 }

@@ -1,0 +1,210 @@
+//! Pairs the edges, or the comparisons, of two builds.
+//!
+//! Each side lists only what its runs took, so an edge cannot be known by its rank on a line. But the ids of code that compiles
+//! alike all move by one *shift*. The text and the function of a line therefore say which spots may be paired, and the shift
+//! that their neighbours agree on says which are.
+
+use std::collections::BTreeMap;
+
+use ahash::AHashSet;
+
+use super::Spot;
+
+/// This many neighbours on each side are asked whether they agree with a shift.
+const NEIGHBOURS: usize = 24;
+/// A pair is sure if this many neighbours agree.
+const AGREEING: usize = 3;
+/// A spot is tried with at most this many of the spots that look like it.
+const TRIED: usize = 32;
+
+struct Matching<'a> {
+    from: &'a [Spot],
+    to: &'a [Spot],
+    /// For each spot of `from`, the position of its counterpart in `to`.
+    partners: Vec<Option<usize>>,
+    is_taken: Vec<bool>,
+}
+
+/// What two spots must have in common to be paired. A spot for which it gives `None` is not paired.
+type Likeness<'a> = &'a dyn Fn(&Spot) -> Option<[u32; 2]>;
+
+/// Returns pairs of an id in `from` and an id in `to`. No id occurs twice.
+pub fn pairs<'a>(from: &'a [Spot], to: &'a [Spot]) -> impl Iterator<Item = (u32, u32)> + 'a {
+    let mut matching =
+        Matching { from, to, partners: vec![None; from.len()], is_taken: vec![false; to.len()] };
+    let has_texts = [from, to].iter().all(|side| side.iter().any(|it| it.text.is_some()));
+    let unchanged =
+        |it: &Spot| Some([it.function, it.text.filter(|_| has_texts).unwrap_or_default()]);
+    // The same line may now be in another module, or in a function with another name.
+    let (moved, renamed) =
+        (|it: &Spot| Some([it.name, it.text?]), |it: &Spot| Some([it.file, it.text?]));
+    let likenesses: [Likeness<'_>; 3] = [&unchanged, &moved, &renamed];
+    likenesses.into_iter().for_each(|likeness| matching.pair_sure(likeness));
+    matching.follow_shifts();
+    likenesses.into_iter().for_each(|likeness| matching.pair_nearest(likeness));
+    // A line has changed if its text is on one side only.
+    let [own, theirs] = [from, to].map(|side| AHashSet::from_iter(side.iter().map(unchanged)));
+    let is_changed = |it: &Spot| own.contains(&unchanged(it)) != theirs.contains(&unchanged(it));
+    matching.pair_nearest(&|it| is_changed(it).then_some([it.function, 0]));
+    from.iter()
+        .zip(matching.partners)
+        .filter_map(|(spot, partner)| Some((spot.id, to[partner?].id)))
+}
+
+impl Matching<'_> {
+    fn shift(&self, own: usize, theirs: usize) -> i64 {
+        i64::from(self.to[theirs].id) - i64::from(self.from[own].id)
+    }
+
+    /// Returns the position in `to` that lies `shift` ids from the spot `own`.
+    fn shifted(&self, own: usize, shift: i64) -> Option<usize> {
+        self.to
+            .binary_search_by_key(&(i64::from(self.from[own].id) + shift), |it| it.id.into())
+            .ok()
+    }
+
+    fn join(&mut self, own: usize, theirs: usize) {
+        if self.partners[own].is_none() && !self.is_taken[theirs] {
+            (self.partners[own], self.is_taken[theirs]) = (Some(theirs), true);
+        }
+    }
+
+    /// Returns the pairs of spots that are still free and look alike. Each comes with how far apart the two are in their ranks.
+    fn candidates(&self, likeness: Likeness<'_>) -> Vec<(usize, usize, usize)> {
+        let mut groups = BTreeMap::<[u32; 2], [Vec<usize>; 2]>::new();
+        let own = (0..self.from.len())
+            .filter(|&at| self.partners[at].is_none())
+            .map(|at| (0, at, &self.from[at]));
+        let theirs =
+            (0..self.to.len()).filter(|&at| !self.is_taken[at]).map(|at| (1, at, &self.to[at]));
+        for (side, at, spot) in own.chain(theirs) {
+            likeness(spot)
+                .into_iter()
+                .for_each(|key| groups.entry(key).or_default()[side].push(at));
+        }
+        let mut candidates = Vec::new();
+        for [own, theirs] in groups.values() {
+            for (rank, &spot) in own.iter().enumerate() {
+                let middle = rank * theirs.len() / own.len();
+                let near =
+                    theirs.iter().enumerate().skip(middle.saturating_sub(TRIED / 2)).take(TRIED);
+                candidates.extend(near.map(|(nth, &other)| (spot, other, nth.abs_diff(middle))));
+            }
+        }
+        candidates
+    }
+
+    /// Pairs the spots whose neighbours agree with their shift, starting with those that the most agree with.
+    fn pair_sure(&mut self, likeness: Likeness<'_>) {
+        let agreeing = |own: usize, theirs: usize| {
+            let lines_moved = |a: usize, b: usize| self.to[b].line.wrapping_sub(self.from[a].line);
+            let agrees = |&near: &usize| {
+                self.shifted(near, self.shift(own, theirs)).is_some_and(|other| {
+                    let is_apart = self.from[near].function != self.from[own].function;
+                    let has_moved_alike =
+                        is_apart || lines_moved(near, other) == lines_moved(own, theirs);
+                    near != own
+                        && has_moved_alike
+                        && likeness(&self.from[near])
+                            .is_some_and(|it| Some(it) == likeness(&self.to[other]))
+                })
+            };
+            (own.saturating_sub(NEIGHBOURS)..self.from.len().min(own + NEIGHBOURS + 1))
+                .filter(agrees)
+                .count()
+        };
+        let scored = self
+            .candidates(likeness)
+            .into_iter()
+            .map(|(own, theirs, apart)| (usize::MAX - agreeing(own, theirs), apart, own, theirs));
+        let mut sure = Vec::from_iter(scored.filter(|it| usize::MAX - it.0 >= AGREEING));
+        sure.sort_unstable();
+        sure.into_iter().for_each(|(.., own, theirs)| self.join(own, theirs));
+    }
+
+    /// Pairs each spot that lies at the shift of its paired neighbour, if the function or the text is the same there.
+    fn follow_shifts(&mut self) {
+        let (forwards, backwards) =
+            (Vec::from_iter(0..self.from.len()), Vec::from_iter((0..self.from.len()).rev()));
+        for order in [forwards, backwards] {
+            let mut shift = None;
+            for own in order {
+                let is_like = |&theirs: &usize| {
+                    let (a, b) = (self.from[own], self.to[theirs]);
+                    a.function == b.function || a.text.is_some() && a.text == b.text
+                };
+                if let Some(theirs) = shift.and_then(|it| self.shifted(own, it)).filter(is_like) {
+                    self.join(own, theirs);
+                }
+                shift = self.partners[own].map(|theirs| self.shift(own, theirs)).or(shift);
+            }
+        }
+    }
+
+    /// Pairs the spots of code that compiles differently now, each with the like spot nearest to where its neighbours went.
+    fn pair_nearest(&mut self, likeness: Likeness<'_>) {
+        let paired = Vec::from_iter(
+            (0..self.from.len())
+                .filter_map(|own| Some((own, self.shift(own, self.partners[own]?)))),
+        );
+        let ranked = self.candidates(likeness).into_iter().filter_map(|(own, theirs, apart)| {
+            let next = paired.partition_point(|it| it.0 < own);
+            let around = [next.checked_sub(1), Some(next)].map(|at| Some(paired.get(at?)?.1));
+            let distance =
+                around.iter().flatten().map(|it| it.abs_diff(self.shift(own, theirs))).min();
+            // Between two neighbours with one shift the code is as it was, and the other side's runs did not come here.
+            let is_unchanged = around[0].is_some() && around[0] == around[1];
+            (!is_unchanged).then_some((distance, apart, own, theirs))
+        });
+        let mut ranked = Vec::from_iter(ranked);
+        ranked.sort_unstable();
+        ranked.into_iter().for_each(|(.., own, theirs)| self.join(own, theirs));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Returns a function's edges with the given ids, of which each line has three.
+    fn function(function: u32, first: u32, ids: impl Iterator<Item = u32>) -> Vec<Spot> {
+        let spot = |nth| Spot {
+            id: first + nth,
+            function,
+            name: function,
+            file: 0,
+            line: first + nth / 3,
+            text: Some(nth / 3),
+        };
+        ids.map(spot).collect()
+    }
+
+    #[test]
+    fn edges_keep_their_partners_though_each_side_took_others_of_them() {
+        let old = function(1, 100, (0..60).filter(|it| it % 4 != 0));
+        for (name, has_texts) in [(1, true), (1, false), (2, true)] {
+            let mut new = function(name, 207, (0..60).filter(|it| it % 5 != 0));
+            new.iter_mut().for_each(|it| it.text = it.text.filter(|_| has_texts));
+            let both =
+                (0..60).filter(|it| it % 4 != 0 && it % 5 != 0).map(|nth| (207 + nth, 100 + nth));
+            assert_eq!(Vec::from_iter(pairs(&new, &old)), Vec::from_iter(both));
+        }
+    }
+
+    #[test]
+    fn a_changed_line_is_paired_and_an_added_one_is_not() {
+        let (old, mut new) = (function(1, 0, 0..30), function(1, 0, 0..30));
+        new[12..15].iter_mut().for_each(|it| it.text = Some(77));
+        new[21..].iter_mut().for_each(|it| (it.id, it.line) = (it.id + 1, it.line + 1));
+        new.insert(21, Spot { id: 21, text: Some(78), ..new[20] });
+        let expected = (0..30).map(|old| (old + u32::from(old >= 21), old));
+        assert_eq!(Vec::from_iter(pairs(&new, &old)), Vec::from_iter(expected));
+    }
+
+    #[test]
+    fn other_code_has_no_partner() {
+        let mut new = function(2, 0, 0..30);
+        new.iter_mut().for_each(|it| it.text = it.text.map(|text| text + 100));
+        assert_eq!(pairs(&new, &function(1, 0, 0..30)).count(), 0);
+    }
+}
