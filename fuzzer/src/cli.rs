@@ -2,6 +2,7 @@
 //!
 //! The doc comments on the types that derive clap's traits are the text of `--help`.
 
+mod groups;
 mod judging;
 mod learning;
 mod triage;
@@ -11,13 +12,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::error::{ContextKind, ContextValue, ErrorKind};
-use clap::{ArgGroup, Args, CommandFactory, Parser, Subcommand, ValueEnum};
+use clap::{ArgGroup, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 use oraclefuzz_base::formats::settings::{RunSettings, SetupSettings};
 use oraclefuzz_base::formats::units::{parse_duration, parse_jobs};
 use oraclefuzz_trace::{DEFAULT_MAX_EDGES, Tape};
 
 pub use self::judging::{Mine, Score};
-pub use self::learning::{Evaluate, Export, Labels, Predict, Review, Train};
+pub use self::learning::{Evaluate, Export, Labels, NamedModel, Predict, Review, Rule, Train};
 pub use self::triage::{Bisect, Mark, Marking, Regress, Report, Show, Suppress, Triage};
 
 /// A fuzzer for bugs that do not crash.
@@ -104,13 +105,15 @@ pub enum Command {
     Predict(Predict),
     /// Measure models on a dataset's runs that they were not trained on
     Evaluate(Evaluate),
-    /// Label a campaign's most informative runs, one key each, while a model learns from you
+    /// Find bugs with no oracle: label the oddest runs, one key each, while a model learns from you
     Review(Review),
     /// Count a person's labels, or send runs to a spreadsheet and take their labels back
     Labels(Labels),
+    /// Print what a model has learned as a short rule, and as a `check!`
+    Rule(Rule),
     /// Put small faults into a copy of the subject, and count those that the oracles notice
     Score(Score),
-    /// Propose checks: what holds of the `output!` values, and survives fuzzing
+    /// Propose checks: the invariants and state machines of the `output!` values that survive fuzzing
     Mine(Mine),
     /// Make the corpus smaller, keeping all that it covers
     #[command(visible_aliases = ["minimize", "minimise"])]
@@ -364,24 +367,28 @@ pub fn parse() -> Cli {
     if arguments.get(1).is_some_and(|first| first == "oraclefuzz") {
         arguments.remove(1);
     }
-    Cli::try_parse_from(&arguments).and_then(refuse_flags_as_inputs).unwrap_or_else(|error| {
-        if error.use_stderr() && arguments.iter().any(|argument| argument == "--json") {
-            crate::console::print_json(&crate::json::error(&error.to_string()));
-        }
-        let refused = [ContextKind::InvalidArg, ContextKind::InvalidSubcommand]
-            .into_iter()
-            .find_map(|kind| error.get(kind));
-        let refused = refused.map(ToString::to_string).unwrap_or_default();
-        let hint =
-            CARGO_FUZZ_HINTS.iter().find(|(word, _)| refused.split('=').next() == Some(word));
-        if let Some((word, instead)) = hint.filter(|_| error.use_stderr()) {
-            oraclefuzz_base::notices::note(format_args!(
-                "error: `{word}` is cargo-fuzz's or libFuzzer's; here, {instead}"
-            ));
-            std::process::exit(error.exit_code());
-        }
-        error.exit()
-    })
+    let matches = groups::grouped(Cli::command()).try_get_matches_from(&arguments);
+    matches
+        .and_then(|it| Cli::from_arg_matches(&it))
+        .and_then(refuse_flags_as_inputs)
+        .unwrap_or_else(|error| {
+            if error.use_stderr() && arguments.iter().any(|argument| argument == "--json") {
+                crate::console::print_json(&crate::json::error(&error.to_string()));
+            }
+            let refused = [ContextKind::InvalidArg, ContextKind::InvalidSubcommand]
+                .into_iter()
+                .find_map(|kind| error.get(kind));
+            let refused = refused.map(ToString::to_string).unwrap_or_default();
+            let hint =
+                CARGO_FUZZ_HINTS.iter().find(|(word, _)| refused.split('=').next() == Some(word));
+            if let Some((word, instead)) = hint.filter(|_| error.use_stderr()) {
+                oraclefuzz_base::notices::note(format_args!(
+                    "error: `{word}` is cargo-fuzz's or libFuzzer's; here, {instead}"
+                ));
+                std::process::exit(error.exit_code());
+            }
+            error.exit()
+        })
 }
 
 /// Refuses an input of `run` that looks like a flag. After `--`, a flag of libFuzzer's would

@@ -20,6 +20,7 @@ mod regress;
 mod replay;
 mod report;
 mod review;
+mod rule;
 mod run;
 mod score;
 mod show;
@@ -166,6 +167,7 @@ fn dispatch(cli: &Cli) -> Result<Answer> {
         Command::Predict(options) => predict::predict(options),
         Command::Evaluate(options) => evaluate::evaluate(options),
         Command::Review(options) => review::review(&target(&options.choosing.target)?, options),
+        Command::Rule(options) => rule::rule(&target(&options.target)?, options),
         Command::Labels(options) => labels::labels(&target(&options.choosing.target)?, options),
     }
 }

@@ -3,6 +3,7 @@
 //! Users' scripts depend on these field names, so a field may be added but never renamed. A field
 //! that is `None` is printed as `null`, unless its comment says that it is absent.
 
+pub mod assessment;
 pub mod auto;
 pub mod bisect;
 pub mod cause;
@@ -26,6 +27,7 @@ pub mod regress;
 pub mod replay;
 pub mod report;
 pub mod review;
+pub mod rule;
 pub mod run;
 pub mod score;
 pub mod snapshot;

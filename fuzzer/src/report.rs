@@ -5,6 +5,7 @@
 pub mod coverage;
 mod html;
 mod junit;
+pub mod machine;
 mod markdown;
 mod sarif;
 
@@ -20,7 +21,9 @@ use oraclefuzz_base::display::{escape, escape_lines, shorten};
 use oraclefuzz_feedback::Failure;
 use oraclefuzz_project::fuzz_package::Target;
 use oraclefuzz_project::source_files::{Sources, place, short_name};
-use oraclefuzz_store::database::{Cause, Finding, OracleCounts, Store, Summary, Verdict};
+use oraclefuzz_store::database::{
+    Cause, Finding, OracleCounts, Store, Summary, SuspectRun, Verdict,
+};
 use oraclefuzz_store::failure_summary::title;
 use oraclefuzz_store::groups::Groups;
 use oraclefuzz_store::known_findings::{KnownFindings, id_of};
@@ -143,6 +146,8 @@ pub struct Report<'a> {
     pub groups: Groups<'a>,
     pub summary: Summary,
     pub items: Vec<Item<'a>>,
+    /// The runs that a learned model suspects. Only HTML lists them.
+    pub suspected: Vec<SuspectRun>,
     /// Which functions the campaign reached. It is only for HTML, and is `None` if it could not be
     /// worked out.
     pub reach: Option<&'a Reach>,

@@ -18,6 +18,7 @@ pub mod mine;
 pub mod model;
 pub mod replay;
 pub mod review;
+pub mod rule;
 pub mod run;
 pub mod score;
 pub mod snapshot;

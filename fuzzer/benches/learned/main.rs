@@ -1,9 +1,13 @@
 //! Trains learned oracles on one campaign of each real bug in `harnesses/bugs/`, and tests them on another.
 //! `docs/benchmarks.md` gives the method.
 
+mod blind;
 mod data;
+mod edits;
 mod mutants;
+mod no_labels;
 mod report;
+mod sequences;
 #[path = "../support/mod.rs"]
 mod support;
 
@@ -47,6 +51,18 @@ struct Options {
     /// In place of all else, train on mutants and test on the real bugs
     #[arg(long)]
     mutants: bool,
+    /// In place of all else, rank runs with no label, and answer `review`
+    #[arg(long)]
+    no_labels: bool,
+    /// With --no-labels, measure only `review`, with this flag
+    #[arg(long, allow_hyphen_values = true)]
+    review_flag: Vec<String>,
+    /// In place of all else, carry models over edits and releases
+    #[arg(long)]
+    edits: bool,
+    /// In place of all else, measure the Transformer with this Python, which has PyTorch and our package
+    #[arg(long, value_name = "PYTHON")]
+    transformer: Option<PathBuf>,
     /// A Python with scikit-learn, to compare with
     #[arg(long)]
     python: Option<PathBuf>,
@@ -122,7 +138,16 @@ fn measure(case: &Case, is_tuned_on: bool, options: &Options) -> Result<Result<M
 
 fn main() -> Result<()> {
     let options = Options::parse();
-    if options.mutants {
+    let every_real = Vec::from_iter(
+        Case::select_for_triage(&options.only)?.into_iter().filter(|case| !case.is_planted),
+    );
+    if options.no_labels {
+        return no_labels::report(every_real, &options);
+    } else if options.edits {
+        return edits::report(every_real, &options);
+    } else if let Some(python) = &options.transformer {
+        return sequences::report(every_real, python, &options);
+    } else if options.mutants {
         let real = Case::select(&options.only)?.into_iter().filter(|case| !case.is_planted);
         return mutants::report(real.collect(), &options);
     }

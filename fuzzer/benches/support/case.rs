@@ -151,9 +151,18 @@ impl Case {
 
     /// Returns the version that has a real bug, and the one that fixes it.
     pub fn releases(&self) -> Result<[&str; 2]> {
-        let buggy =
-            self.text(self.dependency().map(|it| it.get("version").unwrap_or(it)), "version")?;
-        Ok([buggy.trim_start_matches('='), self.text(bug(&self.variant, "fixed"), "fixed")?])
+        Ok([self.pinned()?, self.text(bug(&self.variant, "fixed"), "fixed")?])
+    }
+
+    /// Returns the version of the crate that the manifest names.
+    pub fn pinned(&self) -> Result<&str> {
+        let version = self.dependency().map(|it| it.get("version").unwrap_or(it));
+        Ok(self.text(version, "version")?.trim_start_matches('='))
+    }
+
+    /// Returns whether the models of `review` were tuned on this case.
+    pub fn has_tuned_review(&self) -> bool {
+        !self.is_unseen && !self.is_structured
     }
 
     /// Returns the case's dependency on the crate, with its version and its features.

@@ -9,6 +9,41 @@ use toml_edit::{Array, DocumentMut, InlineTable, Item, value};
 
 use super::{harnesses, scratch};
 
+/// The macros that stand for a harness's checks. One leaves a check out, and the other evaluates it and drops its verdict.
+const NO_CHECKS: &str = "#![allow(unused)]
+macro_rules! skipped { ($check:ident $arguments:tt) => { if false { oraclefuzz::$check! $arguments; } }; }
+macro_rules! unjudged {
+    (check($name:expr, $condition:expr $(, $($rest:tt)*)?)) => { let _ = &$condition; };
+    (check_eq($name:expr, $left:expr, $right:expr $(, $($rest:tt)*)?)) => { let _ = $left == $right; };
+}
+";
+
+/// Returns `source` with each check in one of the macros of [`NO_CHECKS`]. A check is evaluated only if it runs the subject.
+fn without_checks(source: &str) -> String {
+    let mut source = source.replace("//!", "//");
+    for name in ["check", "check_eq", "sometimes"] {
+        while let Some(start) = source.find(&format!("{name}!(")) {
+            let (open, mut depth) = (start + name.len() + 1, 0);
+            let is_last = |letter| {
+                depth += i32::from(letter == '(') - i32::from(letter == ')');
+                depth == 0
+            };
+            let end = source[open..].find(is_last).map_or(source.len(), |len| open + len + 1);
+            let runs = name != "sometimes"
+                && ["subject(", "model(", "round_trip("]
+                    .iter()
+                    .any(|it| source[open..end].contains(it));
+            let call = format!(
+                "{}!({name}{})",
+                if runs { "unjudged" } else { "skipped" },
+                &source[open..end]
+            );
+            source.replace_range(start..end, &call);
+        }
+    }
+    source
+}
+
 /// A copy of a fuzz package, which is written when it is built.
 #[derive(Clone, Debug)]
 pub struct Variant {
@@ -18,6 +53,8 @@ pub struct Variant {
     manifest: DocumentMut,
     /// The text that is put at the top of each harness.
     attribute: &'static str,
+    /// Whether the harnesses keep their checks.
+    has_checks: bool,
 }
 
 impl Variant {
@@ -29,7 +66,7 @@ impl Variant {
         let library = harnesses().with_file_name("oracles");
         manifest["dependencies"]["oraclefuzz"]["path"] = value(&*library.to_string_lossy());
         let name = package.file_name().context("a package has no name")?.to_string_lossy().into();
-        Ok(Self { source: package.to_owned(), name, manifest, attribute: "" })
+        Ok(Self { source: package.to_owned(), name, manifest, attribute: "", has_checks: true })
     }
 
     pub fn manifest(&self) -> &DocumentMut {
@@ -41,11 +78,37 @@ impl Variant {
     }
 
     pub fn with_version(&self, dependency: &str, version: &str) -> Self {
-        let mut variant = self.named(version);
-        let entry = &mut variant.manifest["dependencies"][dependency];
-        *(if entry.is_str() { entry } else { &mut entry["version"] }) =
-            value(format!("={version}"));
-        variant
+        self.named(version).requiring(dependency, format!("={version}"))
+    }
+
+    /// Returns a variant with the last release of `dependency` before `version`.
+    pub fn before_version(&self, dependency: &str, version: &str) -> Self {
+        self.named(&format!("before-{version}"))
+            .requiring(dependency, format!("<{version}"))
+            .renamed("earlier")
+    }
+
+    fn requiring(mut self, dependency: &str, requirement: String) -> Self {
+        let entry = &mut self.manifest["dependencies"][dependency];
+        *(if entry.is_str() { entry } else { &mut entry["version"] }) = value(requirement);
+        self
+    }
+
+    /// Gives the package another name. Cargo would otherwise take one variant's build for another's, in a folder that they share.
+    fn renamed(mut self, prefix: &str) -> Self {
+        let name =
+            format!("{prefix}_{}", self.manifest["package"]["name"].as_str().unwrap_or_default());
+        self.manifest["package"]["name"] = value(name);
+        self
+    }
+
+    /// Returns a variant whose harnesses give no verdict.
+    pub fn without_checks(&self) -> Self {
+        Self {
+            has_checks: false,
+            attribute: NO_CHECKS,
+            ..self.named("unjudged").renamed("unjudged")
+        }
     }
 
     /// Returns a variant in which the one place in a dependency's `file` that reads `from` is
@@ -101,6 +164,7 @@ impl Variant {
         let bins = bins.context("the package lists no bin")?;
         for path in bins.iter().filter_map(|bin| bin.get("path")?.as_str()) {
             let source = fs::read_to_string(self.source.join(path))?;
+            let source = if self.has_checks { source } else { without_checks(&source) };
             write_if_changed(&folder.join(path), &(self.attribute.to_owned() + &source))?;
         }
         manifest["bin"] = Item::ArrayOfTables(bins);

@@ -74,8 +74,11 @@ pub struct Mine {
     /// Write the harness with all the lines pasted in to this file, which may be the harness's own
     #[arg(long, value_name = "FILE")]
     pub out: Option<PathBuf>,
+    /// Draw the state machines in this file, which ends in .svg or .dot
+    #[arg(long, value_name = "FILE")]
+    pub draw: Option<PathBuf>,
     /// Mine nothing, and have campaigns stop watching what was mined
-    #[arg(long, conflicts_with_all = ["time", "runs", "out"])]
+    #[arg(long, conflicts_with_all = ["time", "runs", "out", "draw"])]
     pub forget: bool,
     #[command(flatten)]
     pub features: CrateFeatures,

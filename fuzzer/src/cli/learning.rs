@@ -1,9 +1,12 @@
 //! Defines the arguments of the commands for datasets and learned oracles.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{Args, ValueEnum};
-use oraclefuzz_base::formats::units::{parse_count, parse_rate};
+use oraclefuzz_analysis::review::Mutants;
+use oraclefuzz_base::formats::settings::PROGRAM_PREFIX;
+use oraclefuzz_base::formats::units::{parse_count, parse_duration, parse_rate};
 use oraclefuzz_learned::{Features, Intake, Kind, Recipe, Strategy};
 use oraclefuzz_trace::Label;
 use oraclefuzz_trace::dataset::{Encoding, LabelSource, Matrix, Origin};
@@ -93,7 +96,30 @@ pub struct Selection {
     pub failing_rate: Option<f64>,
 }
 
-const MODELS: &str = "boost (the default), lr, svc, rf, gru, lstm, cluster or approximator";
+const MODELS: &str = "boost (the default), lr, svc, rf, gru, lstm or rules; or with no labels, novelty, cluster or approximator";
+
+/// The value of one `--model` of `evaluate`.
+#[derive(Clone, Debug)]
+pub enum NamedModel {
+    Kinds(Vec<Kind>),
+    /// A command, with its prefix. It may have commas of its own.
+    Program(PathBuf),
+}
+
+fn parse_model(text: &str) -> Result<NamedModel, String> {
+    match text.starts_with(PROGRAM_PREFIX) {
+        true => Ok(NamedModel::Program(text.into())),
+        false => text.split(',').map(str::parse).collect::<Result<_, _>>().map(NamedModel::Kinds),
+    }
+}
+
+#[derive(Debug, Args)]
+#[command(about = None, long_about = None)]
+pub struct ProgramFlags {
+    /// The time that a model which is a program has for one answer [default: 10s]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    pub model_timeout: Option<Duration>,
+}
 
 /// What is trained, beside the kind of model.
 #[derive(Debug, Args)]
@@ -149,7 +175,7 @@ impl RowFlags {
     pub fn intake(&self, recipes: &[Recipe]) -> Intake {
         Intake {
             features: recipes.iter().fold(Features::default(), |all, it| all.with(it.features)),
-            unlabelled: recipes.iter().all(|it| !it.kind.needs_labels()),
+            unlabelled: !recipes.is_empty() && recipes.iter().all(|it| it.kind.takes_unlabelled()),
             cut_short: self.keep_cut_short,
             most: self.max_rows as usize,
         }
@@ -159,13 +185,17 @@ impl RowFlags {
 #[derive(Debug, Args)]
 #[command(allow_negative_numbers = true)]
 pub struct Train {
-    /// A folder that `export` wrote
-    pub dataset: PathBuf,
+    /// A folder that `export` wrote. Several are trained on together, and may be of different builds: name the newest last
+    #[arg(value_name = "DATASET", required = true)]
+    pub datasets: Vec<PathBuf>,
     /// The model's file
     #[arg(long, value_name = "MODEL")]
     pub out: PathBuf,
     #[arg(long, help = MODELS)]
     pub model: Option<Kind>,
+    /// The share of runs that really fail, which probabilities are calibrated to [default: the dataset's, or its campaign's]
+    #[arg(long, value_name = "RATE", value_parser = parse_rate)]
+    pub failing_rate: Option<f64>,
     #[command(flatten)]
     pub training: Training,
     #[command(flatten)]
@@ -174,10 +204,15 @@ pub struct Train {
 
 #[derive(Debug, Args)]
 pub struct Predict {
-    /// A file that `train` or `review` wrote
+    /// A file that `train` or `review` wrote, or program:COMMAND
     pub model: PathBuf,
     /// A folder that `export` wrote
     pub dataset: PathBuf,
+    /// The share of runs that really fail, which probabilities are calibrated to [default: as in training]
+    #[arg(long, value_name = "RATE", value_parser = parse_rate)]
+    pub failing_rate: Option<f64>,
+    #[command(flatten)]
+    pub program: ProgramFlags,
 }
 
 #[derive(Debug, Args)]
@@ -192,8 +227,10 @@ pub struct Evaluate {
     #[arg(long, value_name = "N", default_value_t = 3, conflicts_with = "test")]
     #[arg(value_parser = clap::value_parser!(u8).range(2..=100))]
     pub folds: u8,
-    #[arg(long, value_delimiter = ',', help = format!("Only these models: {MODELS}"))]
-    pub model: Vec<Kind>,
+    #[arg(long, value_parser = parse_model, help = format!("Only these models: {MODELS}; or program:COMMAND"))]
+    pub model: Vec<NamedModel>,
+    #[command(flatten)]
+    pub program: ProgramFlags,
     /// Plot how fast the last model in the table learns under each strategy of active learning
     #[arg(long, value_name = "FILE.svg")]
     pub curves: Option<PathBuf>,
@@ -215,12 +252,18 @@ pub struct Choosing {
     /// Choose among this many of the campaign's inputs
     #[arg(long, value_name = "N", default_value_t = 5000, value_parser = parse_count)]
     pub pool: u64,
-    /// What learns from the labels: boost (the default), lr, svc, rf, gru or lstm
+    /// What learns from the labels: rules, boost, lr, svc, rf, gru or lstm [default: rules, and boost past 128 answers]
     #[arg(long)]
     pub model: Option<Kind>,
     /// What it sees, as `train --features` names it
     #[arg(long, value_name = "FEATURES")]
     pub model_features: Option<Features>,
+    /// Until a run has failed, learn what wrong answers look like from mutants of this package [default: the only dependency]
+    #[arg(long, value_name = "PACKAGE")]
+    pub mutants: Option<String>,
+    /// Build no mutants, which saves some seconds
+    #[arg(long, conflicts_with = "mutants")]
+    pub no_mutants: bool,
     /// Seeds every random choice
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub seed: u64,
@@ -234,6 +277,11 @@ impl Choosing {
             pool: self.pool as usize,
             model: self.model,
             features: self.model_features,
+            mutants: match &self.mutants {
+                Some(package) => Mutants::Of(package.clone()),
+                None if self.no_mutants => Mutants::None,
+                None => Mutants::IfPossible,
+            },
             seed: self.seed,
             max_edges: tracing.max_edges,
         }
@@ -247,6 +295,23 @@ pub struct Review {
     /// At the end, save the model that has learned from all labels so far
     #[arg(long, value_name = "MODEL")]
     pub out: Option<PathBuf>,
+    /// Show each input as it is, and no shorter one that is like it
+    #[arg(long)]
+    pub no_shrinking: bool,
+    #[command(flatten)]
+    pub tracing: TraceFlags,
+}
+
+#[derive(Debug, Args)]
+pub struct Rule {
+    #[command(flatten)]
+    pub target: Target,
+    /// A file that `train` or `review` wrote [default: the model that the campaign's labels give]
+    #[arg(long, value_name = "FILE")]
+    pub model: Option<PathBuf>,
+    /// Fit the rule to the model's verdicts on this many of the campaign's inputs
+    #[arg(long, value_name = "N", default_value_t = 5000, value_parser = parse_count)]
+    pub pool: u64,
     #[command(flatten)]
     pub tracing: TraceFlags,
 }
@@ -264,6 +329,9 @@ pub struct Labels {
     /// Take the labels in this file, which has the columns `id` and `label`
     #[arg(long, value_name = "FILE.csv")]
     pub from: Option<PathBuf>,
+    /// Make a finding of every run that the file labels as failing, and not only of those that a model has suspected
+    #[arg(long, requires = "from")]
+    pub confirm: bool,
     #[command(flatten)]
     pub tracing: TraceFlags,
 }

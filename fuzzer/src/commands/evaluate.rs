@@ -1,6 +1,7 @@
 //! `evaluate`: measures models on runs that they were not trained on.
 
 mod curves;
+mod program;
 mod recipes;
 mod test_dataset;
 
@@ -14,16 +15,17 @@ use oraclefuzz_base::notices::{note, status, warn};
 use oraclefuzz_learned::{Error, Evaluation, Recipe, Split, distinct_failing, twin_share};
 use oraclefuzz_trace::Label;
 
-use super::Answer;
+use super::{Answer, say_each};
 use crate::console::say;
 use crate::json::evaluate::{Evaluate, ModelResult};
+use crate::views::evaluate::Measured;
 use crate::{cli, views};
 
 /// With fewer distinct failing inputs than this to test on, a figure is little more than chance.
 const FEW_FAILING: usize = 30;
 
 pub fn evaluate(options: &cli::Evaluate) -> Result<Answer> {
-    let recipes = recipes::from_flags(options)?;
+    let (recipes, programs) = (recipes::from_flags(options)?, recipes::programs(options)?);
     let is_svg = |path: &Path| path.extension().is_some_and(|it| it.eq_ignore_ascii_case("svg"));
     ensure!(
         options.curves.as_deref().is_none_or(is_svg),
@@ -31,8 +33,9 @@ pub fn evaluate(options: &cli::Evaluate) -> Result<Answer> {
     );
     options.curves.as_deref().map(prepare_out).transpose()?;
     let intake = options.rows.intake(&recipes);
-    let mut dataset = Dataset::open(&options.dataset, intake)?;
-    let test = options.test.as_deref().map(|folder| Dataset::open(folder, intake)).transpose()?;
+    let mut dataset = Dataset::open(std::slice::from_ref(&options.dataset), intake)?;
+    let test =
+        options.test.as_ref().map(|folder| dataset.open_beside(folder, intake)).transpose()?;
     let is_labelled = |it: &Dataset| it.read.examples.iter().any(|it| it.label != Label::Unknown);
     ensure!(
         is_labelled(test.as_ref().unwrap_or(&dataset)),
@@ -40,7 +43,6 @@ pub fn evaluate(options: &cli::Evaluate) -> Result<Answer> {
     );
     let splits = match &test {
         Some(test) => {
-            test_dataset::check_comparable(&dataset, test)?;
             dataset.read.lacking = dataset.read.lacking.with(test.read.lacking);
             vec![test_dataset::split(&dataset, test)?]
         }
@@ -57,9 +59,32 @@ pub fn evaluate(options: &cli::Evaluate) -> Result<Answer> {
         count(failing as u64)
     ));
 
-    let results = measure(&recipes, &dataset, &splits)?;
+    let (trained, mut results): (Vec<_>, Vec<_>) =
+        measure(&recipes, &dataset, &splits)?.into_iter().unzip();
+    for it in &programs {
+        status(format_args!("Measuring {:?}", it.command));
+        let (evaluation, assessment) =
+            program::measure(it, [&dataset, test.as_ref().unwrap_or(&dataset)], &splits)?;
+        if assessment.unknown > 0 {
+            warn(format_args!(
+                "{:?} gave no verdict on {}, which count as not suspected",
+                it.command,
+                counted(assessment.unknown, "run")
+            ));
+        }
+        results.push(Measured {
+            model: "program",
+            features: it.command.clone(),
+            evaluation,
+            assessment,
+        });
+    }
     let (twin_share, distinct_failing) = (twin_share(tested()), distinct_failing(tested()));
     say(views::evaluate::results(&results, twin_share));
+    let of_last = |last: &Measured| {
+        Some(format!("\nFor the last model:{}", views::model::recalls(&last.assessment)?))
+    };
+    say_each(results.last().and_then(of_last));
     if distinct_failing < FEW_FAILING {
         warn(format_args!(
             "with only {}, these figures say little",
@@ -67,17 +92,17 @@ pub fn evaluate(options: &cli::Evaluate) -> Result<Answer> {
         ));
     }
     let plot_curves = |path: &Path| {
-        let last = results.iter().rfind(|(recipe, _)| recipe.kind.needs_labels());
-        let (recipe, _) = last.ok_or_else(|| dataset.explain(Error::TooManyForSvc))?;
-        curves::measure_and_plot(
-            *recipe,
-            &splits[0],
-            &dataset.reader.manifest.provenance.target,
-            path,
-        )
+        let last = trained.iter().rfind(|recipe| recipe.kind.needs_labels());
+        let recipe = last.ok_or_else(|| dataset.explain(Error::TooManyForSvc))?;
+        curves::measure_and_plot(*recipe, &splits[0], &dataset.manifest().provenance.target, path)
     };
     Ok(Answer::clean(&Evaluate {
-        results: results.iter().map(|(recipe, it)| ModelResult::new(recipe, it)).collect(),
+        results: results
+            .iter()
+            .map(|it| {
+                ModelResult::new(it.model, it.features.clone(), &it.evaluation, &it.assessment)
+            })
+            .collect(),
         splits: splits.len(),
         tested: tested().count(),
         failing,
@@ -93,13 +118,16 @@ fn measure(
     recipes: &[Recipe],
     dataset: &Dataset,
     splits: &[Split<'_>],
-) -> Result<Vec<(Recipe, Evaluation)>> {
+) -> Result<Vec<(Recipe, Measured)>> {
     let mut results = Vec::new();
     for (nth, &recipe) in recipes.iter().enumerate() {
         status(format_args!("Training {} on {}", recipe.kind, recipe.features));
         let recipe = dataset.narrow(recipe)?;
-        match Evaluation::of(recipe, splits) {
-            Ok(evaluation) => results.push((recipe, evaluation)),
+        match Evaluation::in_detail(recipe, splits) {
+            Ok((evaluation, assessment)) => {
+                let (model, features) = (recipe.kind.name(), recipe.features.to_string());
+                results.push((recipe, Measured { model, features, evaluation, assessment }));
+            }
             // Too many runs for `svc` are an error only if no other model has a result or can get one.
             Err(error @ Error::TooManyForSvc) if !results.is_empty() || nth + 1 < recipes.len() => {
                 warn(format_args!("skipped {} on {}: {error}", recipe.kind, recipe.features));

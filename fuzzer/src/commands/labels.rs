@@ -18,7 +18,8 @@ pub fn labels(target: &Target, options: &cli::Labels) -> Result<Answer> {
     let (from, out) = (options.from.as_deref(), options.out.as_deref());
     let replaces = out.map(prepare_out).transpose()? == Some(true);
     let store = open_store(target)?;
-    let changed = from.map(|path| spreadsheet::take_labels(target, &store, path)).transpose()?;
+    let changed =
+        from.map(|path| spreadsheet::take_labels(target, &store, options, path)).transpose()?;
     let written = out
         .map(|path| spreadsheet::send_runs(target, &store, options, path, replaces))
         .transpose()?;

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::time::Duration;
 use std::{fs, slice};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use oraclefuzz_analysis::mine::{self, HarnessSource, Line, Mined, Pasted};
 use oraclefuzz_analysis::score::Score;
 use oraclefuzz_base::atomic_write::{Durability, prepare_out, write_whole};
@@ -19,7 +19,7 @@ use oraclefuzz_base::run_setup::Setup;
 use oraclefuzz_campaign::short_campaign::Effort;
 use oraclefuzz_project::build;
 use oraclefuzz_project::fuzz_package::Target;
-use oraclefuzz_runner::invariant::Watched;
+use oraclefuzz_runner::invariant::{Machine, Watched};
 use oraclefuzz_store::last_run::last_setup;
 use oraclefuzz_store::mined_invariants;
 
@@ -28,6 +28,7 @@ use super::{Answer, say_each};
 use crate::console::say;
 use crate::json::mine::{Dropped, Forgotten, Invariant, Mine, Statement};
 use crate::json::path_text;
+use crate::report::machine;
 use crate::{cli, views};
 
 /// The time for fuzzing if neither `--time` nor `--runs` is given.
@@ -43,6 +44,7 @@ pub fn mine(target: &Target, options: &cli::Mine) -> Result<Answer> {
     }
     let source = HarnessSource::read(target)?;
     options.out.as_deref().map(check_out).transpose()?;
+    let draw = options.draw.as_deref().map(drawer).transpose()?;
     let setup = last_setup(target)?;
     let features = options.features.clone().or(setup.features.clone());
     let setup = Setup { against: None, sanitizer: Sanitizer::None, features, ..setup };
@@ -72,7 +74,36 @@ pub fn mine(target: &Target, options: &cli::Mine) -> Result<Answer> {
         write_whole(out, pasted.text.as_bytes(), Durability::PowerCut)?;
         say(format_args!("Wrote the harness with these lines to {}.", show_path(out)));
     }
+    let machines = mined
+        .lines
+        .iter()
+        .filter_map(|it| Some((source.name_of(&it.invariant), it.invariant.claim.machine()?)));
+    match (options.draw.as_ref().zip(draw), &Vec::from_iter(machines)[..]) {
+        (None, []) => {}
+        (None, _) => say("For a picture of the state machines, give --draw FILE.svg."),
+        (Some((path, _)), []) => {
+            warn(format_args!("no state machine was found, so {} is not written", show_path(path)))
+        }
+        (Some((path, draw)), machines) => {
+            write_whole(path, draw(machines).as_bytes(), Durability::Kill)?;
+            say(format_args!("Drew the state machines in {}.", show_path(path)));
+        }
+    }
     Ok(Answer::clean(&object))
+}
+
+/// Draws state machines, each of which comes with its name.
+type Drawer = fn(&[(String, &Machine)]) -> String;
+
+/// Checks that `--draw` can be written, and returns the function for its format.
+fn drawer(path: &Path) -> Result<Drawer> {
+    let drawer: Drawer =
+        match path.extension().map(|it| it.to_string_lossy().to_lowercase()).as_deref() {
+            Some("svg") => machine::svg,
+            Some("dot" | "gv") => machine::dot,
+            _ => bail!("--draw writes SVG or Graphviz; name a file that ends in .svg or .dot"),
+        };
+    prepare_out(path).map(|_| drawer)
 }
 
 /// Checks that `--out` can be written, and that it would replace nothing but a harness.
@@ -99,7 +130,12 @@ fn describe<'a>(
     let invariants = mined.lines.iter().zip(&pasted.checks).map(|(line, checks)| {
         let sites = checks.iter().map(|it| Statement { code: &it.code, after_line: it.after_line });
         let kills = survivors.killed_by(slice::from_ref(line));
-        Invariant::new(source.name_of(&line.invariant), sites.collect(), kills)
+        Invariant::new(
+            source.name_of(&line.invariant),
+            sites.collect(),
+            kills,
+            line.invariant.claim.machine(),
+        )
     });
     let copies =
         pasted.copies.iter().map(|it| Statement { code: &it.code, after_line: it.after_line });
@@ -130,6 +166,7 @@ fn show(
 ) {
     let kills = Vec::from_iter(object.invariants.iter().map(|it| it.kills));
     say_each(views::mine::lines_to_paste(source, mined, pasted, &kills));
+    say_each(views::mine::machines(source, mined));
     say(views::mine::summary(mined));
     let named = source.output_names();
     for name in named.iter().filter(|name| source.has_effects(name)) {

@@ -1,66 +1,147 @@
-//! `predict`: has a trained model judge each run of a dataset.
+//! `predict`: has a trained model, or an outside program, judge each run of a dataset.
+
+use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
-use oraclefuzz_analysis::model_files::{check_build, lacks, load_model};
+use oraclefuzz_analysis::model_files::{
+    carry_to_dataset, check_applies, lacks, load_model, reasons,
+};
 use oraclefuzz_base::display::{count, show_path};
+use oraclefuzz_base::exit::Exit;
 use oraclefuzz_base::notices::warn;
-use oraclefuzz_learned::{Example, Family, Features, Model, Scores};
-use oraclefuzz_trace::Label;
+use oraclefuzz_learned::{Assessment, Family, Features, Model};
+use oraclefuzz_runner::outside_model::{OutsideModel, Program};
+use oraclefuzz_trace::Observation;
 use oraclefuzz_trace::dataset::Reader;
 
 use super::{Answer, say_each};
 use crate::console::{say, wants_json};
-use crate::json::model::{Predict, Prediction};
+use crate::json::assessment::Recall;
+use crate::json::model::{Judge, Predict, Prediction};
 use crate::views::model::LikeliestRuns;
 use crate::{cli, json, views};
 
 /// The families of learning features that draw on a run's decoded input.
 const NEED_DECODED: [Family; 3] = [Family::Inputs, Family::Outputs, Family::Numbers];
 
-pub fn predict(options: &cli::Predict) -> Result<Answer> {
-    let ((saved, _), dataset) = (load_model(&options.model)?, Reader::open(&options.dataset)?);
-    let (provenance, name) = (&dataset.manifest.provenance, show_path(&options.dataset));
-    check_build(&saved, &options.model, &provenance.target, &provenance.build_id)?;
-    let (features, mut rows) = (saved.model.recipe().features, dataset.rows()?);
-    let (mut scores, mut likeliest) = (Scores::default(), LikeliestRuns::default());
-    let (mut predictions, mut judged, mut suspected) = (Vec::new(), 0, 0);
-    let mut lacks_decoded = false;
-    for row in rows.by_ref() {
-        let row = row?;
-        lacks_decoded |= row.run.decoded.is_none();
-        // These are the model's features that the row has no data for.
-        let lacking = features.without(features.without(Features::lacked_by(&row.run)));
-        ensure!(lacking == Features::default(), lacks(&name, lacking));
-        let probability =
-            saved.model.probability(&Example::new(&row.run, Label::Unknown, features));
-        scores.add(row.label, probability);
-        judged += 1;
-        if Model::suspects(probability) {
-            suspected += 1;
-            likeliest.add(&row, probability);
+/// A model's verdicts on all the rows of a dataset.
+#[derive(Default)]
+struct Verdicts {
+    /// They are kept only for `--json`.
+    predictions: Vec<Prediction>,
+    assessment: Assessment,
+    likeliest: LikeliestRuns,
+    runs: u64,
+    suspected: u64,
+}
+
+impl Verdicts {
+    /// `judge` returns a run's score and its probability, or `None` if it has no verdict.
+    fn on(
+        dataset: &Reader,
+        name: &str,
+        mut judge: impl FnMut(&Observation) -> Result<Option<[f64; 2]>>,
+    ) -> Result<Self> {
+        let (mut all, causes, mut rows) = (Self::default(), dataset.causes()?, dataset.rows()?);
+        for row in rows.by_ref() {
+            let row = row?;
+            let verdict = judge(&row.run)?;
+            all.assessment.add(row.label, &reasons(&row, &causes), verdict.map(|[score, _]| score));
+            all.runs += 1;
+            if let Some([_, probability]) = verdict.filter(|[score, _]| Model::suspects(*score)) {
+                all.suspected += 1;
+                all.likeliest.add(&row, probability);
+            }
+            all.predictions.extend(wants_json().then(|| Prediction::new(row.id, verdict)));
         }
-        if wants_json() {
-            predictions.push(Prediction::new(row.id, probability));
-        }
+        rows.warning().into_iter().for_each(warn);
+        ensure!(all.runs > 0, "{name} is empty: it has no rows");
+        Ok(all)
     }
-    rows.warning().into_iter().for_each(warn);
-    ensure!(judged > 0, "{name} is empty: it has no rows");
+
+    fn answer(self, model: Judge<'_>, meaning: Option<String>) -> Answer {
+        let Self { predictions, assessment, likeliest, runs, suspected } = self;
+        if !wants_json() {
+            say_each(likeliest.into_table());
+        }
+        say(views::model::predictions(suspected, runs, &assessment));
+        say_each(views::model::recalls(&assessment));
+        say_each(meaning);
+        // A program that has judged nothing has not done the job.
+        let exit = if assessment.unknown == runs { Exit::Error } else { Exit::Clean };
+        Answer::new(exit, &Predict { model, predictions, recall: Recall::new(&assessment) })
+    }
+}
+
+pub fn predict(options: &cli::Predict) -> Result<Answer> {
+    let name = &show_path(&options.dataset);
+    match Program::named(&options.model, options.program.model_timeout)? {
+        Some(program) => {
+            ensure!(
+                options.failing_rate.is_none(),
+                "--failing-rate is for a model that `train` has calibrated"
+            );
+            by_program(&program, &Reader::open(&options.dataset)?, name)
+        }
+        None => by_file(options, name),
+    }
+}
+
+fn by_program(program: &Program, dataset: &Reader, name: &str) -> Result<Answer> {
+    let provenance = &dataset.manifest.provenance;
+    let (mut model, mut told) =
+        (OutsideModel::new(program, &provenance.target, &provenance.build_id), BTreeSet::new());
+    let verdicts = Verdicts::on(dataset, name, |run| {
+        let verdict = (!model.is_given_up()).then(|| model.judge(run));
+        if let Some(Err(error)) = verdict
+            .as_ref()
+            .filter(|it| it.as_ref().is_err_and(|it| told.insert(format!("{it:#}"))))
+        {
+            warn(format_args!("{error:#}"));
+        }
+        Ok(verdict.and_then(|it| it.ok()?.probability).map(|it| [it; 2]))
+    })?;
+    Ok(verdicts.answer(Judge::Program { model: "program", command: &program.command }, None))
+}
+
+fn by_file(options: &cli::Predict, name: &str) -> Result<Answer> {
+    let ((mut saved, _), dataset) = (load_model(&options.model)?, Reader::open(&options.dataset)?);
+    carry_to_dataset(&mut saved, &options.model, &dataset)?;
+    if let Some(rate) = options.failing_rate {
+        ensure!(
+            saved.model.failing_rate().is_some(),
+            "{} is not calibrated, so it can suppose no failing rate; `train --failing-rate` calibrates a model",
+            show_path(&options.model)
+        );
+        saved.model.set_failing_rate(rate);
+    }
+    let (features, mut survey, mut lacks_decoded) =
+        (saved.model.recipe().features, saved.survey(), false);
+    let verdicts = Verdicts::on(&dataset, name, |run| {
+        lacks_decoded |= run.decoded.is_none();
+        // These are the model's features that the row has no data for.
+        let lacking = features.without(features.without(Features::lacked_by(run)));
+        ensure!(lacking == Features::default(), lacks(name, lacking));
+        let example = saved.example(run);
+        survey.iter_mut().for_each(|it| it.add(run, &example));
+        let score = saved.model.probability(&example);
+        Ok(Some([score, saved.model.chance(score).unwrap_or(score)]))
+    })?;
+    let applies =
+        survey.map(|it| check_applies(&saved, &options.model, it.result())).transpose()?;
     if lacks_decoded && NEED_DECODED.iter().any(|&family| features.has(family)) {
         warn(format_args!(
             "{name} has rows without `decoded`; a model that was trained with it does worse on those"
         ));
     }
-    if provenance.max_edges != saved.pedigree.max_edges {
-        let [theirs, own] =
-            [provenance.max_edges, saved.pedigree.max_edges].map(|it| count(it as u64));
+    let cuts = [dataset.manifest.provenance.max_edges, saved.pedigree.max_edges];
+    if cuts[0] != cuts[1] {
+        let [theirs, own] = cuts.map(|it| count(it as u64));
         warn(format_args!(
             "{name} cuts traces at {theirs} edges, and the model's dataset at {own}"
         ));
     }
-
-    if !wants_json() {
-        say_each(likeliest.into_table());
-    }
-    say(views::model::predictions(suspected, judged, &scores));
-    Ok(Answer::clean(&Predict { model: json::model::Model::new(&saved), predictions }))
+    let meaning = views::model::meaning(saved.model.failing_rate());
+    Ok(verdicts
+        .answer(Judge::Saved { model: json::model::Model::new(&saved), applies }, Some(meaning)))
 }

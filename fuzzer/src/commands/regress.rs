@@ -14,6 +14,7 @@ use oraclefuzz_base::notices::note;
 use oraclefuzz_project::build::is_of_other_fuzzer;
 use oraclefuzz_project::fuzz_package::Target;
 use oraclefuzz_project::fuzz_package::tests::Test;
+use oraclefuzz_store::confirmed::is_by_person;
 use oraclefuzz_store::database::{Cause, Finding};
 
 use super::Answer;
@@ -35,6 +36,12 @@ pub fn regress(target: &Target, options: &cli::Regress) -> Result<Answer> {
     if let Some(doubt) = context.known.doubt(finding, Some(cause)) {
         bail!("{} is {doubt}", cause.id);
     }
+    ensure!(
+        !is_by_person(&cause.failure)
+            || target.native_harness().is_none() && !context.built.library.wants_confinement,
+        "only a person has judged {}, and a test of wrong outputs needs a Rust harness of your own; state what is wrong as a check",
+        cause.id
+    );
     let stem = target.name.rsplit("::").next().unwrap_or_default();
     let name = options
         .test_name

@@ -15,6 +15,7 @@ use oraclefuzz_feedback::Failure;
 use oraclefuzz_project::fuzz_package::Target;
 use oraclefuzz_runner::replayer::Replayer;
 use oraclefuzz_runner::worker_link::protocol::Replayed;
+use oraclefuzz_store::confirmed::{Confirmed, is_by_person};
 use oraclefuzz_store::database::{Finding, Store};
 use oraclefuzz_store::last_run::build_as_last_run;
 use oraclefuzz_store::suppressions::Suppressions;
@@ -39,6 +40,7 @@ pub fn replay(
         Earlier::steps(&after.iter().map(|path| read_file(path)).collect::<Result<Vec<_>>>()?);
     let store = Store::open_to_read(&target.store_folder())?;
     let findings = store.as_ref().map(Store::findings).transpose()?.unwrap_or_default();
+    let confirmed = store.as_ref().map(Confirmed::load).transpose()?.unwrap_or_default();
     let mut suppressions = Suppressions::load(target)?;
     let built = build_as_last_run(target, flags)?;
     suppressions.check(&built)?;
@@ -51,7 +53,8 @@ pub fn replay(
     let mut triage = None;
     let mut is_suppressed = |failure: &Failure, input: &[u8]| {
         let causes = Vec::from_iter(suppressions.causes(failure).map(|(_, inputs)| inputs));
-        if suppressions.of_failure(failure).is_some() || causes.is_empty() {
+        if suppressions.of_failure(failure).is_some() || causes.is_empty() || is_by_person(failure)
+        {
             return anyhow::Ok(suppressions.may_cover(failure));
         }
         let triage = match &mut triage {
@@ -73,7 +76,8 @@ pub fn replay(
         let decoded = replayer.describe(&input)?;
         let finding = findings.iter().find(|it| after.is_empty() && is_file_of(it, &path, target));
         let earlier = finding.map_or(&after, |finding| &finding.earlier);
-        let run = replayer.run_after(earlier, &input)?;
+        let mut run = replayer.run_after(earlier, &input)?;
+        confirmed.judge(&input, &mut run);
         let printed = replayer.printed();
         let suppressed = run.failures.iter().map(|failure| is_suppressed(failure, &input));
         let suppressed: Vec<bool> = suppressed.collect::<Result<_>>()?;

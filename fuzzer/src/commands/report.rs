@@ -167,6 +167,7 @@ impl<'a> Campaign<'a> {
                 .filter(|it| only.is_none_or(|only| only.finding == it.id))
                 .map(item)
                 .collect(),
+            suspected: if id.is_none() { super::suspected_runs::open(store)? } else { Vec::new() },
             reach: self.reach.as_ref(),
             build: self.build.as_ref(),
             scores: Score::all(target),

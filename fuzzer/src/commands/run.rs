@@ -27,14 +27,14 @@ use crate::{cli, json, views};
 pub fn run(target: &Target, options: &cli::Run) -> Result<Answer> {
     let mut plan = Plan::new(target, &options.settings, &options.inputs)?;
     let built = plan.build(target)?;
-    let Plan { settings, model, model_picks, exit_zero, .. } = plan;
+    let Plan { settings, model_picks, exit_zero, .. } = plan;
     let store = Store::open_to_write(&target.store_folder())?;
     announce(target, options, &settings);
     let mut progress = Progress::new(target, &settings.suppressions);
     let ending = supervisor::run(target, &built, &store, &settings, &mut progress)?;
     let judged = Judged::new(target, &built, &store, &settings, ending, model_picks)?;
     let Judged { ending, known, result, doubts } = &judged;
-    if model.is_some() {
+    if settings.model.is_some() {
         say(views::run::model(target, &ending.tally, &suspected_runs::open(&store)?, model_picks));
     }
     conclude(target, ending, known, result, doubts);

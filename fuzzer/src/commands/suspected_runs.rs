@@ -2,12 +2,11 @@
 
 use anyhow::Result;
 use oraclefuzz_store::database::{Store, SuspectRun};
-use oraclefuzz_trace::Label;
 
-/// Returns the suspected runs, likeliest first, without those that a person has labelled as passing.
+/// Returns the suspected runs, likeliest first, without those that a person has labelled.
 pub fn open(store: &Store) -> Result<Vec<SuspectRun>> {
     let (labels, mut runs) = (store.labels()?, store.suspects()?);
-    runs.retain(|run| labels.get(&run.input_id).is_none_or(|it| it.label != Some(Label::Pass)));
+    runs.retain(|run| labels.get(&run.input_id).is_none_or(|it| it.label.is_none()));
     Ok(runs)
 }
 

@@ -1,7 +1,9 @@
 //! The JSON of `evaluate`.
 
-use oraclefuzz_learned::{Evaluation, Point, Recipe, Scores};
+use oraclefuzz_learned::{Assessment, Evaluation, Point, Scores};
 use serde::Serialize;
+
+use super::assessment::Recall;
 
 /// What `evaluate` prints.
 #[derive(Serialize)]
@@ -28,9 +30,9 @@ pub struct Evaluate {
 /// How well one model did. Failing is the positive class, and each figure is from 0 to 1.
 #[derive(Serialize)]
 pub struct ModelResult {
-    /// The kind of model, as `--model` names it.
+    /// The kind of model, as `--model` names it, or `program`.
     model: &'static str,
-    /// What the model sees of a run, as `--features` names it.
+    /// What the model sees of a run, as `--features` names it, or a program's command.
     features: String,
     /// The share of suspected runs that do fail.
     precision: f64,
@@ -46,6 +48,8 @@ pub struct ModelResult {
     verdicts: Scores,
     /// The mean time of one training.
     train_seconds: f64,
+    #[serde(flatten)]
+    by_reason: Recall,
 }
 
 /// How quickly a model learns as runs are labelled, under each strategy for choosing the runs.
@@ -71,10 +75,17 @@ pub struct StrategyCurves {
 }
 
 impl ModelResult {
-    pub fn new(recipe: &Recipe, Evaluation { all, unseen, train_seconds }: &Evaluation) -> Self {
+    pub fn new(
+        model: &'static str,
+        features: String,
+        evaluation: &Evaluation,
+        assessment: &Assessment,
+    ) -> Self {
+        let Evaluation { all, unseen, train_seconds } = evaluation;
         Self {
-            model: recipe.kind.name(),
-            features: recipe.features.to_string(),
+            model,
+            features,
+            by_reason: Recall::new(assessment),
             precision: all.precision(),
             recall: all.recall(),
             accuracy: all.accuracy(),

@@ -2,6 +2,7 @@
 //! without failing any oracle.
 
 use oraclefuzz_analysis::mine::Reason;
+use oraclefuzz_runner::invariant;
 use serde::Serialize;
 
 /// What `mine` prints.
@@ -47,6 +48,24 @@ pub struct Invariant<'a> {
     pub sites: Vec<Statement<'a>>,
     /// The number of survivors that this invariant kills. It is null before any `score`.
     pub kills: Option<usize>,
+    /// The state machine that the invariant is. The field is absent for any other invariant.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    machine: Option<Machine>,
+}
+
+/// A state machine, which starts in its first state.
+#[derive(Serialize)]
+struct Machine {
+    states: Vec<String>,
+    transitions: Vec<Transition>,
+}
+
+#[derive(Serialize)]
+struct Transition {
+    from: String,
+    /// The event of a log, or the call of a call sequence.
+    event: String,
+    to: String,
 }
 
 /// A statement to paste into the harness.
@@ -68,9 +87,22 @@ pub struct Dropped {
 }
 
 impl<'a> Invariant<'a> {
-    pub fn new(name: String, sites: Vec<Statement<'a>>, kills: Option<usize>) -> Self {
+    pub fn new(
+        name: String,
+        sites: Vec<Statement<'a>>,
+        kills: Option<usize>,
+        machine: Option<&invariant::Machine>,
+    ) -> Self {
+        let machine = machine.map(|invariant::Machine { states, transitions, .. }| {
+            let named = |it: &invariant::Transition| Transition {
+                from: states[it.from].clone(),
+                event: it.label().to_owned(),
+                to: states[it.to].clone(),
+            };
+            Machine { states: states.clone(), transitions: transitions.iter().map(named).collect() }
+        });
         let first = sites.first();
         let (check, after_line) = (first.map(|it| it.code), first.map(|it| it.after_line));
-        Self { name, check, after_line, sites, kills }
+        Self { name, check, after_line, sites, kills, machine }
     }
 }

@@ -1,8 +1,11 @@
 //! The JSON of `train` and `predict`, which both describe a learned model.
 
-use oraclefuzz_learned::{self as learned, SavedModel, Source};
+use oraclefuzz_learned::{self as learned, Applicability, SavedModel, Source};
 use oraclefuzz_trace::{BuildId, Label, Location, PerLabel};
 use serde::Serialize;
+
+use super::assessment::Recall;
+use super::rule::Rule;
 
 /// What `train` prints.
 #[derive(Serialize)]
@@ -17,25 +20,48 @@ pub struct Train<'a> {
     pub train_seconds: f64,
     /// The limits past which the model suspects a run, in words. Most kinds of model have none.
     pub thresholds: &'a [String],
+    /// A short rule that comes near to the model. It is null if there is none.
+    pub rule: Option<Rule<'a>>,
 }
 
 /// What `predict` prints.
 #[derive(Serialize)]
 pub struct Predict<'a> {
     #[serde(flatten)]
-    pub model: Model<'a>,
+    pub model: Judge<'a>,
     /// One prediction for each row of the dataset, in the order of the rows.
     pub predictions: Vec<Prediction>,
+    #[serde(flatten)]
+    pub recall: Recall,
 }
 
-/// A model's judgement of one run.
+/// What has judged a dataset.
+#[derive(Serialize)]
+#[serde(untagged)]
+pub enum Judge<'a> {
+    Saved {
+        #[serde(flatten)]
+        model: Model<'a>,
+        /// How much of the model applies. It is null if the dataset is of the model's own build.
+        applies: Option<Applicability>,
+    },
+    Program {
+        /// Always `program`.
+        model: &'static str,
+        command: &'a str,
+    },
+}
+
+/// A model's judgement of one run. Its numbers are null if an outside program gave no verdict.
 #[derive(Serialize)]
 pub struct Prediction {
     /// The row's id in the dataset.
     id: String,
-    /// The model's probability that the run fails.
-    probability: f64,
-    /// `fail` if the model suspects the run, and otherwise `pass`.
+    /// The chance that the run fails, if the model is calibrated. Otherwise it is the score.
+    probability: Option<f64>,
+    /// The model's own number, from 0 to 1. The model suspects the run if it is above 0.5.
+    score: Option<f64>,
+    /// `fail` if the model suspects the run, `pass` if it does not, and `unknown` if it gave no verdict.
     label: Label,
 }
 
@@ -52,6 +78,8 @@ pub struct Model<'a> {
     target: &'a str,
     /// The build that the model's edges belong to.
     build_id: &'a BuildId,
+    /// The share of failing runs that the model's probabilities suppose. It is null if the model is not calibrated.
+    failing_rate: Option<f64>,
     /// The source lines that weigh most, heaviest first.
     lines: Vec<LineWeight<'a>>,
     /// The other things that weigh most, heaviest first.
@@ -81,9 +109,13 @@ enum OtherWeight<'a> {
 }
 
 impl Prediction {
-    pub fn new(id: String, probability: f64) -> Self {
-        let label = if learned::Model::suspects(probability) { Label::Fail } else { Label::Pass };
-        Self { id, probability, label }
+    /// `verdict` holds the score and the probability.
+    pub fn new(id: String, verdict: Option<[f64; 2]>) -> Self {
+        let [score, probability] = [0, 1].map(|at| verdict.map(|it| it[at]));
+        let label = score.map_or(Label::Unknown, |it| {
+            if learned::Model::suspects(it) { Label::Fail } else { Label::Pass }
+        });
+        Self { id, probability, score, label }
     }
 }
 
@@ -106,6 +138,7 @@ impl<'a> Model<'a> {
             seed: recipe.seed,
             target: &saved.pedigree.target,
             build_id: &saved.pedigree.build_id,
+            failing_rate: saved.model.failing_rate(),
             lines,
             other_weights,
         }

@@ -3,6 +3,7 @@
 mod cause;
 mod chart;
 mod score;
+mod suspected_runs;
 mod suspects;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
@@ -107,6 +108,7 @@ fn sections(report: &Report<'_>, prefix: &str) -> Markup {
             @else if findings.is_empty() { p { "No finding is open. See below for what was checked." } }
             @for finding in findings { (finding) }
         }
+        (suspected_runs::section(report, prefix))
         (oracles(report, prefix))
         (score::section(report, prefix))
         (progress(report, prefix))
@@ -134,6 +136,9 @@ fn tiles(report: &Report<'_>, prefix: &str) -> Markup {
             }
             a href={ "#" (prefix) "findings" } { b { (count(causes as u64)) } (plural(causes, "cause"))
                 @if roots < causes { ", with " (counted(roots as u64, "root")) } }
+            @if let suspected @ 1.. = report.suspected.len() {
+                a.caution href={ "#" (prefix) "suspected" } { b { (suspected) } (plural(suspected, "suspected run")) }
+            }
             a.caution[idle > 0] href={ "#" (prefix) "oracles" } {
                 b { (summary.oracles.len()) } (plural(summary.oracles.len(), "oracle"))
                 @if idle > 0 { ", " (idle) " idle" }

@@ -2,27 +2,39 @@
 
 use std::path::Path;
 
-use oraclefuzz_base::display::{count, seconds, show_path};
-use oraclefuzz_learned::{Evaluation, Recipe};
+use oraclefuzz_base::display::{count, seconds, shorten, show_path};
+use oraclefuzz_learned::{Assessment, Evaluation};
 
 use crate::console::table;
 use crate::json::evaluate::{LearningCurves, StrategyCurves};
 
+/// How one model did.
+pub struct Measured {
+    pub model: &'static str,
+    pub features: String,
+    pub evaluation: Evaluation,
+    pub assessment: Assessment,
+}
+
 /// Returns a table with a row for each model, and explains it. `twin_share` is the share of failing
 /// runs that have exactly the trace of a passing run.
-pub fn results(results: &[(Recipe, Evaluation)], twin_share: f64) -> String {
-    let row = |(recipe, Evaluation { all, unseen, train_seconds }): &(Recipe, Evaluation)| {
-        let figures =
-            [all.recall(), all.precision(), all.accuracy(), all.f1()].map(|it| format!("{it:.2}"));
+pub fn results(results: &[Measured], twin_share: f64) -> String {
+    let row = |Measured { model, features, evaluation, assessment }: &Measured| {
+        let Evaluation { all, unseen, train_seconds } = evaluation;
+        let worst =
+            assessment.by_reason.values().map(|it| it.recall()).fold(all.recall(), f64::min);
+        let figures = [all.recall(), worst, all.precision(), all.accuracy(), all.f1()]
+            .map(|it| format!("{it:.2}"));
         let unseen =
             if unseen.failing() > 0 { format!("{:.2}", unseen.f1()) } else { "-".to_owned() };
-        let names = [recipe.kind.to_string(), recipe.features.to_string()];
+        let names = [(*model).to_owned(), shorten(features, 40, "…")];
         names.into_iter().chain(figures).chain([unseen, seconds(*train_seconds)]).collect()
     };
     let header = [
         "Model",
         "Features",
         "Recall",
+        "Lowest",
         "Precision",
         "Accuracy",
         "F1",
@@ -30,9 +42,9 @@ pub fn results(results: &[(Recipe, Evaluation)], twin_share: f64) -> String {
         "Training",
     ];
     format!(
-        "\n{}\n\n\"New traces\" are those that no training run had. {:.0}% of failing runs have a passing twin with the very \
+        "\n{}\n\n\"Lowest\" is the least recall on any one oracle or cause. \"New traces\" are those that no training run had. {:.0}% of failing runs have a passing twin with the very \
          same trace, which caps what edges alone can do.",
-        table(&header, &[2, 3, 4, 5, 6, 7], &Vec::from_iter(results.iter().map(row))),
+        table(&header, &[2, 3, 4, 5, 6, 7, 8], &Vec::from_iter(results.iter().map(row))),
         100.0 * twin_share
     )
 }

@@ -44,6 +44,28 @@ pub fn lines_to_paste(
     parts
 }
 
+/// Draws each state machine in text, with a line for each arrow.
+pub fn machines(source: &HarnessSource, mined: &Mined) -> Vec<String> {
+    let drawn = mined.lines.iter().filter_map(|line| {
+        let machine = line.invariant.claim.machine()?;
+        let [state, event] = [
+            machine.states.iter().map(|it| it.chars().count()).max()?,
+            machine.transitions.iter().map(|it| it.label().chars().count()).max()?,
+        ];
+        let arrows = machine.transitions.iter().map(|it| {
+            let [from, to] = [it.from, it.to].map(|it| escape(&machine.states[it]));
+            format!("\n    {from:>state$} ──{:─<event$}──▶ {to}", escape(it.label()))
+        });
+        Some(format!(
+            "\n{}, from the state {}:{}",
+            escape(&source.name_of(&line.invariant)),
+            escape(&machine.states[0]),
+            String::from_iter(arrows)
+        ))
+    });
+    drawn.collect()
+}
+
 /// Tells how many invariants held, and in how many runs.
 pub fn summary(mined: &Mined) -> String {
     let passing = counted(mined.observed as u64, "passing run");

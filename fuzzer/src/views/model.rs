@@ -3,8 +3,8 @@
 use std::fs;
 use std::time::SystemTime;
 
-use oraclefuzz_base::display::{count, counted, shorten};
-use oraclefuzz_learned::{SavedModel, Scores, Source, Weight};
+use oraclefuzz_base::display::{count, counted, escape, shorten};
+use oraclefuzz_learned::{Assessment, Reason, SavedModel, Scores, Source, Weight};
 use oraclefuzz_project::source_files::{Sources, place};
 use oraclefuzz_trace::dataset::Row;
 
@@ -66,15 +66,83 @@ impl LikeliestRuns {
 
 /// Tells how many of a dataset's `runs` a model suspects. If the dataset has failing runs, it also
 /// tells how well the model agrees with the dataset's labels.
-pub fn predictions(suspected: u64, runs: usize, scores: &Scores) -> String {
-    let (suspected, runs) = (count(suspected), counted(runs as u64, "run"));
-    let mut text = format!("The model suspects {suspected} of {runs}; --json lists them all.");
-    if scores.failing() > 0 {
-        let (precision, recall, f1) = (scores.precision(), scores.recall(), scores.f1());
+pub fn predictions(
+    suspected: u64,
+    runs: u64,
+    Assessment { all, by_reason, unknown }: &Assessment,
+) -> String {
+    let mut text = format!(
+        "The model suspects {} of {}; --json lists them all.",
+        count(suspected),
+        counted(runs, "run")
+    );
+    if *unknown > 0 {
+        text += &format!(" Its verdict on {} is unknown.", counted(*unknown, "run"));
+    }
+    if all.failing() > 0 {
+        let (precision, recall, f1) = (all.precision(), all.recall(), all.f1());
+        let missed = by_reason.iter().filter(|(_, it)| it.recall() < 0.5 * recall);
+        let worst = missed.min_by(|a, b| a.1.recall().total_cmp(&b.1.recall()));
+        let but = worst.map(|(reason, it)| {
+            format!(
+                ", but it misses {} of the {} of {}",
+                count(it.false_negatives),
+                counted(it.failing(), "failure"),
+                named(reason)
+            )
+        });
         text += &format!(
-            "\nAgainst the stored labels: precision {precision:.2}, recall {recall:.2}, F1 {f1:.2}. Runs that it was \
-             trained on flatter it; `evaluate` keeps them apart."
+            "\nAgainst the stored labels: precision {precision:.2}, recall {recall:.2}, F1 {f1:.2}{}. Runs that it was \
+             trained on flatter it; `evaluate` keeps them apart.",
+            but.unwrap_or_default()
         );
     }
     text
+}
+
+fn named(reason: &Reason) -> String {
+    match reason {
+        Reason::Oracle(name) => format!("the oracle {:?}", shorten(name, 60, "…")),
+        Reason::Cause(id) => format!("the cause {}", escape(id)),
+    }
+}
+
+/// Returns a table of the recall on each oracle and each cause, with the lowest first, unless no run is known to fail for one.
+pub fn recalls(assessment: &Assessment) -> Option<String> {
+    let mut all = Vec::from_iter(&assessment.by_reason);
+    all.sort_by(|a, b| a.1.recall().total_cmp(&b.1.recall()));
+    let row = |(reason, it): (&Reason, &Scores)| {
+        vec![
+            named(reason),
+            count(it.failing()),
+            count(it.true_positives),
+            format!("{:.2}", it.recall()),
+        ]
+    };
+    let rows = Vec::from_iter(all.into_iter().take(2 * SHOWN).map(row));
+    let has_causes = assessment.by_reason.keys().any(|it| matches!(it, Reason::Cause(_)));
+    let hint = if has_causes {
+        ""
+    } else {
+        "For each cause too, `triage` the campaign before you export it.\n"
+    };
+    (!rows.is_empty()).then(|| {
+        format!(
+            "\n{}\n{hint}",
+            table(&["Runs that fail by", "Failing", "Suspected", "Recall"], &[1, 2, 3], &rows)
+        )
+    })
+}
+
+/// Says what the probabilities of a model mean, which supposes this failing `rate` if it is calibrated.
+pub fn meaning(rate: Option<f64>) -> String {
+    match rate {
+        Some(rate) => {
+            let percent = format!("{:.1e}", 100.0 * rate).parse().unwrap_or(100.0 * rate);
+            format!(
+                "Its probabilities suppose that {percent}% of runs fail; --failing-rate sets that."
+            )
+        }
+        None => "It is not calibrated, so its probabilities only rank the runs.".to_owned(),
+    }
 }

@@ -26,7 +26,7 @@ pub fn overview(runs: &[SuspectRun], target: &Target) -> String {
     let rows = Vec::from_iter(runs.iter().map(row));
     format!(
         "{}\nThese are a model's guesses, and fail no run. To judge them: {}",
-        table(&["Suspect", "Probability", "Hits", "Where or why", "Input"], &[1, 2], &rows),
+        table(&["Suspect", "Score", "Hits", "Where or why", "Input"], &[1, 2], &rows),
         target.command("review", &[])
     )
 }
@@ -44,7 +44,7 @@ pub fn in_full(run: &SuspectRun, target: &Target, store: &Store) -> String {
     let all = Vec::from_iter(all.into_iter().filter_map(|(label, text)| Some(field(label, text?))));
     let (id, probability) = (&run.id, probability(run));
     format!(
-        "{CAUTION}Suspect {id}:{CAUTION:#} a model gives it a probability of {probability} of failing{}",
+        "{CAUTION}Suspect {id}:{CAUTION:#} a model gives it a score of {probability} for failing{}",
         fields(&all, "  ")
     )
 }

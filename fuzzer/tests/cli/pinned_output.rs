@@ -108,8 +108,8 @@ fn help(command: Option<&str>) -> String {
 /// Returns the commands that `--help` lists, apart from `help` itself.
 fn commands() -> Vec<String> {
     let help = help(None);
-    let lines = help.lines().skip_while(|line| *line != "Commands:").skip(1);
-    let names = lines.map_while(|line| line.split_whitespace().next());
+    let lines = help.lines().take_while(|line| *line != "Options:");
+    let names = lines.filter_map(|line| line.strip_prefix("  ")?.split_whitespace().next());
     let commands = Vec::from_iter(names.filter(|name| *name != "help").map(str::to_owned));
     assert!(commands.contains(&"run".to_owned()), "{help}");
     commands

@@ -36,12 +36,13 @@ impl Bits {
         self.0[at / 64] >> (at % 64) & 1 == 1
     }
 
-    pub(crate) fn count(&self) -> usize {
+    /// Counts the members.
+    pub fn count(&self) -> usize {
         self.0.iter().map(|it| it.count_ones() as usize).sum()
     }
 
     /// Counts the members that `other` has too.
-    pub(crate) fn shared(&self, other: &Self) -> usize {
+    pub fn shared(&self, other: &Self) -> usize {
         self.0.iter().zip(&other.0).map(|(a, b)| (a & b).count_ones() as usize).sum()
     }
 
@@ -55,7 +56,8 @@ impl Bits {
         self.0.iter_mut().zip(&other.0).for_each(|(own, other)| *own |= other);
     }
 
-    pub(crate) fn members(&self) -> impl Iterator<Item = usize> {
+    /// Returns the members, in rising order.
+    pub fn members(&self) -> impl Iterator<Item = usize> {
         self.0.iter().enumerate().flat_map(|(nth, &word)| {
             let rests = std::iter::successors(Some(word), |it| Some(it & it.wrapping_sub(1)));
             rests.take_while(|it| *it != 0).map(move |it| 64 * nth + it.trailing_zeros() as usize)

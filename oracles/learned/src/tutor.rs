@@ -10,7 +10,7 @@ use crate::example::Example;
 use crate::facts::{Fact, Facts};
 use crate::features::{Family, Features, Names};
 use crate::jumps::Jumps;
-use crate::models::rules::{Answer, Committee, MOST_ANSWERS};
+use crate::models::rules::{Answer, Committee, ENOUGH_VOTES, MOST_ANSWERS};
 use crate::models::{Model, Recipe};
 use crate::oddness::Oddness;
 
@@ -130,6 +130,15 @@ impl Tutor {
         self.committee
             .as_ref()
             .map(|(committee, _)| Model::of_committee(self.recipe, committee.clone()))
+    }
+
+    /// Returns whether that model suspects each run of the pool.
+    pub fn suspected(&self) -> Vec<bool> {
+        self.committee
+            .iter()
+            .flat_map(|(_, votes)| votes)
+            .map(|it| f64::from(*it) > ENOUGH_VOTES)
+            .collect()
     }
 
     /// Returns up to `batch` of the `open` runs, best first. They are the oddest until a run has failed, and then those that

@@ -78,6 +78,10 @@ impl<'a> Bisector<'a> {
             cause.caveat.is_none(),
             "{id} does not fail every time when its input runs alone, so no version could be called good"
         );
+        ensure!(
+            !oraclefuzz_store::confirmed::is_by_person(&cause.failure),
+            "only a person has judged {id}, so no version could be called good; first state what is wrong as a `check!`"
+        );
         let input = store.cause_input(id, &cause.smallest.input_id);
         let input = input.with_context(|| format!("the smallest input of {id} is lost"))?;
         Ok(Self { target, built, history, cause, input, deadline, verdicts: BTreeMap::new() })

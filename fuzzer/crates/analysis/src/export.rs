@@ -1,6 +1,7 @@
 //! Writes a dataset by tracing inputs in the present build. The inputs come from a campaign or from
 //! an older dataset.
 
+mod causes;
 mod id_matching;
 mod labeller;
 mod mutant_rows;
@@ -19,12 +20,13 @@ use oraclefuzz_runner::tracer::{Detail, Tracer};
 use oraclefuzz_store::campaign_inputs::{self, Candidate};
 use oraclefuzz_store::database::{Finding, Store};
 use oraclefuzz_trace::dataset::{
-    Encoding, FullRow, LabelSource, Manifest, Origin, Provenance, Reader, Row, Sampling, Writer,
-    input_id,
+    Additions, Encoding, FullRow, LabelSource, Manifest, Origin, Provenance, Reader, Row, Sampling,
+    Writer, input_id,
 };
 use oraclefuzz_trace::{DEFAULT_MAX_EDGES, Error, Label, PerLabel};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use self::causes::Causes;
 use self::labeller::{Labeller, allows};
 pub use self::options::{Options, Selection};
 
@@ -98,9 +100,20 @@ fn write(
             (sampling, selection, against)
         }
         None => {
-            let sampling =
-                exporter.trace_campaign(target, built, store, &options.selection, progress)?;
+            let mut causes = Causes::of(target, built, store)?;
             let mut selection = serde_json::to_value(&options.selection)?;
+            if let ids @ [_, ..] = &causes.ids()[..] {
+                selection["causes"] = serde_json::to_value(ids)?;
+                exporter.writer.expect_causes()?;
+            }
+            let sampling = exporter.trace_campaign(
+                target,
+                built,
+                store,
+                &options.selection,
+                &mut causes,
+                progress,
+            )?;
             if let Some(package) = &options.mutants {
                 let (Exporter { tracer, writer, .. }, wanted) =
                     (&mut exporter, options.mutant_count);
@@ -205,6 +218,7 @@ impl Exporter {
         built: &Built,
         store: Option<&Store>,
         selection: &Selection,
+        causes: &mut Causes<'_>,
         progress: impl Fn(usize, usize),
     ) -> Result<Sampling> {
         let summary = store.map(Store::summary).transpose()?.unwrap_or_default();
@@ -241,7 +255,12 @@ impl Exporter {
                 let stands_for =
                     |&label: &Label| summary.runs[label] as f64 / sizes[label] * scales[row.label];
                 let weight = drawn.get(&Reservoir::<()>::key(&input)).map_or(0.0, stands_for);
-                self.writer.write(&Row { id: input_id(&input), weight, run, ..row })?;
+                let cause =
+                    causes.of_run(&input, &replayed)?.map(|id| Additions::cause(&id.to_string()));
+                self.writer.write_with(
+                    &Row { id: input_id(&input), weight, run, ..row },
+                    &cause.unwrap_or_default(),
+                )?;
             }
         }
         labeller.warn_of_stale(target);

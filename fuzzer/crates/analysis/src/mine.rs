@@ -10,7 +10,9 @@ mod harness_source;
 mod implied;
 mod infer;
 mod linear;
+mod machines;
 mod paste;
+mod rule_checks;
 mod trial_builds;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -31,6 +33,7 @@ use serde::Serialize;
 
 pub use self::harness_source::HarnessSource;
 pub use self::paste::{Line, Pasted};
+pub use self::rule_checks::{RuleChecks, checks_for};
 use self::trial_builds::TrialBuilder;
 
 /// This many passing and this many `unknown` inputs are taken from the campaign's fair sample.
@@ -169,7 +172,7 @@ pub fn mine(
             .filter(|it| passing.runs.iter().any(|run| it.invariant.is_broken_by(run)));
         dropped.extend(broken.map(|it| (it.invariant.clone(), Reason::Fell)));
         let lines = loop {
-            let mut proposed = propose(&passing.runs, source, &oracles, &mut dropped);
+            let mut proposed = propose(&passing.runs, source, &oracles, &tested, &mut dropped);
             dropped.extend(
                 proposed
                     .drain(MAX_INVARIANTS.min(proposed.len())..)
@@ -207,16 +210,22 @@ pub fn mine(
         let failing = builder.failing(&tested, &pasted, passing.inputs[known..].iter())?;
         dropped.extend(failing.into_iter().map(|at| (tested[at].invariant.clone(), Reason::Fell)));
     }
+    // A machine that fell and was learned anew has not been dropped.
+    dropped.retain(|old, _| {
+        old.claim.machine().is_none()
+            || tested.iter().all(|it| source.name_of(&it.invariant) != source.name_of(old))
+    });
     let outputs = passing.runs.iter().flat_map(Run::output_names).cloned().collect();
     Ok(Mined { lines: tested, dropped, outputs, observed: passing.runs.len(), attacks })
 }
 
 /// Returns the invariants that hold in `runs` and are worth proposing. The others that hold are
-/// added to `dropped`.
+/// added to `dropped`. `tested` are the lines of the last round.
 fn propose(
     runs: &[Run],
     source: &HarnessSource,
     oracles: &BTreeSet<String>,
+    tested: &[Line],
     dropped: &mut BTreeMap<Invariant, Reason>,
 ) -> Vec<Invariant> {
     // These reasons can change with more runs, so they are decided afresh.
@@ -227,7 +236,22 @@ fn propose(
         Vec::from_iter(dropped.iter().filter(|it| *it.1 == Reason::Fell).map(|it| it.0.clone()));
     let mut holding = Vec::new();
     for after in source.output_names() {
-        for (claim, reason) in infer::at(runs, after, &|var| source.can_name(var), &fallen) {
+        // Further runs would give a slightly different machine in each round, so one stays until it falls.
+        let is_standing = |it: &&Invariant| {
+            it.after == after && it.claim.machine().is_some() && !dropped.contains_key(*it)
+        };
+        let standing = tested
+            .iter()
+            .map(|it| &it.invariant)
+            .find(is_standing)
+            .map(|it| (it.claim.clone(), None));
+        let machine = standing.or_else(|| {
+            machines::at(runs, after, &|var| source.can_name(var))
+                .filter(|_| source.start.is_some())
+        });
+        for (claim, reason) in
+            infer::at(runs, after, &|var| source.can_name(var), &fallen).into_iter().chain(machine)
+        {
             let invariant = Invariant { after: after.to_owned(), claim };
             match reason {
                 _ if dropped.contains_key(&invariant) => {}

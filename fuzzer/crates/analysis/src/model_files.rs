@@ -1,17 +1,21 @@
 //! Loads and saves learned models for the commands, and explains why a model's file cannot be used.
 
+mod carrying;
 mod dataset;
+mod training;
 
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use oraclefuzz_base::atomic_write::{Durability, prepare_out, write_whole};
 use oraclefuzz_base::display::{quote, show_path};
+use oraclefuzz_base::formats::settings::PROGRAM_PREFIX;
 use oraclefuzz_base::input_files::{read_start, read_up_to};
-use oraclefuzz_learned::{Error, Pedigree, SavedModel};
-use oraclefuzz_trace::BuildId;
+use oraclefuzz_learned::{Error, SavedModel};
 
-pub use self::dataset::{Dataset, lacks, pedigree};
+pub use self::carrying::{carry_to_build, carry_to_dataset, check_applies};
+pub use self::dataset::{Dataset, lacks, reasons};
+pub use self::training::{Trained, failing_rate, train};
 
 /// The size limit of a model's file, in bytes.
 const MAX_MODEL: usize = 200 << 20;
@@ -24,8 +28,16 @@ pub fn load_model(path: &Path) -> Result<(SavedModel, Vec<u8>)> {
         show_path(path)
     );
     let file = read_up_to(path, MAX_MODEL)?;
-    let model =
-        SavedModel::decode(&file).with_context(|| format!("cannot use {}", show_path(path)))?;
+    let model = match SavedModel::decode(&file) {
+        Err(error @ Error::NotAModel) => {
+            let program = quote(&format!("{PROGRAM_PREFIX}{}", path.display()));
+            bail!(
+                "cannot use {}: {error}. If it is a program that judges runs, name it as {program}",
+                show_path(path)
+            )
+        }
+        model => model.with_context(|| format!("cannot use {}", show_path(path)))?,
+    };
     Ok((model, file))
 }
 
@@ -53,22 +65,4 @@ pub fn save_model(model: &SavedModel, path: &Path) -> Result<()> {
         MAX_MODEL >> 20
     );
     write_whole(path, &file, Durability::PowerCut)
-}
-
-/// Refuses a model of another target, or one that relies on the edge ids of another build.
-pub fn check_build(model: &SavedModel, path: &Path, target: &str, build: &BuildId) -> Result<()> {
-    let (Pedigree { target: own, build_id, .. }, file) = (&model.pedigree, show_path(path));
-    if build_id == build {
-        return Ok(());
-    }
-    ensure!(own == target, "the model {file} is of the target {own:?}, and not of {target:?}");
-    let (target, file) = (quote(target), quote(&path.to_string_lossy()));
-    ensure!(
-        !model.is_tied_to_its_build(),
-        "the model {file} is of another build ({build_id}, and this is {build}), whose edges had other ids. Retrain \
-         it from the stored labels, by tracing the inputs again:\n\
-         cargo oraclefuzz export {target} --out DATASET   (the campaign's labels; or add --from OLD_DATASET)\n\
-         cargo oraclefuzz train DATASET --out {file}"
-    );
-    Ok(())
 }

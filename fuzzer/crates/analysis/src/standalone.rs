@@ -12,6 +12,7 @@ use oraclefuzz_base::display::{escape, shorten};
 use oraclefuzz_feedback::{Failure, Kind};
 use oraclefuzz_project::build::{Built, PlainTest};
 use oraclefuzz_project::fuzz_package::Target;
+use oraclefuzz_store::confirmed::is_by_person;
 use oraclefuzz_store::database::Cause;
 use oraclefuzz_store::failure_summary::title;
 use syn::spanned::Spanned;
@@ -21,6 +22,7 @@ use self::literal::Literals;
 use self::plain_code::PlainCode;
 use crate::harness_file::statements::Statements;
 use crate::harness_file::{self, closure_of};
+use crate::mine::HarnessSource;
 
 /// The most characters of the compiler's messages that an error repeats.
 const SHOWN_ERRORS: usize = 3000;
@@ -70,8 +72,32 @@ pub fn sources(target: &Target, cause: &Cause, name: &str) -> Result<Vec<String>
     let is_called = text.match_indices(&format!("{name}(")).any(is_bare);
     let is_free = syn::parse_str::<syn::Ident>(&name).is_ok() && !is_called;
     let name = &if is_free { name } else { format!("test_{name}") };
+    let text = if is_by_person(failure) { refusing_outputs(file, text, cause)? } else { text };
     let test = Test { name, failure, decoded: &cause.smallest.decoded };
     test.sources(&text)
+}
+
+/// Returns the harness `text` with each `output!` turned into a check, which fails once the run has given all the outputs that a
+/// person called wrong.
+fn refusing_outputs(file: &Path, mut text: String, cause: &Cause) -> Result<String> {
+    let source = HarnessSource::parse(file.to_owned(), text.clone())?;
+    for site in source.sites.iter().rev() {
+        let end = if site.is_statement { ";" } else { "" };
+        let check = format!(
+            "{}({:?}, !ends_the_wrong_outputs(&{})){end}",
+            source.check, cause.failure.oracle, site.code
+        );
+        text.replace_range(site.span.clone(), &check);
+    }
+    let wrong = Vec::from_iter(cause.smallest.outputs.iter().map(|it| &it.text));
+    Ok(format!(
+        "{text}\n/// A person has called these outputs wrong. The right ones are not known, so any others pass.\n\
+         fn ends_the_wrong_outputs(output: &impl std::fmt::Debug) -> bool {{\n    \
+             static GIVEN: std::sync::Mutex<Vec<String>> = std::sync::Mutex::new(Vec::new());\n    \
+             let mut given = GIVEN.lock().unwrap();\n    \
+             given.push(format!(\"{{output:?}}\"));\n    \
+             *given == {wrong:?}\n}}\n"
+    ))
 }
 
 fn harness_of(target: &Target) -> Result<&Path> {

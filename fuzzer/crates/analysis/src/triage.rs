@@ -7,6 +7,7 @@
 
 pub mod after_run;
 mod batch_runner;
+mod by_person;
 mod callers;
 mod condition;
 pub mod context;

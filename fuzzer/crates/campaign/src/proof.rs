@@ -15,6 +15,7 @@ use oraclefuzz_project::build::Built;
 use oraclefuzz_runner::replayer::Replayer;
 use oraclefuzz_runner::worker_link::child::CHILD_DIED;
 use oraclefuzz_runner::worker_link::protocol::Replayed;
+use oraclefuzz_store::confirmed::{self, Confirmed};
 use oraclefuzz_store::database::{Cause, Doubt, Finding, Store};
 use oraclefuzz_store::failure_summary::title;
 use oraclefuzz_trace::dataset::input_id;
@@ -82,6 +83,9 @@ impl Prover {
         finding: &Finding,
         causes: &[Cause],
     ) -> Result<Fate> {
+        if confirmed::is_by_person(&finding.failure) {
+            return self.of_confirmed(store);
+        }
         let input = store.read_sample(&finding.id, &finding.input_id);
         let Finding { failure, earlier, earlier_decoded, subject_calls, .. } = finding;
         let (decoded, subject_calls) = (finding.decoded.as_deref(), *subject_calls);
@@ -116,6 +120,18 @@ impl Prover {
         let claim =
             Claim { failure, earlier: &[], earlier_decoded: &[], decoded, subject_calls: None };
         self.examine(claim, store.cause_input(&cause.id, &smallest.input_id), further)
+    }
+
+    /// Runs the inputs that a person has confirmed. Other outputs prove no fix, since they may be wrong too.
+    fn of_confirmed(&mut self, store: &Store) -> Result<Fate> {
+        let (confirmed, mut fate) = (Confirmed::load(store)?, Fate::default());
+        for input in confirmed.inputs() {
+            match confirmed.is_wrong(input, &self.run(&[], input)?) {
+                true => fate.failing.push((input.to_vec(), confirmed::failure())),
+                false => fate.others.push(input.to_vec()),
+            }
+        }
+        Ok(Fate { doubt: fate.failing.is_empty().then(confirmed::doubt), ..fate })
     }
 
     /// Measures whether `input` still leaks, and examines it like any other input if it does not.

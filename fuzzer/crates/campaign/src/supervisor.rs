@@ -29,10 +29,11 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use oraclefuzz_base::deadline::{Cancelled, Deadline};
 use oraclefuzz_base::input_files::read_file;
-use oraclefuzz_feedback::{Grammar, Technique, Watch};
+use oraclefuzz_feedback::{Grammar, Technique};
 use oraclefuzz_project::build::{Built, Constants, Library};
 use oraclefuzz_project::fuzz_package::Target;
 use oraclefuzz_runner::invariant::Watched;
+use oraclefuzz_runner::worker_link::protocol::JobModel;
 use oraclefuzz_runner::worker_link::protocol::input_hash;
 use oraclefuzz_store::corpus_folder::CorpusFolder;
 use oraclefuzz_store::database::{Finding, History, Point, Store, Summary, orphans};
@@ -80,7 +81,7 @@ pub struct Settings {
     /// The most inputs of each label in the fair sample, if `--sample` is given.
     pub sample: Option<usize>,
     /// The file of a learned model, and how the model is to be used.
-    pub model: Option<(Vec<u8>, Watch)>,
+    pub model: Option<JobModel>,
     /// The invariants that `mine` proposed.
     pub invariants: Vec<Watched>,
     /// One run in this many is checked against the invariants.
@@ -97,7 +98,7 @@ pub struct Settings {
 impl Settings {
     /// Returns whether slow oracles see only the runs that a learned model picks.
     pub fn picks(&self) -> bool {
-        self.model.as_ref().is_some_and(|(_, watch)| watch.picks)
+        self.model.as_ref().is_some_and(|it| it.watch.picks)
     }
 }
 
@@ -263,7 +264,7 @@ impl<'a> Campaign<'a> {
             corpus,
             sample: FairSample::load(store, &earlier, budget.for_sample())?,
             suspects: model
-                .map(|(file, _)| Suspects::load(store, file, &built.library.id))
+                .map(|it| Suspects::load(store, &it.id, &built.library.id))
                 .transpose()?,
             confirmer: Confirmer::start(built),
             tally: Tally::default(),

@@ -1,6 +1,7 @@
 //! Defines invariants over a run's input and its `output!` values, and checks whether they hold.
 
 mod datum;
+mod machine;
 mod wording;
 
 use std::cmp::Ordering;
@@ -8,6 +9,7 @@ use std::cmp::Ordering;
 use serde::{Deserialize, Serialize};
 
 pub use self::datum::{Datum, Frame, Run};
+pub use self::machine::{Event, Events, Machine, Transition};
 pub use self::wording::Cast;
 
 /// An invariant that `mine` proposed, and that campaigns watch.
@@ -24,8 +26,43 @@ pub struct Watched {
 pub struct Var {
     /// The name of the output that holds the value, or `None` if the input holds it.
     pub output: Option<String>,
-    /// The fields that lead to the value, such as `.0.size`.
+    /// The fields that lead to the value, such as `.0.size`. The steps into an Option or a Result are written as the calls
+    /// [`UNWRAP`] and [`UNWRAP_ERR`].
     pub path: String,
+}
+
+const UNWRAP: &str = ".unwrap()";
+const UNWRAP_ERR: &str = ".unwrap_err()";
+
+impl Var {
+    fn up_to(&self, end: usize) -> Self {
+        Self { output: self.output.clone(), path: self.path[..end].to_owned() }
+    }
+
+    /// Returns whether the value lies inside an Option or a Result, so that a run may lack it.
+    pub fn is_inside(&self) -> bool {
+        self.path.contains(')')
+    }
+
+    /// Returns the variable for the content of each Option or Result on the way to the value, the outermost first.
+    pub fn wrappers(&self) -> Vec<Self> {
+        self.path.match_indices(')').map(|(at, _)| self.up_to(at + 1)).collect()
+    }
+
+    /// For one of the [wrappers](Self::wrappers), returns whether it is a Result's error.
+    pub fn is_error(&self) -> bool {
+        self.path.ends_with(UNWRAP_ERR)
+    }
+
+    /// For one of the wrappers, returns the Option or the Result itself.
+    pub fn outside(&self) -> Self {
+        self.up_to(self.path.rfind('.').unwrap_or_default())
+    }
+
+    /// Returns the outermost Option or Result on the way to the value, or else the variable itself.
+    pub fn outermost(&self) -> Self {
+        self.wrappers().first().map_or_else(|| self.clone(), Self::outside)
+    }
 }
 
 /// One side of a comparison.
@@ -88,6 +125,10 @@ pub enum Claim {
     Linear(Vec<(i64, Term)>, i64),
     /// Relates the first value, as the part, to the second, as the whole.
     Part(Part, Var, Var),
+    /// Says that these claims are never all as true or as false as is given beside them.
+    NotAll(Vec<(Claim, bool)>),
+    /// Says that the events of a whole run follow a state machine.
+    Follows(Machine),
 }
 
 /// A claim, and the point of a run at which it holds.
@@ -106,7 +147,12 @@ impl Invariant {
 
     /// Returns whether the claim is false at any `output!` in `run` that it follows.
     pub fn is_broken_by(&self, run: &Run) -> bool {
-        run.frames(&self.after).any(|frame| self.claim.holds(&|var| frame.get(var)) == Some(false))
+        match self.claim.machine() {
+            Some(machine) => machine.is_broken_by(run),
+            None => run
+                .frames(&self.after)
+                .any(|frame| self.claim.holds(&|var| frame.get(var)) == Some(false)),
+        }
     }
 }
 
@@ -233,7 +279,22 @@ impl Claim {
                 Some(sum == Some(0))
             }
             Self::Part(how, part, whole) => how.test(get(part)?, get(whole)?),
+            Self::NotAll(claims) => claims.iter().try_fold(false, |holds, (claim, is_true)| {
+                Some(holds | (claim.holds(get)? != *is_true))
+            }),
+            Self::Follows(_) => None,
         }
+    }
+
+    pub fn machine(&self) -> Option<&Machine> {
+        if let Self::Follows(machine) = self { Some(machine) } else { None }
+    }
+
+    /// Returns the [wrappers](Var::wrappers) of all the claim's variables, each once and after those around it.
+    pub fn wrappers(&self) -> Vec<Var> {
+        std::collections::BTreeSet::from_iter(self.vars().into_iter().flat_map(Var::wrappers))
+            .into_iter()
+            .collect()
     }
 
     pub fn vars(&self) -> Vec<&Var> {
@@ -243,6 +304,10 @@ impl Claim {
             Self::Compare(left, _, right) => vec![left.var(), right.var()],
             Self::Linear(terms, _) => terms.iter().map(|(_, term)| term.var()).collect(),
             Self::Part(_, part, whole) => vec![part, whole],
+            Self::NotAll(claims) => claims.iter().flat_map(|(claim, _)| claim.vars()).collect(),
+            Self::Follows(Machine { events, .. }) => {
+                events.call.iter().chain([&events.value]).collect()
+            }
         }
     }
 }

@@ -7,6 +7,7 @@
 #![allow(missing_docs, reason = "an item is public only for the layers above")]
 
 pub mod campaign_inputs;
+pub mod confirmed;
 pub mod corpus_folder;
 pub mod database;
 pub mod disk_full;

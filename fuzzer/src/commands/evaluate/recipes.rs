@@ -2,8 +2,9 @@
 
 use anyhow::{Result, ensure};
 use oraclefuzz_learned::{Kind, Recipe};
+use oraclefuzz_runner::outside_model::Program;
 
-use crate::cli;
+use crate::cli::{self, NamedModel};
 
 /// Returns the recipes that the flags name.
 ///
@@ -25,7 +26,10 @@ pub fn from_flags(options: &cli::Evaluate) -> Result<Vec<Recipe>> {
         recipes.extend(standard.iter().copied().filter_map(suited));
         recipes.extend((!recipes.contains(&default)).then_some(default));
     }
-    for &kind in named {
+    let kinds = named
+        .iter()
+        .filter_map(|it| if let NamedModel::Kinds(kinds) = it { Some(kinds) } else { None });
+    for &kind in kinds.flatten() {
         recipes.extend(standard.iter().filter(|it| it.kind == kind && training.features.is_none()));
         recipes.push(training.recipe(Some(kind))?);
     }
@@ -36,4 +40,19 @@ pub fn from_flags(options: &cli::Evaluate) -> Result<Vec<Recipe>> {
         "--curves needs a model that learns from labels"
     );
     Ok(recipes)
+}
+
+/// Returns the outside programs that the flags name.
+pub fn programs(options: &cli::Evaluate) -> Result<Vec<Program>> {
+    let (mut programs, timeout) = (Vec::new(), options.program.model_timeout);
+    for named in &options.model {
+        if let NamedModel::Program(name) = named {
+            programs.extend(Program::named(name, timeout)?);
+        }
+    }
+    ensure!(
+        timeout.is_none() || !programs.is_empty(),
+        "--model-timeout needs a --model program:COMMAND"
+    );
+    Ok(programs)
 }

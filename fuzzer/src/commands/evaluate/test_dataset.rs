@@ -7,29 +7,6 @@ use oraclefuzz_base::notices::note;
 use oraclefuzz_learned::Split;
 use oraclefuzz_trace::Label;
 
-/// Checks that the traces of both datasets are of one target and one build, and are cut alike.
-pub fn check_comparable(training: &Dataset, test: &Dataset) -> Result<()> {
-    let [own, theirs] = [training, test].map(|it| &it.reader.manifest.provenance);
-    ensure!(
-        own.target == theirs.target,
-        "the two datasets are of different targets, {:?} and {:?}",
-        own.target,
-        theirs.target
-    );
-    ensure!(
-        own.build_id == theirs.build_id,
-        "the two datasets are of different builds, whose edges have other ids; trace the older one's inputs \
-         again with `export --from`"
-    );
-    ensure!(
-        own.max_edges == theirs.max_edges,
-        "the two datasets cut traces at {} and at {} edges; export them alike",
-        own.max_edges,
-        theirs.max_edges
-    );
-    Ok(())
-}
-
 /// Returns the split between the two datasets. Its test side has no input that is trained on, and
 /// must have both passing and failing runs.
 pub fn split<'a>(training: &'a Dataset, test: &'a Dataset) -> Result<Split<'a>> {

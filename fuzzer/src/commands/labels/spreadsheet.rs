@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use ahash::AHashSet;
 use anyhow::{Context, Result, bail, ensure};
 use oraclefuzz_analysis::review::Review;
 use oraclefuzz_base::atomic_write::{Durability, write_whole};
@@ -11,12 +10,15 @@ use oraclefuzz_base::display::{count, counted, quote, show_path};
 use oraclefuzz_base::formats::labels::{self, Said};
 use oraclefuzz_base::input_files::read_up_to;
 use oraclefuzz_project::fuzz_package::Target;
+use oraclefuzz_runner::replayer::Replayer;
 use oraclefuzz_store::campaign_inputs;
+use oraclefuzz_store::confirmed::{self, Confirmed};
 use oraclefuzz_store::database::{Labelled, Store};
 use oraclefuzz_store::last_run::build_as_last_run;
 use oraclefuzz_trace::Label;
 use oraclefuzz_trace::dataset::input_id;
 
+use crate::commands::say_each;
 use crate::console::say;
 use crate::{cli, views};
 
@@ -38,7 +40,12 @@ fn is_news(said: Said, stored: Option<&Labelled>) -> bool {
 
 /// Stores all of a file's labels, or none if the file names a run that the campaign lacks. Returns
 /// how many labels were new or different.
-pub fn take_labels(target: &Target, store: &Store, path: &Path) -> Result<usize> {
+pub fn take_labels(
+    target: &Target,
+    store: &Store,
+    options: &cli::Labels,
+    path: &Path,
+) -> Result<usize> {
     let (said, mut known) = (read(path)?, store.labels()?);
     // The file may name runs that were never sent out, by their ids in a dataset. Those runs are
     // looked for among all the campaign's inputs.
@@ -67,9 +74,11 @@ pub fn take_labels(target: &Target, store: &Store, path: &Path) -> Result<usize>
         outputs: known[id].sent.clone(),
         sent: None,
         is_merged: false,
+        is_of_family: false,
         ..known[id].clone()
     };
     let changed = Vec::from_iter(news.map(relabel));
+    let had_finding = !Confirmed::load(store)?.inputs().is_empty();
     store.put_labels(&changed)?;
     say(format_args!(
         "Read {} from {}, of which {} changed.",
@@ -77,6 +86,20 @@ pub fn take_labels(target: &Target, store: &Store, path: &Path) -> Result<usize>
         show_path(path),
         count(changed.len() as u64)
     ));
+    let suspects = store.suspects()?;
+    let is_confirmed =
+        |id: &String| options.confirm || suspects.iter().any(|it| it.input_id == *id);
+    let added = Vec::from_iter(
+        said.iter()
+            .filter(|(id, it)| it.label == Label::Fail && is_confirmed(id))
+            .map(|(id, _)| id.clone()),
+    );
+    if had_finding || !added.is_empty() {
+        let built = build_as_last_run(target, &options.tracing.setup)?;
+        let finding =
+            confirmed::update(store, &mut Replayer::start(&built)?, &built.setup, &added)?;
+        say_each(views::review::finding(target, finding.as_ref(), !added.is_empty()));
+    }
     Ok(changed.len())
 }
 
@@ -107,7 +130,7 @@ pub fn send_runs(
     let built = build_as_last_run(target, &options.tracing.setup)?;
     let mut review =
         Review::open(target, &built, store, &options.choosing.options(&options.tracing))?;
-    let wanted = review.next(&review.pool(), &AHashSet::new(), options.size);
+    let wanted = review.next(options.size);
     // The inputs are stored with the labels, because the campaign may drop an input before its
     // label comes back.
     let asked = wanted

@@ -1,12 +1,12 @@
 //! Works out the settings of a campaign from `run`'s flags, `oraclefuzz.toml` and the defaults.
 
 use std::hash::{BuildHasher, RandomState};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
 use oraclefuzz_analysis::examples;
-use oraclefuzz_analysis::model_files::{check_build, load_model};
+use oraclefuzz_analysis::model_files::{carry_to_build, load_model};
 use oraclefuzz_base::formats::settings::RunSettings;
 use oraclefuzz_base::input_files::{files_in, read_file};
 use oraclefuzz_base::notices::warn;
@@ -18,8 +18,12 @@ use oraclefuzz_feedback::{Technique, Watch};
 use oraclefuzz_learned::SavedModel;
 use oraclefuzz_project::build::{self, Built};
 use oraclefuzz_project::fuzz_package::Target;
+use oraclefuzz_runner::outside_model::{OutsideModel, Program};
+use oraclefuzz_runner::worker_link::protocol::{JobModel, ModelSource};
 use oraclefuzz_store::mined_invariants;
 use oraclefuzz_store::suppressions::Suppressions;
+use oraclefuzz_trace::DEFAULT_MAX_EDGES;
+use oraclefuzz_trace::dataset::input_id;
 
 /// The default of `--model-every`. With it, a learned model takes about half of the time.
 const MODEL_EVERY: u64 = 64;
@@ -29,14 +33,57 @@ const MINED_EVERY: u64 = 64;
 const SHORTEST_SYNC: Duration = Duration::from_millis(500);
 const LONGEST_SYNC: Duration = Duration::from_secs(30);
 
+enum NamedModel {
+    /// A saved model, its path, and the hash of its file.
+    File(Box<SavedModel>, PathBuf, String),
+    Program(Program),
+}
+
+impl NamedModel {
+    fn open(name: &Path, timeout: Option<Duration>) -> Result<Self> {
+        if let Some(program) = Program::named(name, timeout)? {
+            return Ok(Self::Program(program));
+        }
+        let (saved, file) = load_model(name)?;
+        Ok(Self::File(saved.into(), name.to_owned(), input_id(&file)))
+    }
+
+    /// Returns the model as the workers of this build get it. A program is started once, so that a mistake shows at once.
+    fn for_build(
+        self,
+        target: &Target,
+        built: &Built,
+        every: u64,
+        picks: bool,
+    ) -> Result<JobModel> {
+        let (id, max_edges, source) = match self {
+            Self::File(mut saved, path, id) => {
+                carry_to_build(&mut saved, &path, target, built)?;
+                (id, saved.pedigree.max_edges, ModelSource::File(saved.encode()))
+            }
+            Self::Program(program) => {
+                let (target, build) = (target.name.clone(), built.library.id.clone());
+                OutsideModel::new(&program, &target, &build).start()?;
+                (
+                    input_id(program.command.as_bytes()),
+                    DEFAULT_MAX_EDGES,
+                    ModelSource::Program { program, target, build },
+                )
+            }
+        };
+        Ok(JobModel { id, source, watch: Watch { every, max_edges, picks, cap: usize::MAX } })
+    }
+}
+
 /// All that the user asks of one call of `run`.
 pub struct Plan {
     /// How the harness is built, and the limits under which it runs.
     pub setup: Setup,
     /// The settings that the supervisor takes.
     pub settings: Settings,
-    /// The learned model that `--model` names, and the model's path.
-    pub model: Option<(SavedModel, PathBuf)>,
+    /// The model that `--model` names, until the build has made it a part of the settings.
+    model: Option<NamedModel>,
+    model_every: u64,
     /// Whether the model picks runs for the slow oracles, and does not report them as suspected.
     pub model_picks: bool,
     /// Whether the command exits with 0 even if something has failed.
@@ -54,16 +101,15 @@ impl Plan {
         );
         let picks = options.model_picks.unwrap_or(false);
         ensure!(
-            options.model.is_some() || !picks && options.model_every.is_none(),
-            "--model-picks and --model-every need a --model"
+            options.model.is_some()
+                || !picks && options.model_every.is_none() && options.model_timeout.is_none(),
+            "--model-picks, --model-every and --model-timeout need a --model"
         );
-        let (model, model_file) = options.model.as_deref().map(load_model).transpose()?.unzip();
-        let watch = model.as_ref().map(|saved| Watch {
-            every: options.model_every.unwrap_or(MODEL_EVERY),
-            max_edges: saved.pedigree.max_edges,
-            picks,
-            cap: usize::MAX,
-        });
+        let model = options
+            .model
+            .as_deref()
+            .map(|it| NamedModel::open(it, options.model_timeout))
+            .transpose()?;
         let is_node = options.shared.is_some() || options.node.is_some();
         let node = is_node.then(|| Node::find(options.node.as_deref())).transpose()?;
         let seed = node.as_ref().map_or(options.seed, |node| node.seed(options.seed));
@@ -92,7 +138,7 @@ impl Plan {
             steering: !options.no_steering.unwrap_or(false),
             sanitize_all: options.sanitize_all.unwrap_or(false),
             sample: options.sample,
-            model: model_file.zip(watch),
+            model: None,
             invariants: mined_invariants::load(target)
                 .inspect_err(|error| warn(format_args!("{error:#}; `mine` writes it afresh")))
                 .unwrap_or_default(),
@@ -104,7 +150,8 @@ impl Plan {
         Ok(Self {
             setup: Setup::default().with(&options.setup),
             settings,
-            model: model.zip(options.model),
+            model,
+            model_every: options.model_every.unwrap_or(MODEL_EVERY),
             model_picks: picks,
             exit_zero: options.exit_zero.unwrap_or(false),
         })
@@ -114,8 +161,9 @@ impl Plan {
     pub fn build(&mut self, target: &Target) -> Result<Built> {
         let built = build::build(target, self.setup.clone())?;
         self.settings.suppressions.check(&built)?;
-        if let Some((saved, path)) = &self.model {
-            check_build(saved, path, &target.name, &built.library.id)?;
+        if let Some(model) = self.model.take() {
+            self.settings.model =
+                Some(model.for_build(target, &built, self.model_every, self.model_picks)?);
         }
         if !self.settings.without.contains(&Technique::Examples) {
             self.settings.examples = examples::gather(target, &built);

@@ -20,7 +20,7 @@ use oraclefuzz_trace::Label;
 pub const MOST_ANSWERS: usize = 128;
 /// A run is suspected if rules with over this share of the votes call it failing. It is under a half, because the rules err
 /// on the narrow side.
-const ENOUGH_VOTES: f64 = 0.4;
+pub const ENOUGH_VOTES: f64 = 0.4;
 
 /// A rule calls a run failing if all the facts of any one of its clauses are true.
 type Rule = Vec<Vec<Fact>>;

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use ahash::AHashMap;
-use oraclefuzz_trace::{EdgeId, Location, Observation, SiteId};
+use oraclefuzz_trace::{Location, Observation};
 
 /// Maps each id of one build to the id that the other build has at the same place in the source.
 ///
@@ -14,7 +14,7 @@ pub fn matched<Id: Copy + Ord + std::hash::Hash>(
     [from, to]: [&BTreeMap<Id, Location>; 2],
     runs: [&[Observation]; 2],
     ids: impl Fn(&Observation) -> Vec<Id>,
-) -> AHashMap<Id, Id> {
+) -> BTreeMap<Id, Id> {
     let counts = runs.map(|runs| {
         let mut counts = AHashMap::<Id, Vec<u64>>::new();
         for (nth, run) in runs.iter().enumerate() {
@@ -30,7 +30,7 @@ pub fn matched<Id: Copy + Ord + std::hash::Hash>(
         places.iter().for_each(|(id, place)| by_place.entry(place).or_default().push(*id));
         by_place
     });
-    let mut pairs = AHashMap::new();
+    let mut pairs = BTreeMap::new();
     for (place, ids) in &theirs {
         let (known, mut taken) = (ours.get(place).map_or(&[][..], Vec::as_slice), Vec::new());
         for id in ids {
@@ -47,25 +47,11 @@ pub fn matched<Id: Copy + Ord + std::hash::Hash>(
     pairs
 }
 
-/// Replaces the ids of the edges and comparison sites in `run`. Whatever has no counterpart is
-/// dropped.
-pub fn translate(
-    run: &mut Observation,
-    edges: &AHashMap<EdgeId, EdgeId>,
-    sites: &AHashMap<SiteId, SiteId>,
-) {
-    let trace = &mut run.trace;
-    for start in &mut trace.calls {
-        *start = trace.edges[..*start].iter().filter(|it| edges.contains_key(it)).count();
-    }
-    trace.edges = trace.edges.iter().filter_map(|it| edges.get(it)).copied().collect();
-    for operands in &mut run.operands.iter_mut() {
-        operands.retain_mut(|it| sites.get(&it.site).map(|site| it.site = *site).is_some());
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use oraclefuzz_learned::Translation;
+    use oraclefuzz_trace::EdgeId;
+
     use super::*;
 
     #[test]
@@ -86,7 +72,7 @@ mod tests {
         let (from, to) =
             (places(&[(1, 7), (2, 7), (3, 8), (4, 99)]), places(&[(11, 7), (12, 7), (13, 8)]));
         let edges = matched([&from, &to], [&theirs, &ours], |run| run.trace.edges.clone());
-        translate(&mut theirs[0], &edges, &AHashMap::new());
+        Translation { edges, ..Translation::default() }.apply(&mut theirs[0]);
         assert_eq!(
             (&theirs[0].trace.edges, &theirs[0].trace.calls),
             (&ours[0].trace.edges, &vec![0, 1])

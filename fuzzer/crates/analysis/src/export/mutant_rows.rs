@@ -4,6 +4,7 @@ use anyhow::{Result, ensure};
 use oraclefuzz_base::deadline::Deadline;
 use oraclefuzz_base::display::escape;
 use oraclefuzz_base::notices::note;
+use oraclefuzz_learned::Translation;
 use oraclefuzz_project::build::{self, Built, Speed};
 use oraclefuzz_project::fuzz_package::Target;
 use oraclefuzz_runner::tracer::Tracer;
@@ -11,7 +12,7 @@ use oraclefuzz_runner::worker_link::child::DeadAtStart;
 use oraclefuzz_trace::Label;
 use oraclefuzz_trace::dataset::{LabelSource, Origin, Row, input_id, tracing_rank};
 
-use super::id_matching::{matched, translate};
+use super::id_matching::matched;
 use crate::mutants::{self, Baseline, Case, Listing, Reach, Subject};
 
 /// Besides the corpus, this many passing and this many `unknown` inputs of the fair sample are run
@@ -136,6 +137,7 @@ fn rows(
     let sites = matched([&from.sites, &to.sites], [&theirs, &ours], |run| {
         run.operands.iter().flatten().map(|it| it.site).collect()
     });
-    rows.iter_mut().for_each(|row| translate(&mut row.run, &edges, &sites));
+    let translation = Translation { edges, sites };
+    rows.iter_mut().for_each(|row| translation.apply(&mut row.run));
     Ok(rows)
 }

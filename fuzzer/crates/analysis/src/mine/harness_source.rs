@@ -47,6 +47,8 @@ pub struct HarnessSource {
     pub text: String,
     pub sites: Vec<Site>,
     bindings: Vec<Binding>,
+    /// The byte offset just inside the block of the harness's closure, if it has a block.
+    pub start: Option<usize>,
     /// The variables whose value may change, because they are mutable or their name is bound again.
     changing: BTreeSet<String>,
     /// The path by which this file can call `check!`.
@@ -85,7 +87,7 @@ impl HarnessSource {
         Ok(source)
     }
 
-    pub(super) fn parse(path: PathBuf, text: String) -> Result<Self> {
+    pub(crate) fn parse(path: PathBuf, text: String) -> Result<Self> {
         let (file, tokens): (syn::File, TokenStream) =
             (syn::parse_str(&text)?, syn::parse_str(&text)?);
         let closure = file.items.iter().find_map(closure_of);
@@ -106,8 +108,8 @@ impl HarnessSource {
         let unconstrained =
             sites.iter().map(|it| &it.name).filter(|it| !checked.contains(it)).cloned().collect();
         let check = if imports_check { "check!" } else { "oraclefuzz::check!" };
-        let changing = flow.changing;
-        Ok(Self { path, sites, bindings, changing, check, unconstrained, text })
+        let (changing, start) = (flow.changing, closure.as_ref().and_then(start_of));
+        Ok(Self { path, sites, bindings, start, changing, check, unconstrained, text })
     }
 
     /// Returns the name of each output once, in the order of the source.
@@ -250,12 +252,16 @@ fn code_of(text: &str, value: &Expr) -> String {
     }
 }
 
+fn start_of(closure: &ExprClosure) -> Option<usize> {
+    let Expr::Block(body) = &*closure.body else { return None };
+    Some(body.block.brace_token.span.open().byte_range().end)
+}
+
 /// Returns the variables that hold the input: the closure's parameter, and whatever a
 /// `let PATTERN = NAME;` takes out of it.
 fn bindings(closure: &ExprClosure) -> Vec<Binding> {
     let block = if let Expr::Block(it) = &*closure.body { Some(&it.block) } else { None };
-    let (mut all, start) =
-        (Vec::new(), block.map(|it| it.brace_token.span.open().byte_range().end));
+    let (mut all, start) = (Vec::new(), start_of(closure));
     closure.inputs.iter().for_each(|it| bind(it, String::new(), start, &mut all));
     for statement in block.into_iter().flat_map(|it| &it.stmts) {
         if let Stmt::Local(syn::Local { pat, init: Some(init), .. }) = statement

@@ -8,6 +8,9 @@ pub fn take(all: &mut Vec<Invariant>) -> Vec<Invariant> {
     let mut implied = Vec::new();
     for at in (0..all.len()).rev() {
         let others = all.iter().enumerate().filter(|it| it.0 != at).map(|it| &it.1.claim);
+        // A claim about the value inside an Option or a Result says nothing of the runs that lack that value.
+        let own = all[at].claim.wrappers();
+        let others = others.filter(|it| it.wrappers().iter().all(|wrapper| own.contains(wrapper)));
         if Known(others.collect()).imply(&all[at].claim) {
             implied.push(all.remove(at));
         }
@@ -21,7 +24,7 @@ struct Known<'a>(Vec<&'a Claim>);
 impl Known<'_> {
     /// Returns whether `claim` follows from the known claims.
     fn imply(&self, claim: &Claim) -> bool {
-        self.holds_for_a_twin(claim) || match claim {
+        self.holds_for_a_twin(claim) || self.holds_outside(claim) || match claim {
             Claim::Compare(left, Op::Equal, right) => self.twins().any(|(a, b, _)| {
                 let lens = [a, b].map(|var| Term::Len(var.clone()));
                 lens.contains(left) && lens.contains(right)
@@ -59,6 +62,22 @@ impl Known<'_> {
             }),
             _ => false,
         }
+    }
+
+    /// Returns whether `claim` says of the values inside two Options or Results that they are equal, as those are known to be.
+    fn holds_outside(&self, claim: &Claim) -> bool {
+        let Claim::Compare(left, Op::Equal, right) = claim else { return false };
+        let inside = |term: &Term, whole: &Var| {
+            let var = term.var();
+            var.path
+                .strip_prefix(&whole.path)
+                .filter(|_| var.is_inside() && var.output == whole.output)
+                .map(str::to_owned)
+        };
+        self.twins().any(|(a, b, is_equal)| {
+            is_equal
+                && inside(left, a).is_some_and(|it| !it.is_empty() && Some(it) == inside(right, b))
+        })
     }
 
     fn has(&self, claim: &Claim) -> bool {
@@ -107,6 +126,9 @@ impl Known<'_> {
     /// Returns whether `claim` adds nothing once a variable is replaced by its earlier twin. That
     /// is so if the resulting claim is known, or mentions no output.
     fn holds_for_a_twin(&self, claim: &Claim) -> bool {
+        if claim.machine().is_some() {
+            return false;
+        }
         let needs_order = matches!(
             claim,
             Claim::Sorted(..)
@@ -138,6 +160,7 @@ fn renamed(claim: &Claim, from: &Var, to: &Var) -> Claim {
             Claim::Linear(terms.iter().map(|it| (it.0, term(&it.1))).collect(), *constant)
         }
         Claim::Part(how, part, whole) => Claim::Part(*how, var(part), var(whole)),
+        Claim::NotAll(_) | Claim::Follows(_) => claim.clone(),
     }
 }
 

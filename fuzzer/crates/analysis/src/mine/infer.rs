@@ -32,6 +32,8 @@ const NEIGHBOURS: i128 = 8;
 const MAX_BROKEN_BOUNDS: usize = 3;
 /// The most frames that one run contributes.
 const FRAMES_PER_RUN: usize = 16;
+/// Variables are looked for in this many frames.
+const SAMPLED: usize = 200;
 /// The most variables that claims are made about.
 const MAX_VARS: usize = 32;
 /// A constant is not proposed if its `Debug` form is longer than this.
@@ -60,14 +62,28 @@ pub fn at(
     let frames = runs.iter().flat_map(|run| run.frames(after).take(FRAMES_PER_RUN)).collect();
     let mut inference = Inference { after, frames, found: Vec::new() };
     let mut vars = inference.vars(is_usable);
-    vars.retain(|(var, value)| !inference.is_constant(var, value));
+    let mut constants = Vec::new();
+    vars.retain(|(var, value)| {
+        let is_in_constant = var.wrappers().iter().any(|it| constants.contains(&it.outside()));
+        let is_constant = is_in_constant || inference.is_constant(var, value);
+        constants.extend(is_constant.then(|| var.clone()));
+        !is_constant
+    });
     let integers = vars.iter().filter_map(|(var, value)| match value {
         Datum::Int(_) => Some(Term::Value(var.clone())),
         Datum::Text(_) | Datum::List(_) => Some(Term::Len(var.clone())),
         _ => None,
     });
-    let mut numbers = Vec::from_iter(integers);
-    let equations = inference.equations(&mut numbers);
+    // An equation is found on the frames that have all its terms, so the values inside each Option or Result are taken apart.
+    let mut groups = BTreeMap::<Option<Var>, Vec<Term>>::new();
+    integers.for_each(|term| groups.entry(term.var().wrappers().pop()).or_default().push(term));
+    let mut numbers = groups.remove(&None).unwrap_or_default();
+    let (mut equations, plain) = (inference.equations(&mut numbers, 0), numbers.clone());
+    for group in groups.into_values() {
+        let mut terms = [plain.clone(), group].concat();
+        equations.extend(inference.equations(&mut terms, plain.len()));
+        numbers.extend(terms.drain(plain.len()..));
+    }
     let floats = vars.iter().filter(|it| matches!(it.1, Datum::Float(_)));
     numbers.extend(floats.map(|it| Term::Value(it.0.clone())));
     let lists = Vec::from_iter(
@@ -130,10 +146,10 @@ pub fn at(
 }
 
 impl<'a> Inference<'a> {
-    /// Returns the variables that most frames have, always with the same type. Each comes with one
-    /// of its values.
+    /// Returns the variables that most frames have, or that lie inside an Option or a Result, and that always have the same
+    /// type. Each comes with one of its values.
     fn vars(&self, is_usable: &dyn Fn(&Var) -> bool) -> Vec<(Var, &'a Datum)> {
-        let spread = self.frames.iter().step_by(self.frames.len().div_ceil(SUPPORT).max(1));
+        let spread = self.frames.iter().step_by(self.frames.len().div_ceil(SAMPLED).max(1));
         let mut seen = BTreeSet::new();
         let mut vars = Vec::from_iter(
             spread.flat_map(|it| it.vars()).filter(|it| is_usable(it) && seen.insert(it.clone())),
@@ -141,8 +157,9 @@ impl<'a> Inference<'a> {
         vars.sort_by_key(|var| (var.output.is_some(), var.output.as_deref() == Some(self.after)));
         let typed = |var: Var| {
             let values = Vec::from_iter(self.frames.iter().filter_map(|frame| frame.get(&var)));
-            let is_sound = 2 * values.len() > self.frames.len()
-                && values.iter().all(|it| it.is_like(values[0]));
+            let is_common =
+                2 * values.len() > self.frames.len() || var.is_inside() && values.len() >= SUPPORT;
+            let is_sound = is_common && values.iter().all(|it| it.is_like(values[0]));
             is_sound.then(|| (var, values[0]))
         };
         let mut vars = Vec::from_iter(vars.into_iter().filter_map(typed));
@@ -167,8 +184,9 @@ impl<'a> Inference<'a> {
     /// Offers an equation for each term that earlier terms determine. Returns each significant
     /// equation as a list of multiples whose sum is constant.
     ///
-    /// A term that is constant, or only restates one other term, is removed from `terms`.
-    fn equations(&mut self, terms: &mut Vec<Term>) -> Vec<Vec<(i64, Term)>> {
+    /// A term that is constant, or only restates one other term, is removed from `terms`. The first `settled` terms have been
+    /// through this already.
+    fn equations(&mut self, terms: &mut Vec<Term>, settled: usize) -> Vec<Vec<(i64, Term)>> {
         let row = |frame: &Frame<'a>| {
             terms.iter().map(|it| it.integer(&|var| frame.get(var))).collect::<Option<Vec<_>>>()
         };
@@ -176,7 +194,7 @@ impl<'a> Inference<'a> {
         let columns =
             Vec::from_iter((0..terms.len()).map(|at| rows.iter().map(|row| row[at]).collect()));
         let (mut all, mut restating) = (Vec::new(), Vec::new());
-        for found in linear::equations(&columns) {
+        for found in linear::equations(&columns).into_iter().filter(|it| it.column >= settled) {
             let defined = terms[found.column].clone();
             let others = found.others.iter().map(|&(times, at)| (times, terms[at].clone()));
             let multiples =
@@ -392,6 +410,24 @@ mod tests {
     #[test]
     fn an_order_that_the_ranges_explain_is_chance() {
         assert_eq!(proposed(grid(), |a, _| a.clamp(-3, 4).to_string()), ["y >= -3", "y <= 4"]);
+    }
+
+    #[test]
+    fn the_values_inside_a_result_have_invariants_of_their_own() {
+        let y = |a: i64, b: i64| {
+            if a < 5 { format!("Ok(Some({}))", b - 2 * a) } else { format!("Err({})", a.min(7)) }
+        };
+        assert_eq!(
+            proposed(grid(), y),
+            [
+                "y.unwrap().unwrap() = x.1 - 2 * x.0",
+                "y.unwrap().unwrap() >= 0",
+                "y.unwrap_err() >= 5",
+                "y.unwrap_err() <= 7",
+                "y.unwrap() is Some",
+                "y.unwrap_err() <= x.0"
+            ]
+        );
     }
 
     #[test]

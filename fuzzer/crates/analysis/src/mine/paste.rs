@@ -30,7 +30,7 @@ pub struct Addition {
 pub struct Pasted {
     /// The text of the whole harness, with the additions.
     pub text: String,
-    /// The statements that copy earlier values, each listed once.
+    /// The statements that copy earlier values or start a state machine, each listed once.
     pub copies: Vec<Addition>,
     /// For each invariant, one `check!` for each `output!` that it follows.
     pub checks: Vec<Vec<Addition>>,
@@ -39,6 +39,11 @@ pub struct Pasted {
 }
 
 impl Pasted {
+    /// Returns all the statements that were added.
+    pub fn statements(&self) -> impl Iterator<Item = &Addition> {
+        self.copies.iter().chain(self.checks.iter().flatten())
+    }
+
     pub fn new(source: &HarnessSource, lines: &[Line]) -> Self {
         let (text, mut pasted) = (&source.text, Self::default());
         let addition = |at: usize, code: &str| Addition {
@@ -56,7 +61,16 @@ impl Pasted {
             }
         };
         for (nth, line) in lines.iter().enumerate() {
+            if line.invariant.claim.machine().is_some_and(|it| !it.events.is_list) {
+                let (at, code) = (
+                    source.start.unwrap_or_default(),
+                    format!("let mut {} = Some(0);", state_of(source, line)),
+                );
+                pasted.copies.push(addition(at, &code));
+                add(at, code, nth);
+            }
             for var in line.invariant.earlier_vars().filter(|_| line.copies) {
+                let var = &var.outermost();
                 let sites =
                     source.sites.iter().filter(|site| var.output.as_ref() == Some(&site.name));
                 let input = source.binding(var).filter(|_| var.output.is_none());
@@ -129,9 +143,18 @@ fn copy_of(source: &HarnessSource, var: &Var) -> String {
     source.unused(name.replace(|it: char| !it.is_ascii_alphanumeric(), "_").to_lowercase())
 }
 
+/// Returns the name of the variable that holds the state of the machine in `line`.
+fn state_of(source: &HarnessSource, line: &Line) -> String {
+    source.unused(
+        format!("state_of_{}", line.invariant.after)
+            .replace(|it: char| !it.is_ascii_alphanumeric(), "_")
+            .to_lowercase(),
+    )
+}
+
 /// Returns the `check!` statement for `line`, as it is written after `site`.
 fn check(source: &HarnessSource, site: &Site, line: &Line) -> String {
-    let code = |var: &Var| {
+    let outer_code = |var: &Var| {
         if line.copies && var.output.as_ref() != Some(&site.name) {
             return copy_of(source, var);
         }
@@ -140,9 +163,43 @@ fn check(source: &HarnessSource, site: &Site, line: &Line) -> String {
         let nearest = named.min_by_key(|it| site.span.start.wrapping_sub(it.span.start));
         format!("{}{}", nearest.unwrap_or(site).code, var.path)
     };
-    let (name, condition) =
-        (source.name_of(&line.invariant), line.invariant.claim.in_rust(&code, line.cast));
-    format!("{}({name:?}, {condition});", source.check)
+    // The value inside an Option or a Result is a closure's parameter, and the condition holds if there is no such value.
+    let (claim, wrappers) = (&line.invariant.claim, line.invariant.claim.wrappers());
+    let parameter = |nth: usize| {
+        source.unused(format!(
+            "inner{}",
+            if nth == 0 { String::new() } else { (nth + 1).to_string() }
+        ))
+    };
+    let code = |var: &Var| match var.wrappers().pop() {
+        None => outer_code(var),
+        Some(wrapper) => {
+            let name = parameter(wrappers.iter().position(|it| *it == wrapper).unwrap_or_default());
+            match &var.path[wrapper.path.len()..] {
+                "" => format!("(*{name})"),
+                fields => format!("{name}{fields}"),
+            }
+        }
+    };
+    let mut condition = match claim.machine() {
+        Some(machine) => machine.in_rust(&code, &state_of(source, line)),
+        None => claim.in_rust(&code, line.cast),
+    };
+    for (nth, wrapper) in wrappers.iter().enumerate().rev() {
+        let (name, each) = (
+            parameter(nth),
+            if wrapper.is_error() { "as_ref().err().is_none_or" } else { "iter().all" },
+        );
+        condition = format!("{}.{each}(|{name}| {condition})", code(&wrapper.outside()));
+    }
+    for name in (0..wrappers.len()).map(parameter) {
+        let whole = format!("(*{name})");
+        condition = condition
+            .replace(&format!("{whole}."), &format!("{name}."))
+            .replace(&format!("{whole} "), &format!("*{name} "));
+        condition = condition.replace(&format!(" {whole})"), &format!(" *{name})"));
+    }
+    format!("{}({:?}, {condition});", source.check, source.name_of(&line.invariant))
 }
 
 #[cfg(test)]

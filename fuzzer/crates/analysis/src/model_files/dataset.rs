@@ -1,36 +1,185 @@
-//! Opens a dataset for the commands that learn, and explains why a model cannot be trained on it.
+//! Opens datasets for the commands that learn, and explains why a model cannot be trained on them.
 
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::path::PathBuf;
 
-use anyhow::{Result, anyhow, bail};
+use ahash::AHashMap;
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use oraclefuzz_base::display::{count, counted, show_path};
 use oraclefuzz_base::notices::{note, warn};
-use oraclefuzz_learned::{Error, Examples, Family, Features, Intake, Pedigree, Recipe};
-use oraclefuzz_trace::Label;
-use oraclefuzz_trace::dataset::{Manifest, Places, Reader};
+use oraclefuzz_learned::{
+    CodeMap, Error, Example, Examples, Family, Features, Intake, Pedigree, Probes, Reason, Recipe,
+    Translation,
+};
+use oraclefuzz_trace::dataset::{Manifest, Places, Reader, Row};
+use oraclefuzz_trace::{Label, LineHashes, Observation};
 
-/// A dataset whose rows have been turned into learning features.
+/// One of the folders that a [`Dataset`] is read from.
+struct Part {
+    reader: Reader,
+    /// The way from its build's ids to those of the whole.
+    translation: Option<Translation>,
+}
+
+/// One or more datasets whose rows have been turned into learning features. All rows have the ids of one build.
 pub struct Dataset {
-    pub reader: Reader,
+    /// The last part is the one whose build that is, unless the dataset was opened beside another.
+    parts: Vec<Part>,
     /// The examples that were read, and counts of the rows that were left out.
     pub read: Examples,
     pub places: Places,
-    /// The dataset's path, as messages show it.
+    pub lines: LineHashes,
+    pub probes: Probes,
+    /// The datasets' paths, as messages show them.
     name: String,
 }
 
+/// Returns the ways in which `row` fails. `causes` are those of its dataset.
+pub fn reasons(row: &Row, causes: &BTreeMap<String, String>) -> Vec<Reason> {
+    row.failed
+        .iter()
+        .cloned()
+        .map(Reason::Oracle)
+        .chain(causes.get(&row.id).cloned().map(Reason::Cause))
+        .collect()
+}
+
+/// Refuses two datasets whose runs cannot be compared.
+fn check_comparable(one: &Manifest, other: &Manifest) -> Result<()> {
+    let [own, theirs] = [one, other].map(|it| &it.provenance);
+    ensure!(
+        own.target == theirs.target,
+        "the datasets are of different targets, {:?} and {:?}",
+        own.target,
+        theirs.target
+    );
+    ensure!(
+        own.max_edges == theirs.max_edges,
+        "the datasets cut traces at {} and at {} edges; export them alike",
+        own.max_edges,
+        theirs.max_edges
+    );
+    Ok(())
+}
+
 impl Dataset {
-    /// Reads the dataset in `folder`, and tells the user about rows that were left out or may
-    /// mislead a model.
-    pub fn open(folder: &Path, intake: Intake) -> Result<Self> {
-        let (reader, name) = (Reader::open(folder)?, show_path(folder));
-        let read = Examples::read(&reader, intake)?;
+    /// Reads the datasets in `folders` as one, which has the ids of the last one's build. Code that only the others have gets
+    /// further ids.
+    pub fn open(folders: &[PathBuf], intake: Intake) -> Result<Self> {
+        let readers = folders.iter().map(|it| Reader::open(it)).collect::<Result<Vec<_>, _>>()?;
+        let last = readers.last().context("no dataset is named")?;
+        let (manifest, mut places, mut lines) =
+            (last.manifest.clone(), last.places()?, last.line_hashes()?);
+        // Datasets of one build have the same ids, so their tables are simply joined.
+        let is_own = |it: &Reader| it.manifest.provenance.build_id == manifest.provenance.build_id;
+        for reader in readers.iter().rev().skip(1).filter(|it| is_own(it)) {
+            let Places { edges, sites } = reader.places()?;
+            places.edges.extend(edges);
+            places.sites.extend(sites);
+            lines.extend(reader.line_hashes()?);
+        }
+        let mut parts = Vec::new();
+        for reader in readers {
+            check_comparable(&reader.manifest, &manifest)?;
+            let mut translation = None;
+            if !is_own(&reader) {
+                let (theirs, their_lines) = (reader.places()?, reader.line_hashes()?);
+                let matched = Translation::between(
+                    &CodeMap::new(&theirs, &their_lines),
+                    &CodeMap::new(&places, &lines),
+                );
+                translation.insert(matched).adopt_the_rest(&theirs, &mut places);
+                their_lines.into_iter().for_each(|(at, hash)| _ = lines.entry(at).or_insert(hash));
+            }
+            parts.push(Part { reader, translation });
+        }
+        Self::read(folders, parts, places, lines, intake)
+    }
+
+    /// Reads the dataset in `folder` as a model of this one would see it. Code that this dataset lacks is left out of the traces
+    /// of another build.
+    pub fn open_beside(&self, folder: &PathBuf, intake: Intake) -> Result<Self> {
+        let reader = Reader::open(folder)?;
+        check_comparable(self.manifest(), &reader.manifest)?;
+        let (mut places, mut translation) = (reader.places()?, None);
+        if reader.manifest.provenance.build_id != self.manifest().provenance.build_id {
+            let [theirs, own] = [(&places, &reader.line_hashes()?), (&self.places, &self.lines)]
+                .map(|it| CodeMap::new(it.0, it.1));
+            (places, translation) =
+                (self.places.clone(), Some(Translation::between(&theirs, &own)));
+        }
+        Self::read(
+            std::slice::from_ref(folder),
+            vec![Part { reader, translation }],
+            places,
+            LineHashes::new(),
+            intake,
+        )
+    }
+
+    /// Returns the manifest of the last of the datasets.
+    pub fn manifest(&self) -> &Manifest {
+        &self.parts[self.parts.len() - 1].reader.manifest
+    }
+
+    /// Reads the rows again, and passes `take` the run of each of `examples` with that example's position.
+    pub fn each_run_of(
+        &self,
+        examples: &[&Example],
+        mut take: impl FnMut(usize, &Observation) -> Result<()>,
+    ) -> Result<()> {
+        let mut wanted = AHashMap::<_, Vec<usize>>::new();
+        examples
+            .iter()
+            .enumerate()
+            .for_each(|(at, it)| wanted.entry(it.identity()).or_default().push(at));
+        for Part { reader, translation } in &self.parts {
+            let mut rows = reader.rows()?;
+            while let Some(row) = (!wanted.is_empty()).then(|| rows.next()).flatten() {
+                let mut run = row?.run;
+                translation.iter().for_each(|it| it.apply(&mut run));
+                wanted
+                    .remove(&Example::identity_of(&run))
+                    .into_iter()
+                    .flatten()
+                    .try_for_each(|at| take(at, &run))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads the rows, and tells the user about those that were left out or may mislead a model.
+    fn read(
+        folders: &[PathBuf],
+        parts: Vec<Part>,
+        places: Places,
+        lines: LineHashes,
+        intake: Intake,
+    ) -> Result<Self> {
+        let (readers, mut probes) =
+            (Vec::from_iter(parts.iter().map(|it| &it.reader)), Probes::default());
+        let causes = readers.iter().map(|it| it.causes()).collect::<Result<Vec<_>, _>>()?;
+        let read = Examples::read_all(&readers, intake, |nth, row| {
+            parts[nth].translation.iter().for_each(|it| it.apply(&mut row.run));
+            if !row.cut_short {
+                probes.add(&row.run);
+            }
+            reasons(row, &causes[nth])
+        })?;
         read.warning.iter().for_each(warn);
-        let dataset = Self { places: reader.places()?, reader, read, name };
+        for (folder, _) in folders.iter().zip(&parts).filter(|(_, part)| part.translation.is_some())
+        {
+            note(format_args!(
+                "{} is of another build, and its code was matched by its place in the source.",
+                show_path(folder)
+            ));
+        }
+        let name = Vec::from_iter(folders.iter().map(show_path)).join(" and ");
+        let dataset = Self { parts, read, places, lines, probes, name };
         let (name, Examples { examples, cut_short, surplus, .. }) = (&dataset.name, &dataset.read);
         if examples.is_empty() {
             return Err(dataset.explain(Error::Empty));
-        } else if !dataset.reader.manifest.scoped {
+        } else if !dataset.parts.iter().all(|it| it.reader.manifest.scoped) {
             warn(format_args!(
                 "{name} is unscoped: its harness never calls `subject`, so a reference's edges may give the labels \
                  away, and a model may learn those and not the bug"
@@ -84,7 +233,7 @@ impl Dataset {
             }
             if *unknown > 0 || matches!(error, Error::OneLabel { label: Label::Pass, .. }) {
                 message += "
-`train --model cluster` and `train --model approximator` need no failing run";
+`train --model novelty` needs no label, and `train --model approximator` no failing run";
             }
         }
         anyhow!(message)

@@ -8,12 +8,16 @@ use oraclefuzz_base::earlier_inputs::Earlier;
 use oraclefuzz_feedback::{Failure, Kind, SiteRole};
 use oraclefuzz_project::build::Built;
 use oraclefuzz_runner::replayer::Replayer;
+use oraclefuzz_store::confirmed::is_by_person;
 use oraclefuzz_store::database::{Cause, Store};
 use oraclefuzz_store::failure_summary::title;
 use oraclefuzz_trace::Scope;
 
 /// The code of every test. It follows the constants that describe one cause.
-const TEMPLATE: &str = include_str!("template.rs.txt");
+const TEMPLATE: &str = concat!(include_str!("template.rs.txt"), include_str!("helpers.rs.txt"));
+/// The same code for runs that a person has confirmed.
+const WRONG_OUTPUTS: &str =
+    concat!(include_str!("wrong_outputs.rs.txt"), include_str!("helpers.rs.txt"));
 /// The line that a plain harness prints for each `subject` call, when it is asked to show its
 /// progress.
 const CALLED: &str = "the subject is called\n";
@@ -35,7 +39,7 @@ struct Case {
     input: Vec<u8>,
     /// The input as the harness decodes it.
     decoded: String,
-    /// The lines that the harness must print for the input.
+    /// The lines that the harness must print for the input. For a run that a person has confirmed, they are the wrong lines.
     wanted: Vec<String>,
     /// How often the harness must print the line [`Expectations::reached`].
     times: usize,
@@ -97,10 +101,17 @@ impl<'a> Expectations<'a> {
             for _ in 0..if decoded.contains('{') { DECODINGS } else { 0 } {
                 is_unordered |= replayer.describe(&input)? != decoded;
             }
-            let outputs =
-                other.as_mut().map(|it| it.run(&input)).transpose()?.map(|run| run.outputs);
-            let wanted = outputs.into_iter().flatten().filter(|it| it.name == failure.key);
-            let wanted = wanted.map(|it| format!("output {}: {}\n", it.name, it.text)).collect();
+            let mut outputs = other
+                .as_mut()
+                .map(|it| it.run(&input))
+                .transpose()?
+                .map_or(Vec::new(), |run| run.outputs);
+            outputs.retain(|it| it.name == failure.key);
+            if is_by_person(failure) {
+                outputs = replayer.run(&input)?.outputs;
+            }
+            let wanted =
+                outputs.iter().map(|it| format!("output {}: {}\n", it.name, it.text)).collect();
             cases.push(Case { input, decoded, wanted, times });
         }
         // Other kinds need no forbidden text, because every test requires that the run comes to
@@ -150,8 +161,16 @@ impl<'a> Expectations<'a> {
             format!("(b\"{}\", {decoded:?}, {times})", input.escape_ascii())
         };
         let earlier = Vec::from_iter(self.earlier.iter().zip(earlier_decoded).map(step)).join(", ");
+        let (code, wanted, unused) = match is_by_person(failure) {
+            true => (
+                WRONG_OUTPUTS,
+                "the outputs that it must no longer give",
+                "#![allow(dead_code)]\n\n",
+            ),
+            false => (TEMPLATE, "what it must print", ""),
+        };
         format!(
-            "//! A regression test for the cause {id}: {}.\n\n\
+            "//! A regression test for the cause {id}: {}.\n\n{unused}\
              /// The harness, as a plain program.\n\
              const HARNESS: &str = env!({:?});\n\
              const TIMEOUT_MS: u64 = {};\n\
@@ -166,9 +185,9 @@ impl<'a> Expectations<'a> {
              /// The inputs that it runs first, how each must decode, and how often it is run.\n\
              #[rustfmt::skip]\n\
              const EARLIER: &[(&[u8], &str, usize)] = &[{earlier}];\n\
-             /// Each input, how it must decode, what it must print, and how often it must print `REACHED`.\n\
+             /// Each input, how it must decode, {wanted}, and how often it must print `REACHED`.\n\
              #[rustfmt::skip]\n\
-             const CASES: &[(&[u8], &str, &[&str], usize)] = &[\n{cases}];\n\n{TEMPLATE}",
+             const CASES: &[(&[u8], &str, &[&str], usize)] = &[\n{cases}];\n\n{code}",
             title(failure),
             format!("CARGO_BIN_EXE_{harness}"),
             self.timeout.as_millis().min(u32::MAX.into()),

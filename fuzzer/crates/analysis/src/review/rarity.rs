@@ -7,7 +7,7 @@ use oraclefuzz_trace::{EdgeId, Location, Locator, Trace};
 
 /// A run's count of an edge is unusual if at most this share of runs are like it.
 const RARE: f64 = 0.25;
-const MOST_ODDITIES: usize = 5;
+const MOST_ODDITIES: usize = 3;
 
 /// A line that one run takes unusually often, or that it skips while most runs take it.
 #[derive(Debug)]

@@ -48,6 +48,7 @@ pub fn is_due(target: &Target, cause: &Cause) -> bool {
         && (kind.has_values() || kind == Kind::Panic)
         && cause.explanation.as_ref().is_some_and(|it| {
             it.passing > 0
+                && !it.is_presumed
                 && it.suspects.iter().any(|it| !it.fails_here)
                 && it.experiments.as_ref().is_none_or(|it| !it.is_finished)
         })

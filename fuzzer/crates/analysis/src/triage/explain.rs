@@ -10,6 +10,7 @@ use oraclefuzz_feedback::Failure;
 use oraclefuzz_project::source_files::Sources;
 use oraclefuzz_project::source_steps::Comparison;
 use oraclefuzz_runner::subject_calls;
+use oraclefuzz_store::confirmed::is_by_person;
 use oraclefuzz_store::database::{Cause, Explanation, Store};
 use oraclefuzz_store::failure_summary;
 use oraclefuzz_trace::{DEFAULT_MAX_EDGES, EdgeId, Location};
@@ -22,10 +23,10 @@ use super::neighbours::{Neighbours, Spread};
 use super::{Triage, condition, focus, suspects};
 
 /// At most this many failing and this many passing neighbours are traced line by line.
-const TRACED: usize = 600;
+pub(super) const TRACED: usize = 600;
 /// The time limit for finding the neighbours, and again for tracing them. Only a slow harness uses
 /// it up.
-const TIME: Duration = Duration::from_secs(3);
+pub(super) const TIME: Duration = Duration::from_secs(3);
 /// At most this many failing and this many passing neighbours are stored for datasets.
 const KEPT: usize = 32;
 /// A longer neighbour is not stored.
@@ -101,6 +102,9 @@ impl Triage<'_> {
         cause: &mut Cause,
         taken: &[String],
     ) -> Result<()> {
+        if is_by_person(&cause.failure) {
+            return self.explain_confirmed(store, cause);
+        }
         let Some(study) = self.study(store, cause)? else { return Ok(()) };
         let Study { seeds, goal, found, chosen, evidence, counts: mut explanation } = study;
         let failure = cause.failure.clone();

@@ -8,6 +8,7 @@ use anyhow::Result;
 use oraclefuzz_campaign::proof::Fate;
 use oraclefuzz_feedback::{Failure, Kind};
 use oraclefuzz_runner::output_value::Output;
+use oraclefuzz_store::confirmed::is_by_person;
 use oraclefuzz_store::database::{Cause, CauseId, Doubt, Example, Finding, Store};
 use oraclefuzz_store::suppressions::Suppressions;
 use oraclefuzz_trace::dataset::input_id;
@@ -50,6 +51,9 @@ impl Triage<'_> {
         causes: &mut Vec<Cause>,
         suppressions: &Suppressions,
     ) -> Result<usize> {
+        if is_by_person(&finding.failure) {
+            return self.sort_confirmed(store, finding, causes).map(|()| 0);
+        }
         let (mut listed, build) = (store.finding_samples(&finding.id)?, &self.built.stamp());
         listed.sort_by_key(|sample| sample.input_id != finding.input_id);
         let ids = Vec::from_iter(listed.into_iter().map(|sample| sample.input_id));

@@ -14,6 +14,9 @@ use super::units::{
     parse_sample,
 };
 
+/// A model whose name starts with this is a command that judges runs, and no file.
+pub const PROGRAM_PREFIX: &str = "program:";
+
 /// The sanitizer of the second build, which checks inputs for faults that the fuzzed build misses.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -208,11 +211,14 @@ pub struct RunSettings {
     #[arg(long, value_name = "N", value_parser = parse_sample)]
     pub sample: Option<usize>,
     /// Also keep the runs that this model suspects. They do not fail the run
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE|program:COMMAND")]
     pub model: Option<PathBuf>,
     /// The model sees runs with new coverage, and one in this many of the others [default: 64]
     #[arg(long, value_name = "N", value_parser = parse_count)]
     pub model_every: Option<u64>,
+    /// The time that a model which is a program has for one answer [default: 10s]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    pub model_timeout: Option<Duration>,
     /// Ask slow oracles only about the runs that the model suspects: `slow` checks, outside programs,
     /// --against and --sanitizer
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true)]
@@ -262,6 +268,7 @@ impl RunSettings {
             sample: self.sample.or(defaults.sample),
             model: self.model.or(defaults.model),
             model_every: self.model_every.or(defaults.model_every),
+            model_timeout: self.model_timeout.or(defaults.model_timeout),
             model_picks: self.model_picks.or(defaults.model_picks),
             mined_every: self.mined_every.or(defaults.mined_every),
             shared: self.shared.or(defaults.shared),

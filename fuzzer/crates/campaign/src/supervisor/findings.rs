@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use oraclefuzz_base::atomic_write::Durability;
 use oraclefuzz_base::run_setup::Setup;
 use oraclefuzz_feedback::{Failure, Feature, Kind};
-use oraclefuzz_store::database::{Finding, FindingId, Store, is_busy, needed_flag};
+use oraclefuzz_store::database::{Finding, FindingId, Store, is_busy};
 use oraclefuzz_trace::dataset::input_id;
 
 use super::View;
@@ -178,30 +178,12 @@ impl<'a> Findings<'a> {
             ));
         }
         let earlier = known.map(|index| &self.tracked[index.0].finding);
+        let id = earlier.map_or_else(|| self.unused_id(&failure), |it| it.id.clone());
         let finding = Finding {
-            id: earlier.map_or_else(|| self.unused_id(&failure), |it| it.id.clone()),
-            failure: failure.clone(),
-            input_id: input_id(input),
             hits: earlier.map_or(0, |it| it.hits),
             found_after_seconds: earlier.map_or(seconds, |it| it.found_after_seconds),
-            fixed: false,
-            is_marked_fixed: false,
-            doubt: None,
-            needs: needed_flag(self.setup, failure.kind),
-            build_flags: Some(self.setup.build_flags()),
-            lacks_compiler_flags: false,
-            earlier: Vec::new(),
-            earlier_decoded: Vec::new(),
-            decoded: None,
-            outputs: Vec::new(),
             printed: printed.to_owned(),
-            replays: 0,
-            reproduced: 0,
-            subject_calls: None,
-            was_reproduced: false,
-            leaked: None,
-            unchecked: false,
-            runs_to_clear: None,
+            ..Finding::new(id, failure.clone(), input, self.setup)
         };
         let index = known.unwrap_or_else(|| self.track(finding.clone(), Samples::default()));
         let (store, tracked) = (self.store, &mut self.tracked[index.0]);

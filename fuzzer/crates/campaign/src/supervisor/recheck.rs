@@ -13,6 +13,7 @@ use oraclefuzz_base::notices::{note, warn};
 use oraclefuzz_feedback::{Failure, Kind};
 use oraclefuzz_project::build::Built;
 use oraclefuzz_runner::replayer::Replayer;
+use oraclefuzz_store::confirmed::is_by_person;
 use oraclefuzz_store::corpus_folder::{CorpusFolder, Merit};
 use oraclefuzz_store::database::{Doubt, Finding, FindingId, FindingSample, Store, Summary};
 use oraclefuzz_trace::Label;
@@ -202,8 +203,8 @@ impl Update<'_> {
         }
         match now {
             _ if finding.doubt.is_some() => finding.runs_to_clear = None,
-            // A flaky finding keeps its first evidence and all its sample inputs.
-            Some(now) if finding.is_flaky() => {
+            // A flaky finding keeps its first evidence and all its sample inputs, and so does a person's.
+            Some(now) if finding.is_flaky() || is_by_person(&now) => {
                 (finding.failure.place, finding.runs_to_clear) = (now.place, None);
             }
             Some(now) => {

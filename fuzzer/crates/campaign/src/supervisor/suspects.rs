@@ -6,8 +6,8 @@ use anyhow::Result;
 use oraclefuzz_base::atomic_write::{Durability, write_whole};
 use oraclefuzz_feedback::SuspectMetadata;
 use oraclefuzz_store::database::{Store, SuspectRun};
+use oraclefuzz_trace::BuildId;
 use oraclefuzz_trace::dataset::input_id;
-use oraclefuzz_trace::{BuildId, Label};
 
 /// The most suspected runs that are kept, which is as many as a person will look through.
 const MOST: usize = 20;
@@ -18,17 +18,17 @@ pub struct Suspects {
     /// The suspected runs, likeliest first. Each has its input until that is saved.
     ranked: Vec<(SuspectRun, Option<Vec<u8>>)>,
     is_saved: bool,
-    /// The ids of the inputs that a person has labelled as passing.
+    /// The ids of the inputs that a person has labelled, which are no longer guesses.
     cleared: AHashSet<String>,
 }
 
 impl Suspects {
     /// Loads the runs that `model` has suspected. Those of another model are dropped, since its
     /// probabilities mean something else.
-    pub fn load(store: &Store, model: &[u8], build: &BuildId) -> Result<Self> {
-        let model = input_id(model);
-        let passing = store.labels()?.into_iter().filter(|(_, it)| it.label == Some(Label::Pass));
-        let cleared = AHashSet::from_iter(passing.map(|(id, _)| id));
+    pub fn load(store: &Store, model: &str, build: &BuildId) -> Result<Self> {
+        let model = model.to_owned();
+        let labelled = store.labels()?.into_iter().filter(|(_, it)| it.label.is_some());
+        let cleared = AHashSet::from_iter(labelled.map(|(id, _)| id));
         let own = store
             .suspects()?
             .into_iter()

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use anyhow::Result;
 use oraclefuzz_feedback::FailureId;
 use oraclefuzz_runner::worker_link::child::Child;
-use oraclefuzz_runner::worker_link::protocol::{Depth, Entry, Job, Order};
+use oraclefuzz_runner::worker_link::protocol::{Depth, Entry, Job, ModelSource, Order};
 use oraclefuzz_store::database::Verdicts;
 use oraclefuzz_trace::{Label, PerLabel};
 
@@ -81,7 +81,10 @@ impl Worker {
         let copies = 8 * job.max_len as u64;
         let sample = 3 * 64 * job.sample_capacity as u64;
         // A model takes more room than its file, and its traces need the debug information.
-        let model = job.model.as_ref().map_or(0, |(file, _)| 4 * file.len() as u64 + MODEL_ROOM);
+        let model = job.model.as_ref().map_or(0, |it| match &it.source {
+            ModelSource::File(file) => 4 * file.len() as u64 + MODEL_ROOM,
+            ModelSource::Program { .. } => MODEL_ROOM,
+        });
         let examples: u64 = job.examples.iter().map(|it| 2 * it.len() as u64).sum();
         let grammar = job.grammar.as_ref().map_or(0, |_| GRAMMAR_ROOM);
         child.watch.allowance = copies

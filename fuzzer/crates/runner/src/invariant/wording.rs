@@ -35,17 +35,6 @@ impl Op {
     }
 }
 
-fn literal(value: &Datum) -> String {
-    match value {
-        Datum::Bool(value) => value.to_string(),
-        Datum::Int(value) => value.to_string(),
-        Datum::Float(bits) => format!("{:?}", f64::from_bits(*bits)),
-        Datum::Text(text) => format!("{text:?}"),
-        Datum::List(items) => format!("[{}]", Vec::from_iter(items.iter().map(literal)).join(", ")),
-        Datum::Other(text) => text.clone(),
-    }
-}
-
 /// Writes a linear claim. `equals` is the sign between its sides, and `term` writes one term.
 fn equation(
     terms: &[(i64, Term)],
@@ -80,11 +69,20 @@ impl Claim {
         };
         let sign = |op: &Op| if *op == Op::Equal { "=" } else { op.sign() };
         match self {
-            Self::Bound(it, op, limit) => format!("{} {} {}", term(it), sign(op), literal(limit)),
+            Self::Bound(it, op, limit) => format!("{} {} {}", term(it), sign(op), limit),
             Self::Compare(left, op, right) => {
                 format!("{} {} {}", term(left), sign(op), term(right))
             }
             Self::Linear(terms, constant) => equation(terms, *constant, "=", term),
+            Self::Follows(machine) => {
+                format!("{} follows its state machine", name(&machine.events.value))
+            }
+            Self::NotAll(claims) => {
+                let way_out = |(claim, is_true): &(Self, bool)| {
+                    format!("{}{}", if *is_true { "not " } else { "" }, claim.in_words(name))
+                };
+                Vec::from_iter(claims.iter().map(way_out)).join(", or ")
+            }
             Self::Is(var, Shape::Ascii) => format!("{} is ASCII", name(var)),
             Self::Is(var, Shape::Finite) => format!("{} is finite", name(var)),
             Self::Is(var, variant) => format!("{} is {variant:?}", name(var)),
@@ -141,6 +139,17 @@ impl Claim {
             _ => test,
         };
         match self {
+            Self::Follows(machine) => machine.in_rust(code, "state"),
+            Self::NotAll(claims) => {
+                let way_out = |(claim, is_true): &(Self, bool)| {
+                    // A bound's other forms are for references, and not for the numbers of two types that another claim may have.
+                    let is_plain = matches!(claim, Self::Bound(..))
+                        && matches!(cast, Cast::Wide | Cast::Float);
+                    let condition = claim.in_rust(code, if is_plain { Cast::Plain } else { cast });
+                    if *is_true { format!("!({condition})") } else { condition }
+                };
+                Vec::from_iter(claims.iter().map(way_out)).join(" || ")
+            }
             Self::Bound(Term::Len(var), Op::AtLeast, Datum::Int(1)) => {
                 format!("!{}.is_empty()", code(var))
             }
@@ -150,7 +159,7 @@ impl Claim {
             Self::Bound(term, Op::Equal, limit)
                 if cast == Cast::Printed || matches!(limit, Datum::Other(_)) =>
             {
-                for_all(term, format!("{} == {:?}", printed(term), literal(limit)))
+                for_all(term, format!("{} == {:?}", printed(term), limit.to_string()))
             }
             Self::Bound(term, op, limit) => {
                 // A cast would hide from the compiler that the type explains the bound.
@@ -161,7 +170,7 @@ impl Claim {
                     match limit {
                         Datum::Bool(true) => value,
                         Datum::Bool(false) => format!("!{value}"),
-                        _ => format!("{value} {} {}", op.sign(), literal(limit)),
+                        _ => format!("{value} {} {}", op.sign(), limit),
                     },
                 )
             }

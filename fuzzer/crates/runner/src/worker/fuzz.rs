@@ -11,7 +11,6 @@ use libafl_bolts::rands::StdRand;
 use oraclefuzz_feedback::{
     DepthFeedback, Harness, ModelObjective, SampleFeedback, SampleSink, Search, SearchBuilder,
 };
-use oraclefuzz_learned::SavedModel;
 use oraclefuzz_trace::Label;
 
 use super::depth::DepthReports;
@@ -63,7 +62,7 @@ impl WorkerSearch {
         state.add_metadata(Tokens::from(job.tokens));
 
         let builder = SearchBuilder::new(harness);
-        let picks = job.model.as_ref().is_some_and(|(_, watch)| watch.picks);
+        let picks = job.model.as_ref().is_some_and(|it| it.watch.picks);
         // A run that the slow oracles have not seen has no reliable label, so no fair sample is
         // drawn while a learned model picks the runs.
         let limits = if picks { Default::default() } else { job.sample_limits };
@@ -75,9 +74,8 @@ impl WorkerSearch {
         );
         let model = job
             .model
-            .map(|(file, watch)| SavedModel::decode(&file).map(|it| (ModelJudge(it), watch)));
-        let model =
-            model.transpose().map_err(|error| Error::illegal_argument(error.to_string()))?;
+            .map(|it| ModelJudge::new(&it, link).map(|judge| (judge, it.watch)))
+            .transpose()?;
         let suspects = ModelObjective::new(harness, builder.counters(), model)?;
         let depth = DepthFeedback::new(harness);
         let search = builder

@@ -11,12 +11,13 @@ use oraclefuzz_feedback::{
 };
 use oraclefuzz_project::build::Constants;
 use oraclefuzz_trace::dataset::input_id;
-use oraclefuzz_trace::{Comparison, EdgeId, Label, PerLabel, Scope, Step, Tape};
+use oraclefuzz_trace::{BuildId, Comparison, EdgeId, Label, PerLabel, Scope, Step, Tape};
 use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
 
 use crate::invariant::Watched;
 use crate::output_value::Output;
+use crate::outside_model::Program;
 use crate::subject_calls::{self, Call};
 
 /// The first argument of a worker's command line. Four descriptors follow: the shared memory, the
@@ -129,12 +130,31 @@ pub struct Job {
     /// For each label, the limit on the hash of an input that may enter the fair sample.
     pub sample_limits: PerLabel<u64>,
     pub sample_capacity: usize,
-    /// The bytes of a learned model's file, and the settings for judging runs with that model.
-    pub model: Option<(Vec<u8>, Watch)>,
+    pub model: Option<JobModel>,
     /// The invariants that `mine` proposed.
     pub invariants: Vec<Watched>,
     /// One run in this many is checked against the invariants.
     pub invariants_every: u64,
+}
+
+/// The learned model that judges a campaign's runs.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct JobModel {
+    /// The hash of the file or of the command that the user named. Suspected runs are kept for as long as it stays the same.
+    pub id: String,
+    pub source: ModelSource,
+    pub watch: Watch,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum ModelSource {
+    /// The bytes of a model's file, which has been carried to the campaign's build.
+    File(Vec<u8>),
+    Program {
+        program: Program,
+        target: String,
+        build: BuildId,
+    },
 }
 
 /// An input of the corpus.

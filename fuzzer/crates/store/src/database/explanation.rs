@@ -35,6 +35,9 @@ pub struct Explanation {
     /// How sure triage is of the first suspect line. An earlier release did not store that.
     #[serde(default)]
     pub confidence: Option<Confidence>,
+    /// Whether the passing runs are only taken to pass, because no oracle can judge them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_presumed: bool,
 }
 
 /// How sure triage is that the fault is within a few lines of the first suspect line.
@@ -88,6 +91,10 @@ impl Explanation {
         let Self { failing, twins, .. } = self;
         Some(if self.suspects.iter().all(|it| it.fails_here) {
             "No line of the subject is in its trace. Call the code under test inside `subject`."
+                .into()
+        } else if self.is_presumed {
+            "No oracle can judge other inputs, so the input is not minimised, the runs may have several causes, and the \
+             campaign's other runs are taken to pass. A `check!` in the harness gives surer lines."
                 .into()
         } else if self.passing == 0 {
             "No input near it passes, so the suspects are only lines that it runs.".into()

@@ -112,6 +112,35 @@ pub struct Finding {
 }
 
 impl Finding {
+    /// Returns a finding that `input` has met under `setup`, and of which nothing more is known.
+    pub fn new(id: FindingId, failure: Failure, input: &[u8], setup: &Setup) -> Self {
+        Self {
+            id,
+            needs: needed_flag(setup, failure.kind),
+            failure,
+            input_id: input_id(input),
+            hits: 0,
+            found_after_seconds: 0.0,
+            fixed: false,
+            is_marked_fixed: false,
+            doubt: None,
+            build_flags: Some(setup.build_flags()),
+            lacks_compiler_flags: false,
+            earlier: Vec::new(),
+            earlier_decoded: Vec::new(),
+            decoded: None,
+            outputs: Vec::new(),
+            printed: String::new(),
+            replays: 0,
+            reproduced: 0,
+            subject_calls: None,
+            was_reproduced: false,
+            leaked: None,
+            unchecked: false,
+            runs_to_clear: None,
+        }
+    }
+
     /// Parses a stored record. Its ids become paths, so they are checked.
     pub(super) fn parse(record: &str) -> Result<Self> {
         let finding: Self = serde_json::from_str(record)?;
@@ -249,6 +278,25 @@ impl Store {
         let upsert =
             "INSERT INTO findings VALUES (?1, ?2) ON CONFLICT (id) DO UPDATE SET record = ?2";
         self.database.execute(upsert, [finding.id.to_string(), serde_json::to_string(finding)?])?;
+        Ok(())
+    }
+
+    /// Removes a finding with its sample inputs and its causes.
+    pub fn remove_finding(&self, id: &FindingId) -> Result<()> {
+        let causes = Vec::from_iter(self.causes()?.into_iter().filter(|it| it.finding == *id));
+        self.annotate(|store| {
+            store.put_finding_samples(id, &[])?;
+            store.database.execute("DELETE FROM findings WHERE id = ?", [&id.0])?;
+            for cause in &causes {
+                store
+                    .database
+                    .execute("DELETE FROM causes WHERE id = ?", [cause.id.to_string()])?;
+            }
+            Ok(())
+        })?;
+        let folders =
+            causes.iter().map(|it| self.cause_path(&it.id, "")).chain([self.sample_path(id, "")]);
+        folders.for_each(|folder| _ = std::fs::remove_dir_all(folder));
         Ok(())
     }
 

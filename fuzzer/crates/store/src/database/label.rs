@@ -31,6 +31,9 @@ pub struct Labelled {
     /// Whether `label` only repeats `votes`, because nobody has given a label in this store.
     #[serde(default)]
     pub is_merged: bool,
+    /// Whether the label was given to a whole family of like runs, of which the person saw another.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_of_family: bool,
 }
 
 impl Labelled {
@@ -43,6 +46,7 @@ impl Labelled {
             sent: None,
             votes: BTreeMap::new(),
             is_merged: false,
+            is_of_family: false,
         }
     }
 

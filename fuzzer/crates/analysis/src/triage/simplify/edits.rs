@@ -78,7 +78,7 @@ impl Editable {
         let integers = fields.iter().filter(|it| it.kind == FieldKind::Integer);
         let integers = integers.map(|it| Integer::read(input, it.bytes.clone())).collect();
         let has_text = if printed.starts_with("b\"") {
-            crate::triage::shrink::is_text(input)
+            crate::byte_edits::is_text(input)
         } else {
             printed.contains('"')
         };

@@ -40,6 +40,7 @@ const KEYS: &[(&str, Setter)] = &[
     ("sample", |to, item| set(&mut to.sample, item, parse_sample)),
     ("model", |to, item| set(&mut to.model, item, |path| Ok(path.into()))),
     ("model-every", |to, item| set(&mut to.model_every, item, parse_count)),
+    ("model-timeout", |to, item| set(&mut to.model_timeout, item, parse_duration)),
     ("model-picks", |to, item| set(&mut to.model_picks, item, switch)),
     ("mined-every", |to, item| set(&mut to.mined_every, item, parse_count)),
     ("shared", |to, item| set(&mut to.shared, item, |place| Ok(place.to_owned()))),
@@ -127,8 +128,11 @@ impl SettingsFile {
     pub fn of(&self, target: &str, folder: &Path) -> RunSettings {
         let own = self.targets.get(target).cloned().unwrap_or_default();
         let mut settings = own.or(self.common.clone());
-        let files =
-            settings.dict.iter_mut().chain(&mut settings.model).chain(&mut settings.grammar);
+        let model = settings
+            .model
+            .as_mut()
+            .filter(|it| !it.to_string_lossy().starts_with(super::PROGRAM_PREFIX));
+        let files = settings.dict.iter_mut().chain(model).chain(&mut settings.grammar);
         for path in files.chain(&mut settings.seeds) {
             *path = folder.join(&path);
         }

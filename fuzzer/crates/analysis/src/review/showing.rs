@@ -1,0 +1,135 @@
+//! Prepares a run for a person: shrinks its input, says what is odd about it, and finds the runs that are like it.
+
+use std::time::Duration;
+
+use ahash::AHashSet;
+use anyhow::Result;
+use oraclefuzz_base::deadline::Deadline;
+use oraclefuzz_learned::{Example, Family, Features, OddFact};
+use oraclefuzz_runner::worker_link::protocol::Replayed;
+use oraclefuzz_store::database::Labelled;
+use oraclefuzz_trace::dataset::Origin;
+use oraclefuzz_trace::{Label, Observation};
+
+use super::{Oddity, Review};
+use crate::byte_edits::{Edit, is_text};
+
+/// An input that prints in this many characters is read at a glance, and is not shrunk.
+const SHORT: usize = 48;
+/// The most inputs that are tried in shrinking one, and the most time for that.
+const MOST_TRIES: usize = 1000;
+const MOST_TIME: Duration = Duration::from_secs(2);
+/// A shrunk input must print in at most this share of the original's length.
+const WORTH_SHOWING: f64 = 0.8;
+/// A like run's score differs by at most this much.
+const SAME_SCORE: f64 = 0.15;
+/// The most odd facts that are given about a run's values.
+const ODD_FACTS: usize = 3;
+
+/// Everything that a person is shown about one run.
+pub struct Card {
+    pub replayed: Replayed,
+    pub run: Observation,
+    /// The decoded input that this one was shrunk from.
+    pub original: Option<String>,
+    /// What is odd about the run's values, or else about the order of its edges.
+    pub odd_facts: Vec<OddFact>,
+    /// The lines that this run took unusually often or seldom.
+    pub oddities: Vec<Oddity>,
+    /// The learned model's score for the run. It is `None` until there is a model.
+    pub probability: Option<f64>,
+}
+
+impl Review<'_> {
+    /// Traces a run again, and returns what to show of it.
+    pub fn card(&mut self, at: usize) -> Result<Card> {
+        let (replayed, run) = self.tracer.observe(&self.entries[at].record.input)?;
+        let original = self.entries[at]
+            .shrunk_from
+            .map(|from| self.tracer.replayer.describe(&self.entries[from].record.input));
+        self.names.add(&run, self.features());
+        let (example, places) = (&self.examples[at], self.tracer.locator.places());
+        let oddities = self.rarity.oddities(&run.trace, &self.tracer.locator);
+        let mut families = Features::of(&[Family::Operands, Family::Inputs, Family::Outputs]);
+        if oddities.is_empty() {
+            families = families.with(Features::of(&[Family::Ngrams]));
+        }
+        Ok(Card {
+            odd_facts: self
+                .tutor
+                .odd_facts(example, families, &self.names, &places)
+                .take(ODD_FACTS)
+                .collect(),
+            probability: self.model.as_ref().map(|model| model.probability(example)),
+            original: original.transpose()?,
+            oddities,
+            replayed,
+            run,
+        })
+    }
+
+    /// Returns the unlabelled runs that are like the one at `at`: they take the same set of edges, are odd in the same ways, and
+    /// get about the same score.
+    pub fn family(&self, at: usize) -> Vec<usize> {
+        let is_like = self.likeness_to(at);
+        self.unlabelled().filter(|&other| other != at && is_like(&self.examples[other])).collect()
+    }
+
+    fn likeness_to(&self, at: usize) -> impl Fn(&Example) -> bool + use<> {
+        let (traits, model) = (self.tutor.traits(&self.examples[at]), self.model.clone());
+        let score = move |it: &Example| model.as_ref().map_or(0.0, |model| model.probability(it));
+        let own = score(&self.examples[at]);
+        move |other| traits.fit(other) && (score(other) - own).abs() <= SAME_SCORE
+    }
+
+    /// Returns the position of a like run with a much shorter input, which is added for that, or else `at` itself.
+    ///
+    /// No oracle can say whether the shorter run fails as the longer one does, so a label is only ever for the run that is shown.
+    pub fn shrunk(&mut self, at: usize) -> Result<usize> {
+        let entry = &self.entries[at];
+        let known = self.entries.iter().position(|it| it.shrunk_from == Some(at));
+        if known.is_some() || entry.is_stale || entry.is_suspect {
+            return Ok(known.unwrap_or(at));
+        }
+        let mut best = entry.record.input.clone();
+        let (is_like, features, is_text) = (self.likeness_to(at), self.features(), is_text(&best));
+        let at_first = self.tracer.replayer.describe(&best)?.len();
+        let (mut length, mut tried, time) =
+            (at_first, AHashSet::new(), Deadline::default().within(Some(MOST_TIME)));
+        let asked = AHashSet::from_iter(
+            self.examples.iter().filter(|it| it.label != Label::Unknown).map(Example::meaning),
+        );
+        for edit in Edit::all(best.len())
+            .filter(|it| at_first > SHORT && matches!(it, Edit::Delete(_) | Edit::Blank(_)))
+        {
+            let mut place = 0;
+            while place < best.len() && tried.len() < MOST_TRIES && !time.has_passed() {
+                let Some(input) =
+                    edit.at(&best, place, is_text).pop().filter(|it| tried.insert(it.clone()))
+                else {
+                    place += edit.stride();
+                    continue;
+                };
+                let (replayed, run) = self.tracer.observe(&input)?;
+                let own = run.decoded.as_ref().map_or(0, String::len);
+                let is_fit = |it: &Example| is_like(it) && !asked.contains(&it.meaning());
+                if own < length
+                    && !replayed.cut_short
+                    && is_fit(&Example::new(&run, Label::Unknown, features))
+                {
+                    (best, length) = (input, own);
+                } else {
+                    place += edit.stride();
+                }
+            }
+        }
+        if length as f64 > WORTH_SHOWING * at_first as f64
+            || !self.add(Labelled::blank(&best, Origin::Neighbour), false)?
+        {
+            return Ok(at);
+        }
+        self.distances.take();
+        self.entries.last_mut().into_iter().for_each(|it| it.shrunk_from = Some(at));
+        Ok(self.entries.len() - 1)
+    }
+}
