@@ -10,7 +10,7 @@ use oraclefuzz_trace::dataset::{Reader, Row};
 use serde_json::Value;
 
 use crate::support::case::Case;
-use crate::support::{answer, scratch, tool};
+use crate::support::{answer, scratch, target_folder, tool};
 use crate::{LEAST_FAILING, Options, TOOL};
 
 const SECONDS: &str = "2";
@@ -77,10 +77,10 @@ impl<'a> Blind<'a> {
         self.folder.join(format!("campaign-{nth}"))
     }
 
-    /// Returns a command on the case's target. Each case has its own target folder, so no build waits for another.
+    /// Returns a command on the case's target.
     pub fn command(&self, verb: &str, package: &Path, work: &Path) -> Command {
         let mut command = tool(verb, package, &self.case.id);
-        command.arg("--work-dir").arg(work).env("CARGO_TARGET_DIR", self.folder.join("target"));
+        command.arg("--work-dir").arg(work).env("CARGO_TARGET_DIR", target_folder());
         command
     }
 

@@ -22,6 +22,7 @@ const BRANCH: &str = "\n    if core::hint::black_box(false) { core::hint::black_
 type Pair = [f64; 2];
 
 struct Measured {
+    is_tuned_on: bool,
     edit: Pair,
     release: Option<Pair>,
     /// The number of failing runs among those that got a probability of 0.1 to 0.9, and among all. Each comes after the sum of
@@ -141,7 +142,7 @@ fn measure(blind: &Blind<'_>) -> Result<Measured> {
         "| `{}` | {found:.0}% | {:.2} | {:.2} | {of_release} |",
         blind.case.id, edit[0], edit[1]
     );
-    Ok(Measured { edit, release, calibration })
+    Ok(Measured { is_tuned_on: blind.case.has_tuned_review(), edit, release, calibration })
 }
 
 pub fn report(cases: Vec<Case>, options: &Options) -> Result<()> {
@@ -152,10 +153,14 @@ pub fn report(cases: Vec<Case>, options: &Options) -> Result<()> {
     println!(
         "\n| Change | Bugs | F1, carried | F1, retrained | Bugs within 0.03 |\n|---|--:|--:|--:|--:|"
     );
-    let changes = [
-        ("An edit", Vec::from_iter(all.iter().map(|it| it.edit))),
-        ("A release", all.iter().filter_map(|it| it.release).collect()),
-    ];
+    let changes =
+        [("tuned on", true), ("held out", false)].into_iter().flat_map(|(name, is_tuned_on)| {
+            let set = || all.iter().filter(|it| it.is_tuned_on == is_tuned_on);
+            [
+                (format!("An edit, {name}"), Vec::from_iter(set().map(|it| it.edit))),
+                (format!("A release, {name}"), set().filter_map(|it| it.release).collect()),
+            ]
+        });
     for (name, pairs) in changes {
         let [carried, own] =
             [0, 1].map(|at| pairs.iter().map(|it| it[at]).sum::<f64>() / pairs.len() as f64);

@@ -54,7 +54,7 @@ struct Options {
     /// In place of all else, rank runs with no label, and answer `review`
     #[arg(long)]
     no_labels: bool,
-    /// With --no-labels, measure only `review`, with this flag
+    /// With --no-labels, give `review` this flag
     #[arg(long, allow_hyphen_values = true)]
     review_flag: Vec<String>,
     /// In place of all else, carry models over edits and releases

@@ -123,23 +123,20 @@ fn measure(blind: &Blind<'_>, options: &Options) -> Result<Measured> {
             scores.add(row.label, number(&all[&row.id]["score"])?);
         }
     }
-    let mut measured = Measured {
+    let own = blind.export(&blind.judged, 0, "own", false)?;
+    let labels = Vec::from_iter(rows(&own)?.into_iter().map(|it| it.label));
+    let measured = Measured {
         is_tuned_on: blind.case.has_tuned_review(),
-        ranks: [shown.iter().position(|it| it.1).map(|it| it + 1), None, None, None],
-        own_rate: f64::NAN,
-        f1: scores.f1(),
-    };
-    if options.review_flag.is_empty() {
-        let own = blind.export(&blind.judged, 0, "own", false)?;
-        let labels = Vec::from_iter(rows(&own)?.into_iter().map(|it| it.label));
-        measured.own_rate =
-            labels.iter().filter(|it| **it == Label::Fail).count() as f64 / labels.len() as f64;
-        measured.ranks[1..].copy_from_slice(&[
+        ranks: [
+            shown.iter().position(|it| it.1).map(|it| it + 1),
             first_failing("novelty", &data)?,
             first_failing("cluster", &data)?,
             first_failing("novelty", &own)?,
-        ]);
-    }
+        ],
+        own_rate: labels.iter().filter(|it| **it == Label::Fail).count() as f64
+            / labels.len() as f64,
+        f1: scores.f1(),
+    };
     let [review, novelty, cluster, own] =
         measured.ranks.map(|it| it.map_or("-".to_owned(), |rank| rank.to_string()));
     let half = if measured.is_tuned_on { "tuned on" } else { "held out" };

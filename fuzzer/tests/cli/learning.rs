@@ -132,7 +132,9 @@ fn assert_at_chance(f1s: &[f64]) {
 
 #[test]
 fn an_oracle_that_is_a_hash_of_the_input_cannot_be_learned() {
-    assert_at_chance(&f1s(&with_dataset("coin", 1, "--failing-rate 10% --size 2000"), ""));
+    let campaign = with_dataset("coin", 1, "--failing-rate 10% --size 2000");
+    assert_at_chance(&f1s(&campaign, ""));
+    assert_at_chance(&f1s(&campaign, "--model novelty,rules"));
 }
 
 #[test]
@@ -146,7 +148,7 @@ fn sequence_models_and_ngrams_see_an_order_that_counts_do_not() {
 }
 
 #[test]
-fn clusters_and_the_approximator_need_no_label() {
+fn novelty_clusters_and_the_approximator_need_no_label() {
     let campaign = with_dataset("learnable", 1, "--failing-rate 2%");
     let failing = Vec::from_iter(
         json_lines(&campaign.path("data/traces.jsonl")).iter().map(|row| row["label"] == "fail"),
@@ -158,6 +160,9 @@ fn clusters_and_the_approximator_need_no_label() {
         Vec::from_iter(list(&answer["predictions"]).iter().map(|it| it["label"] == "fail"))
     };
     assert!(suspected("cluster") == failing);
+    let odd = suspected("novelty");
+    let found = odd.iter().zip(&failing).filter(|(odd, fails)| **odd && **fails).count();
+    assert!(2 * found > odd.iter().filter(|it| **it).count(), "{found}");
     assert!(suspected("approximator --threshold 3000") == failing);
     assert!(!suspected("approximator --threshold 20000").contains(&true));
     learn(&campaign, "train data --out model --model approximator --threshold 3000")
@@ -225,51 +230,68 @@ fn a_dataset_that_cannot_be_learned_from_has_its_cause_named() {
 }
 
 #[test]
-fn a_model_of_another_build_is_refused_and_the_advice_works() {
-    let made = Crate::new("edited");
-    let subject =
-        "pub fn half(n: u16) -> u16 { if n % 9 == 4 { std::hint::black_box(0) } else { n / 2 } }";
-    made.write("src/lib.rs", subject);
-    made.write(
-        "fuzz/fuzz_targets/edited.rs",
-        r#"oraclefuzz::target!(|n: u16| oraclefuzz::check_eq!("halves", oraclefuzz::subject(|| my_lib::half(n)), n / 2));"#,
-    );
-    made.call("run edited --seed 1 --runs 3000").exits(1);
-    made.call("export edited --out old").exits(0);
-    made.write(
-        "old/traces.jsonl",
-        &made.read("old/traces.jsonl").replacen(
-            r#""pass","label_source":"oracle""#,
-            r#""fail","label_source":"person""#,
-            1,
-        ),
-    );
-    made.call("train old --out model").exits(0);
+fn recall_is_given_for_each_oracle_and_cause_and_probabilities_follow_the_failing_rate() {
+    let campaign = with_dataset("learnable", 1, "--failing-rate 10%");
+    let cause = campaign.json("triage", 0)["findings"][0]["causes"][0]["id"].clone();
+    campaign.json("export --out data --origin sample --failing-rate 10% --size 1000", 0);
+    learn(&campaign, "train data --out model").exits(0);
+    // Another oracle fails a few runs that the model has learned to pass.
+    rewrite(&campaign, |rows| {
+        for row in rows.iter_mut().filter(|it| it["label"] == "pass").take(3) {
+            (row["label"], row["failed"]) = (json!("fail"), json!(["rare"]));
+        }
+    });
+    learn(&campaign, "predict model data").exits(0).says("rare");
+    let predicted = learn(&campaign, "predict model data --json").json();
+    let recalls =
+        ["is the mean", "rare"].map(|it| &find(&predicted["oracles"], "name", it)["recall"]);
+    assert_eq!(recalls, [1.0, 0.0]);
+    assert_eq!(find(&predicted["causes"], "name", text(&cause))["recall"], 1.0);
 
+    // No feature tells of this oracle, so a run's chance is the failing rate itself, whatever the model's score.
+    let coin = with_dataset("coin", 1, "--failing-rate 30% --size 1000");
+    learn(&coin, "train data --out model --model lr --features bc2").exits(0);
+    for (flag, rate) in [("", 0.3), ("--failing-rate 2%", 0.02)] {
+        let predicted = learn(&coin, &format!("predict model data --json {flag}")).exits(0).json();
+        let all = list(&predicted["predictions"]);
+        let mean = |key: &str| {
+            all.iter().map(|it| it[key].as_f64().unwrap()).sum::<f64>() / all.len() as f64
+        };
+        assert!(
+            (mean("probability") / rate - 1.0).abs() < 0.1 && mean("score") > 0.4,
+            "{}",
+            mean("probability")
+        );
+    }
+}
+
+#[test]
+fn a_models_rule_becomes_a_check_that_finds_the_bug() {
+    let made = Crate::new("ruled");
     made.write(
         "src/lib.rs",
-        &format!(
-            "\n\n{}",
-            subject.replace("{ if", "{ if n == 1 { return std::hint::black_box(0) } if")
-        ),
+        "pub fn lower(a: u8, b: u8) -> u8 { if a % 16 == 3 { a.max(b) } else { a.min(b) } }",
     );
-    made.call("run edited --runs 100 --model model")
-        .exits(2)
-        .says("another build")
-        .says("--from OLD_DATASET");
-    assert!(
-        !made.call("train old --out model").exits(0).stdout.contains("pub fn"),
-        "its lines have moved"
-    );
-    made.call("export edited --from old --out new").exits(0);
-    made.call("predict model new").exits(2).says("tracing the inputs again");
-    let [old, new] = ["old", "new"].map(|name| json_lines(&made.path(name).join("traces.jsonl")));
-    let labels = |rows: &[Value]| {
-        Vec::from_iter(rows.iter().map(|row| json!([row["id"], row["label"], row["label_source"]])))
+    let harness = |check: &str| {
+        let text = format!(
+            "use oraclefuzz::*;\ntarget!(|(a, b): (u8, u8)| {{\nlet low = subject(|| my_lib::lower(a, b));\noutput!(\"low\", low);\n{check}\n}});"
+        );
+        made.write("fuzz/fuzz_targets/ruled.rs", &text);
     };
-    assert!(labels(&old) == labels(&new) && old != new);
-    assert_eq!(made.call("train new --out model --json").exits(0).json()["lines"][0]["line"], 3);
-    made.call("run edited --runs 100 --model model").exits(1).says("The model saw");
+    harness("check_eq!(\"least\", low, a.min(b));");
+    made.call("run ruled --seed 1 --runs 20000").exits(1);
+    made.call("export ruled --out data").exits(0);
+    made.call("train data --out model").exits(0).says("In short, the model suspects a run");
+    let rule = crate::pinned_output::pin(
+        "rule",
+        made.call("rule ruled --model model --json").exits(0).json(),
+    );
+    let statements = list(&rule["checks"]["statements"]);
+    assert!(statements.iter().all(|it| it["after_line"] == 4), "{rule:#}");
+    harness(&String::from_iter(statements.iter().map(|it| text(&it["code"]))));
+    made.call("run ruled --seed 2 --runs 20000 --work-dir second").exits(1);
+    made.edit("src/lib.rs", "a.max(b)", "a.min(b)");
+    made.call("run ruled --seed 2 --runs 20000 --work-dir third").exits(0);
 }
 
 fn with_model(oracle: &'static str) -> Campaign {
@@ -306,7 +328,7 @@ fn a_models_hits_are_suspects_that_fail_no_run_and_become_no_label() {
 
     campaign.environment.clear();
     assert_eq!(campaign.replay(&[fs::read(text(&suspect["input"])).unwrap()])[0]["label"], "fail");
-    crate::review::press(&campaign, "review --pool 50", "p");
+    crate::review::press(&campaign, "review --pool 50 --no-mutants", "p");
     assert_eq!(campaign.json("findings", 0)["findings"], json!([]), "a person has the last word");
 }
 

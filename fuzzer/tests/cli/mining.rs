@@ -119,3 +119,53 @@ fn a_harness_without_outputs_is_told_what_to_add() {
         .exits(2)
         .says("has no `output!`");
 }
+
+#[test]
+fn options_results_and_state_machines_are_mined_drawn_and_checked() {
+    let harness = r#"use oraclefuzz::*;
+#[derive(Debug)]
+enum Event { Open, Read, Close }
+target!(|(keys, n): (Vec<u8>, u8)| {
+    let (mut log, mut is_open) = (Vec::new(), false);
+    for key in keys {
+        log.push(if !is_open { Event::Open } else if key % 2 == 0 { Event::Read } else { Event::Close });
+        is_open = !matches!(log.last(), Some(Event::Close));
+    }
+    output!("log", log);
+    let half = (n % 2 == 0).then_some(u32::from(n) / 2);
+    output!("half", half);
+    let digit: Result<u8, i8> = if n < 128 { Ok(n % 10) } else { Err(-1) };
+    output!("digit", digit);
+});
+"#;
+    let campaign = editable("machine", Some(harness));
+    let mined = campaign.json("mine --runs 100000 --seed 1 --out harness.rs --draw states.svg", 0);
+    let checks = each(&mined["invariants"], "check").join("\n");
+    for inside in ["half.", "digit."] {
+        assert!(checks.contains(inside), "{checks}");
+    }
+    let machine = list(&mined["invariants"]).iter().find_map(|it| it.get("machine")).unwrap();
+    let arrow =
+        |it: &serde_json::Value| ["from", "event", "to"].map(|key| text(&it[key])).join(" ");
+    let arrows = Vec::from_iter(list(&machine["transitions"]).iter().map(arrow));
+    assert_eq!(arrows, ["0 Open 1", "1 Close 0", "1 Read 1"]);
+    let drawing = fs::read_to_string(campaign.path("states.svg")).unwrap();
+    assert!(
+        roxmltree::Document::parse(&drawing)
+            .unwrap()
+            .descendants()
+            .any(|it| it.text() == Some("Close"))
+    );
+    campaign.json("run --runs 100000 --seed 2", 0);
+
+    let adopted = fs::read_to_string(campaign.path("harness.rs")).unwrap();
+    let broken =
+        adopted.replace("if !is_open {", "if !is_open && key != 7 {").replace("n % 10", "n % 11");
+    campaign.write("harness.rs", broken.replace("Err(-1)", "Err(1)"));
+    let failed =
+        each(&campaign.json("run --runs 100000 --seed 2", 1)["findings"], "oracle").join("\n");
+    assert!(
+        failed.contains("log") && failed.lines().filter(|it| it.contains("digit")).count() == 2,
+        "{failed}"
+    );
+}

@@ -215,8 +215,8 @@ fn the_json_about_learning_is_as_recorded() {
     unjudged.write("model", fs::read(campaign.path("model")).unwrap());
     let run = pin("run-model", unjudged.json("run --seed 2 --runs 20000 --model model", 0));
     pin("show-suspected", unjudged.json(&format!("show {}", text(&run["findings"][0]["id"])), 0));
-    pin("review", press(&unjudged, "review --json", "fpq").json());
-    pin("labels", unjudged.json("labels --out labels.csv", 0));
+    pin("review", press(&unjudged, "review --json --no-mutants", "fpq").json());
+    pin("labels", unjudged.json("labels --out labels.csv --no-mutants", 0));
 }
 
 #[test]

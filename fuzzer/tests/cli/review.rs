@@ -53,16 +53,16 @@ fn labels(campaign: &Campaign) -> Vec<Value> {
 #[test]
 fn a_few_answers_outlast_a_kill_and_teach_a_model_the_bug() {
     let campaign = unjudged();
-    let (mut child, screen) = answer_truly(&campaign, "review", 15);
+    let (mut child, screen) = answer_truly(&campaign, "review --no-mutants", 20);
     child.kill().and_then(|()| child.wait()).unwrap();
-    assert_eq!(labels(&campaign).len(), 15);
-    for shown in ["mean = ", "mean + 9000", "% that it fails"] {
+    assert_eq!(labels(&campaign).len(), 20);
+    for shown in ["mean = ", "mean + 9000", "% that it fails", "unlikely to help"] {
         assert!(screen.contains(shown), "no {shown:?} in\n{screen}");
     }
-    press(&campaign, "review --out model", "q");
+    press(&campaign, "review --out model --no-mutants", "q");
 
     let manifest = campaign.json("export --out data", 0);
-    assert_eq!(manifest["label_sources"], json!({ "person": 15 }));
+    assert_eq!(manifest["label_sources"], json!({ "person": 20 }));
     let judged = with_dataset("learnable", 2, "--failing-rate 2%");
     judged.write("model", fs::read(campaign.path("model")).unwrap());
     learn(&judged, "predict model data").exits(0).says("F1 1.00");
@@ -71,7 +71,7 @@ fn a_few_answers_outlast_a_kill_and_teach_a_model_the_bug() {
 #[test]
 fn skip_and_undo_leave_no_label() {
     let campaign = unjudged();
-    let done = press(&campaign, "review --json --pool 100", "ufxpsuuu\nS\nF\nq\np")
+    let done = press(&campaign, "review --json --pool 100 --no-mutants", "ufxpsuuu\nS\nF\nq\np")
         .says("nothing to undo");
     let shown = Vec::from_iter(
         done.stderr.lines().filter_map(|line| line.strip_prefix("Run ")).map(|it| &it[..8]),
@@ -85,7 +85,7 @@ fn skip_and_undo_leave_no_label() {
     );
     assert_eq!(done.json()["answered"], json!([label]));
     campaign
-        .call("review --pool 100 --out model")
+        .call("review --pool 100 --out model --no-mutants")
         .exits(2)
         .says("until one run passes and one fails");
 }
@@ -93,7 +93,7 @@ fn skip_and_undo_leave_no_label() {
 #[test]
 fn labels_go_out_and_come_back_and_outlast_their_inputs_eviction() {
     let campaign = unjudged();
-    campaign.json("labels --out runs.csv --size 6", 0);
+    campaign.json("labels --out runs.csv --size 6 --no-mutants", 0);
     let sheet = fs::read_to_string(campaign.path("runs.csv")).unwrap();
     let ids = Vec::from_iter(sheet.lines().skip(1).map(|line| line.split('"').nth(1).unwrap()));
     assert!(ids.len() == 6 && sheet.contains("mean = "), "{sheet}");
@@ -105,7 +105,10 @@ fn labels_go_out_and_come_back_and_outlast_their_inputs_eviction() {
         .call("labels --from runs.csv")
         .exits(2)
         .says("line 5: this campaign of learnable has no run 0000");
-    campaign.call("labels --out runs.csv").exits(2).says("holds labels that the campaign lacks");
+    campaign
+        .call("labels --out runs.csv --no-mutants")
+        .exits(2)
+        .says("holds labels that the campaign lacks");
     assert_eq!(labels(&campaign).len(), 0);
     campaign.write("runs.csv", filled);
     assert_eq!(
@@ -129,7 +132,7 @@ fn labels_outlast_a_rebuild_and_are_asked_again_if_the_outputs_change() {
     made.write("fuzz/fuzz_targets/relabelled.rs", harness);
     made.write("src/lib.rs", "pub fn of(n: i8) -> i8 { n / 2 }");
     made.call("run relabelled --seed 1 --runs 300").exits(0);
-    made.call("labels relabelled --out runs.csv --size 40").exits(0);
+    made.call("labels relabelled --out runs.csv --size 40 --no-mutants").exits(0);
     let sheet = made.read("runs.csv");
     assert!(
         sheet.contains(",\"'-") && sheet.contains(",\"'=odd\\u{1b}") && !sheet.contains(",\"-"),
@@ -141,16 +144,72 @@ fn labels_outlast_a_rebuild_and_are_asked_again_if_the_outputs_change() {
     for (body, is_stale) in [("std::hint::black_box(n) / 2", false), ("n / 2 + 1", true)] {
         made.write("src/lib.rs", &format!("pub fn of(n: i8) -> i8 {{ {body} }}"));
         made.call("run relabelled --runs 10").exits(0);
-        made.call(&format!("labels relabelled --out unanswered-{is_stale}.csv")).exits(0);
+        made.call(&format!("labels relabelled --out unanswered-{is_stale}.csv --no-mutants"))
+            .exits(0);
         let done = made.call("export relabelled --out data --json").exits(0);
         assert_eq!(
             (&done.json()["counts"]["fail"], done.stderr.contains("have changed since")),
             (&json!(1), is_stale)
         );
-        let screen = made.call("review relabelled").exits(0).stdout;
+        let screen = made.call("review relabelled --no-mutants").exits(0).stdout;
         assert_eq!(
             (screen.contains("labelled fail, when its outputs"), screen.contains('\x1b')),
             (is_stale, false)
         );
     }
+}
+
+#[test]
+fn the_first_run_is_odd_and_one_answer_labels_its_family() {
+    let campaign = unjudged();
+    let done = press(&campaign, "review --no-mutants --json", "afq").says("mean + 9000");
+    let answered = list(&done.json()["answered"]).len();
+    assert!(answered > 2 && answered == labels(&campaign).len(), "{}", done.stderr);
+    campaign.json("export --out data --label-source person", 0);
+    for row in json_lines(&campaign.path("data/traces.jsonl")) {
+        let input = input_of(&row);
+        assert!(row["label"] == "fail" && u16::from_le_bytes([input[0], input[1]]) % 37 == 20);
+    }
+    assert_eq!(campaign.json("findings", 0)["findings"][0]["hits"], 1, "only one run was seen");
+}
+
+#[test]
+fn a_long_input_is_shown_shrunk_and_only_that_is_labelled() {
+    let made = Crate::new("shrunk_for_review");
+    made.write("src/lib.rs", "pub fn count(text: &[u8]) -> usize { if text.first() == Some(&b'#') { std::hint::black_box(0) } else { 1 } }");
+    made.write(
+        "fuzz/fuzz_targets/shrunk_for_review.rs",
+        r#"oraclefuzz::target!(|text: &[u8]| oraclefuzz::output!("count", oraclefuzz::subject(|| my_lib::count(text))));"#,
+    );
+    for n in 0..100 {
+        let first = if n % 50 == 0 { '#' } else { 'x' };
+        made.write(&format!("fuzz/corpus/shrunk_for_review/{n}"), &format!("{first}{n:0200}"));
+    }
+    made.call("run shrunk_for_review --runs 0").exits(0);
+    let shown = |flag: &str| {
+        made.call(&format!("review shrunk_for_review --no-mutants{flag}")).exits(0);
+        made.read("fuzz/store/shrunk_for_review/shown")
+    };
+    let [whole, shrunk] = [" --no-shrinking", ""].map(shown);
+    assert!(whole.len() == 201 && shrunk.len() < 20 && shrunk.starts_with('#'), "{shrunk}");
+}
+
+#[test]
+#[ignore = "needs cargo-mutants"]
+fn examples_and_mutants_are_free_labels_that_are_never_stored() {
+    let made = Crate::new("free_labels");
+    made.write(
+        "src/lib.rs",
+        "pub fn size(text: &str) -> usize { text.len() + 1 }\n#[test]\nfn sizes() { assert_eq!(size(\"an example\"), 11); }\n",
+    );
+    made.write(
+        "fuzz/fuzz_targets/free_labels.rs",
+        r#"oraclefuzz::target!(|text: &str| oraclefuzz::output!("size", oraclefuzz::subject(|| my_lib::size(text))));"#,
+    );
+    made.call("run free_labels --seed 1 --runs 2000").exits(0);
+    made.call("review free_labels --mutants my-lib")
+        .exits(0)
+        .says("1 example from")
+        .says("wrong answers from");
+    assert_eq!(made.call("labels free_labels --json").exits(0).json()["labels"], json!([]));
 }

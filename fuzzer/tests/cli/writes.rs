@@ -48,7 +48,7 @@ fn out_is_written_through_a_link_and_to_standard_output() {
     }
     campaign.call("export --out linked --format parquet").exits(0);
     learn(&campaign, "train data --out model").exits(0);
-    campaign.call("labels --out runs.csv --size 3").exits(0);
+    campaign.call("labels --out runs.csv --size 3 --no-mutants").exits(0);
     assert!(["model", "runs.csv", "linked"].iter().all(|it| campaign.path(it).is_symlink()));
     assert!(campaign.path("data/traces.parquet").exists());
 

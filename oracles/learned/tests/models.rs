@@ -70,6 +70,6 @@ fn a_file_that_is_newer_damaged_or_something_else_is_refused() {
         flipped[at] ^= 4;
         assert!([&flipped, &whole[..at]].iter().all(|file| error(file).contains("damaged")));
     }
-    assert!(error(b"oraclefuzz-model\n\x02\0\0\0").contains("format 2"));
+    assert!(error(b"oraclefuzz-model\n\x03\0\0\0").contains("format 3"));
     assert!(error(b"{}").contains("not a model"));
 }
