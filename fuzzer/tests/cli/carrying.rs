@@ -33,7 +33,7 @@ fn a_model_outlives_an_edit_and_is_refused_after_a_rewrite() {
         r#"oraclefuzz::target!(|n: u16| oraclefuzz::check_eq!("halves", oraclefuzz::subject(|| my_lib::half(n)), n / 2));"#,
     );
     made.call("run edited --seed 1 --runs 3000").exits(1);
-    made.call("export edited --out old").exits(0);
+    made.call("export edited --out old --label pass,fail").exits(0);
     let trained = made.call("train old --out model --features bc2 --json").exits(0).json();
     assert_eq!(trained["lines"][0]["line"], 3);
 

@@ -64,7 +64,7 @@ fn a_confirmed_suspect_is_triaged_reported_tested_and_fixed_only_by_a_person() {
     cargo_test(&made).exits(0).says("1 passed");
     made.call("run confirmed --runs 100").says("`review` asks whether they are right now");
     let status = || {
-        let findings = made.call("findings confirmed --all --json").json();
+        let findings = made.call("findings confirmed --json").json();
         find(&findings["findings"], "id", &id)["status"].clone()
     };
     assert_ne!(status(), "fixed", "other outputs may be wrong too");

@@ -44,8 +44,8 @@ fn a_program_judges_a_dataset_and_a_campaign_and_never_sees_a_label() {
     campaign = Campaign::puzzle("learnable");
     campaign.environment.push(("ORACLE", "none"));
     campaign.write("judge.sh", JUDGE);
-    let mut run = campaign.command("run --seed 1 --runs 20000 --json --model");
-    let run = Done::of(run.arg(model)).exits(0).json();
+    let mut run = campaign.command("run --seed 1 --runs 20000 --json");
+    let run = Done::of(run.args(["--model", model])).exits(0).json();
     let [suspect] = list(&run["findings"]) else { panic!("{run:#}") };
     assert_eq!([&suspect["kind"], &suspect["note"]], ["suspect", "by its first number"]);
 }
@@ -60,7 +60,8 @@ fn a_program_that_dies_stalls_or_talks_nonsense_gives_no_verdict() {
     };
     for (fault, cause) in [
         ("exit 3", "exit"),
-        ("sleep 600", "1"),
+        // The test would wait for the script's child, if that were left running.
+        ("sleep 600", "stalled for 1s"),
         ("echo thinking", "should log to stderr"),
         (r#"echo {\"probability\":2}"#, "outside 0 to 1"),
     ] {
@@ -75,8 +76,8 @@ fn a_program_that_dies_stalls_or_talks_nonsense_gives_no_verdict() {
         .says("no-such-program");
 
     campaign.environment.push(("ORACLE", "none"));
-    let mut run = campaign.command("run --seed 1 --runs 5000 --json --model");
-    let run = Done::of(run.arg("program:sh judge.sh exit")).says("warning").json();
+    let mut run = campaign.command("run --seed 1 --runs 5000 --json");
+    let run = Done::of(run.args(["--model", "program:sh judge.sh exit"])).says("warning").json();
     assert_eq!(run["model"]["suspected"], 0, "{run:#}");
 }
 

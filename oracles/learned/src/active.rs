@@ -9,10 +9,11 @@ use serde::Serialize;
 
 use crate::Error;
 use crate::arithmetic::{add, dot};
-use crate::evaluation::{Scores, Split};
+use crate::evaluation::Split;
 use crate::example::Example;
 use crate::features::{Family, Features, Key};
 use crate::models::{Model, Recipe};
+use crate::scores::Scores;
 
 /// `cos-dist` looks at this many random runs for each run that it chooses.
 const SAMPLED: usize = 16;

@@ -4,16 +4,8 @@ use std::collections::BTreeMap;
 
 use oraclefuzz_trace::Label;
 
-use crate::evaluation::Scores;
-
-/// A way in which runs fail.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Reason {
-    /// They break the oracle of this name.
-    Oracle(String),
-    /// Triage has sorted them into the cause with this id.
-    Cause(String),
-}
+use crate::example::Reason;
+use crate::scores::Scores;
 
 /// How a model's verdicts compare with the labels. A run that got no verdict counts as not suspected, so a model gains
 /// nothing by keeping silent.

@@ -8,11 +8,19 @@ use oraclefuzz_trace::{EdgeId, Label, MAX_DECODED, Observation};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
 use crate::Error;
-use crate::assessment::Reason;
 use crate::features::{Family, Features, Vector};
 
 /// The most edges of a trace that a sequence model reads, however long the training traces are.
 pub const LONGEST_SEQUENCE: usize = 4096;
+
+/// A way in which runs fail.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reason {
+    /// They break the oracle of this name.
+    Oracle(String),
+    /// Triage has sorted them into the cause with this id.
+    Cause(String),
+}
 
 /// The features of one run, and its label.
 #[derive(Clone, Debug)]

@@ -29,6 +29,7 @@ mod models;
 mod oddness;
 mod plot;
 mod saved;
+mod scores;
 mod short_rule;
 #[cfg(test)]
 mod toys;
@@ -37,16 +38,17 @@ mod tutor;
 use oraclefuzz_trace::Label;
 
 pub use crate::active::{Choice, Point, Pool, Strategy, learning_curve};
-pub use crate::assessment::{Assessment, Reason};
+pub use crate::assessment::Assessment;
 pub use crate::bits::Bits;
 pub use crate::code_map::{CodeMap, Translation};
-pub use crate::evaluation::{Evaluation, Scores, Split, distinct_failing, twin_share};
-pub use crate::example::{Example, Examples, Intake, LONGEST_SEQUENCE};
+pub use crate::evaluation::{Evaluation, Split, distinct_failing, twin_share};
+pub use crate::example::{Example, Examples, Intake, LONGEST_SEQUENCE, Reason};
 pub use crate::features::{Family, Features, Names};
 pub use crate::home::{Applicability, Probes, Survey};
 pub use crate::models::{Kind, MOST_SVC_RUNS, Model, Recipe};
 pub use crate::plot::{Curves, plot};
 pub use crate::saved::{FORMAT_VERSION, Pedigree, SavedModel, Source, Weight};
+pub use crate::scores::Scores;
 pub use crate::short_rule::{FeatureRule, ShortRule};
 pub use crate::tutor::{FreeLabels, OddFact, Traits, Tutor};
 

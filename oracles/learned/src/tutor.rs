@@ -14,8 +14,9 @@ use crate::models::rules::{Answer, Committee, ENOUGH_VOTES, MOST_ANSWERS};
 use crate::models::{Model, Recipe};
 use crate::oddness::Oddness;
 
-/// The number of a run's weightiest facts that a run must share to be like it.
-const DEFINING: usize = 8;
+/// A run is like another if it shares up to this many of the other's weightiest facts. A fact with less than this share of the
+/// greatest weight is incidental.
+const DEFINING: (usize, f32) = (8, 0.2);
 /// A fact that is true of one of the subject's own examples keeps this share of its prior.
 const OF_AN_EXAMPLE: f32 = 0.5;
 /// The prior of a fact about outputs grows by up to this factor if it is true of mutants' wrong answers.
@@ -184,10 +185,13 @@ impl Tutor {
 
     /// Returns the traits of a run.
     pub fn traits(&self, example: &Example) -> Traits {
-        let facts = self.weightiest(example).into_iter().map(|at| self.facts.entries[at].fact);
+        let (entries, weights) = (self.weightiest(example), &self.oddness.weights);
+        let defining =
+            entries.iter().take_while(|&&at| weights[at] >= DEFINING.1 * weights[entries[0]]);
+        let facts = defining.map(|&at| self.facts.entries[at].fact);
         Traits {
             edges: example.edges,
-            facts: facts.filter(|it| it.key != Jumps::KEY).take(DEFINING).collect(),
+            facts: facts.filter(|it| it.key != Jumps::KEY).take(DEFINING.0).collect(),
         }
     }
 

@@ -1,11 +1,10 @@
-//! Checks that this release still reads models of the first format, and gets the same answers from
-//! them.
+//! Checks that this release still reads models of every format, and gets the same answers from them.
 
 use std::fs;
 use std::path::Path;
 
-use oraclefuzz_learned::{Example, SavedModel};
-use oraclefuzz_trace::{Comparison, EdgeId, Label, Observation, SiteId, Trace};
+use oraclefuzz_learned::SavedModel;
+use oraclefuzz_trace::{Comparison, EdgeId, Observation, SiteId, Trace};
 use serde_json::json;
 
 /// Each golden model's name, with its probabilities for the runs 42 and 63. Each model was trained
@@ -19,6 +18,13 @@ const MODELS: [(&str, [f64; 2]); 8] = [
     ("boost", [1.69750e-2, 9.79732e-1]),
     ("cluster", [8.10811e-2, 2.72727e-1]),
     ("approximator", [1.80126e-4, 5.02668e-1]),
+];
+
+/// The same for the second format. The models that learn from labels are calibrated to 2% failing.
+const OF_FORMAT_2: [(&str, [f64; 2]); 3] = [
+    ("boost", [1.85160e-3, 4.97720e-1]),
+    ("rules", [1.99681e-3, 5.28846e-1]),
+    ("novelty", [1.71308e-1, 4.68232e-1]),
 ];
 
 /// Returns the made-up run number `n`, which has some features of every family.
@@ -43,19 +49,23 @@ fn run(n: u32) -> Observation {
     }
 }
 
-fn golden(name: &str) -> Vec<u8> {
-    fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/golden/{name}-v1.model")))
-        .unwrap()
+fn golden(name: &str, format: u32) -> Vec<u8> {
+    fs::read(
+        Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/golden/{name}-v{format}.model")),
+    )
+    .unwrap()
 }
 
 #[test]
-fn a_model_of_the_first_format_gives_the_probability_that_it_gave() {
-    for (name, expected) in MODELS {
-        let SavedModel { model, .. } = SavedModel::decode(&golden(name)).unwrap();
-        assert_eq!(model.recipe().kind.name(), name);
+fn a_model_of_any_format_gives_the_probability_that_it_gave() {
+    let all = MODELS.map(|it| (1, it)).into_iter().chain(OF_FORMAT_2.map(|it| (2, it)));
+    for (format, (name, expected)) in all {
+        let saved = SavedModel::decode(&golden(name, format)).unwrap();
+        assert_eq!(saved.model.recipe().kind.name(), name);
+        assert_eq!(saved.probes().is_empty(), format == 1);
         for (n, expected) in [42, 63].into_iter().zip(expected) {
-            let probability =
-                model.probability(&Example::new(&run(n), Label::Unknown, model.recipe().features));
+            let score = saved.model.probability(&saved.example(&run(n)));
+            let probability = saved.model.chance(score).unwrap_or(score);
             assert!((probability - expected).abs() <= 1e-4 * expected, "{name}: {probability}");
         }
     }
@@ -64,7 +74,7 @@ fn a_model_of_the_first_format_gives_the_probability_that_it_gave() {
 #[test]
 fn a_file_that_is_newer_damaged_or_something_else_is_refused() {
     let (whole, error) =
-        (golden("rf"), |file: &[u8]| SavedModel::decode(file).unwrap_err().to_string());
+        (golden("rf", 1), |file: &[u8]| SavedModel::decode(file).unwrap_err().to_string());
     for at in (21..whole.len()).step_by(41) {
         let mut flipped = whole.clone();
         flipped[at] ^= 4;

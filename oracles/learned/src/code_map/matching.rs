@@ -42,6 +42,11 @@ pub fn pairs<'a>(from: &'a [Spot], to: &'a [Spot]) -> impl Iterator<Item = (u32,
     likenesses.into_iter().for_each(|likeness| matching.pair_sure(likeness));
     matching.follow_shifts();
     likenesses.into_iter().for_each(|likeness| matching.pair_nearest(likeness));
+    // A function may have been moved and renamed at once. Its lines are then known by texts that no other line has.
+    let [own, theirs] = [[from, to], [to, from]].map(|[side, other]| lone_texts(side, other));
+    matching.pair_nearest(&|it| {
+        Some([it.text.filter(|it| own.contains(it) && theirs.contains(it))?, 0])
+    });
     // A line has changed if its text is on one side only.
     let [own, theirs] = [from, to].map(|side| AHashSet::from_iter(side.iter().map(unchanged)));
     let is_changed = |it: &Spot| own.contains(&unchanged(it)) != theirs.contains(&unchanged(it));
@@ -49,6 +54,18 @@ pub fn pairs<'a>(from: &'a [Spot], to: &'a [Spot]) -> impl Iterator<Item = (u32,
     from.iter()
         .zip(matching.partners)
         .filter_map(|(spot, partner)| Some((spot.id, to[partner?].id)))
+}
+
+/// Returns the texts that stand on just one line of `side`, in a function that the `other` side lacks.
+fn lone_texts(side: &[Spot], other: &[Spot]) -> AHashSet<u32> {
+    let (known, mut lines) =
+        (AHashSet::from_iter(other.iter().map(|it| it.function)), BTreeMap::new());
+    for spot in side {
+        let line = (!known.contains(&spot.function)).then_some((spot.file, spot.line));
+        let first = lines.entry(spot.text).or_insert(line);
+        *first = first.filter(|it| Some(*it) == line);
+    }
+    lines.into_iter().filter_map(|(text, line)| line.and(text)).collect()
 }
 
 impl Matching<'_> {
@@ -119,7 +136,19 @@ impl Matching<'_> {
             .map(|(own, theirs, apart)| (usize::MAX - agreeing(own, theirs), apart, own, theirs));
         let mut sure = Vec::from_iter(scored.filter(|it| usize::MAX - it.0 >= AGREEING));
         sure.sort_unstable();
-        sure.into_iter().for_each(|(.., own, theirs)| self.join(own, theirs));
+        for (.., own, theirs) in sure {
+            // Where lines have several edges, a shift that is one off also finds some agreement.
+            if self.enclosing_shift(own).is_none_or(|it| it == self.shift(own, theirs)) {
+                self.join(own, theirs);
+            }
+        }
+    }
+
+    /// Returns the shift of the paired spots close before and after `own`, if they have the same one.
+    fn enclosing_shift(&self, own: usize) -> Option<i64> {
+        let shift = |near: usize| Some(self.shift(near, self.partners[near]?));
+        let before = (0..own).rev().take(AGREEING).find_map(shift);
+        before.filter(|_| before == (own + 1..self.from.len()).take(AGREEING).find_map(shift))
     }
 
     /// Pairs each spot that lies at the shift of its paired neighbour, if the function or the text is the same there.
@@ -166,14 +195,14 @@ impl Matching<'_> {
 mod tests {
     use super::*;
 
-    /// Returns a function's edges with the given ids, of which each line has three.
+    /// Returns a function's edges with the given ids, of which each line has three. The lines are unevenly spaced, as real ones are.
     fn function(function: u32, first: u32, ids: impl Iterator<Item = u32>) -> Vec<Spot> {
-        let spot = |nth| Spot {
+        let spot = |nth: u32| Spot {
             id: first + nth,
             function,
             name: function,
             file: 0,
-            line: first + nth / 3,
+            line: first + (nth / 3).pow(2),
             text: Some(nth / 3),
         };
         ids.map(spot).collect()

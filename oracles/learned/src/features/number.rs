@@ -1,5 +1,6 @@
 //! Finds the numbers in a text, and works out the features of one number.
 
+use super::sink::squash;
 use super::{Path, Sink};
 
 /// The most numbers read from one text.
@@ -10,12 +11,6 @@ const MOST: usize = 256;
 pub enum Number {
     Whole { is_negative: bool, magnitude: u128 },
     Float(f64),
-}
-
-/// Returns a logarithm of `value` that keeps the sign and the order, and brings every magnitude
-/// into a small range. NaN comes out above every number.
-pub fn squash(value: f64) -> f32 {
-    if value.is_nan() { 2048.0 } else { value.abs().ln_1p().min(1024.0).copysign(value) as f32 }
 }
 
 impl Number {

@@ -5,7 +5,6 @@ use std::cell::RefCell;
 
 use ahash::AHashMap;
 
-use super::number::squash;
 use super::{Family, Key};
 
 /// One step from a key to the key of one of its parts.
@@ -98,4 +97,10 @@ impl<'a> Sink<'a> {
         }
         self.put(path, if value < 0.0 { value - 1.0 } else { value + 1.0 });
     }
+}
+
+/// Returns a logarithm of `value` that keeps the sign and the order, and brings every magnitude
+/// into a small range. NaN comes out above every number.
+pub fn squash(value: f64) -> f32 {
+    if value.is_nan() { 2048.0 } else { value.abs().ln_1p().min(1024.0).copysign(value) as f32 }
 }

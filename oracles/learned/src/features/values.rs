@@ -4,7 +4,8 @@ use oraclefuzz_trace::Observation;
 use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::number::{Number, numbers_in, squash};
+use super::number::{Number, numbers_in};
+use super::sink::squash;
 use super::{Family, Key, Path, Sink};
 
 /// The most bytes of an input or of a text that are looked at.

@@ -2,6 +2,7 @@
 
 use std::io::{ErrorKind, Read, Write};
 use std::os::fd::AsFd;
+use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -9,6 +10,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{OFlags, fcntl_setfl};
+use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::Value;
 
 use crate::orphans::die_with_parent;
@@ -33,7 +35,8 @@ impl Pipes {
         let (name, arguments) = words.split_first().context("it has no command")?;
         let mut command = Command::new(name);
         command.args(arguments).current_dir(folder).stdin(Stdio::piped()).stdout(Stdio::piped());
-        die_with_parent(&mut command);
+        // The command may be a script around the real model, so it gets a group that can be ended as a whole.
+        die_with_parent(command.process_group(0));
         let mut child = command.spawn().with_context(|| format!("cannot start {name:?}"))?;
         let (input, output) =
             child.stdin.take().zip(child.stdout.take()).context("it has no pipes")?;
@@ -93,6 +96,7 @@ impl Pipes {
 impl Drop for Pipes {
     fn drop(&mut self) {
         self.ending();
+        let _ = kill_process_group(Pid::from_child(&self.child), Signal::KILL);
         let _ = self.child.kill().and_then(|()| self.child.wait());
     }
 }
