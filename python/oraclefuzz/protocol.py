@@ -39,7 +39,8 @@ def serve(
                 return {}
             case "judge":
                 verdict = judge(Run.of(message["run"]))
-                return {"probability": None if verdict is None else float(verdict)}
+                probability = None if verdict is None else float(verdict)
+                return {"id": message["run"]["id"], "probability": probability}
         return {"error": f"it does not know the message {message['type']!r}"}
 
     with contextlib.redirect_stdout(sys.stderr):

@@ -11,6 +11,7 @@ use anyhow::{Result, ensure};
 use oraclefuzz_analysis::model_files::Dataset;
 use oraclefuzz_base::atomic_write::prepare_out;
 use oraclefuzz_base::display::{count, counted};
+use oraclefuzz_base::exit::Exit;
 use oraclefuzz_base::notices::{note, status, warn};
 use oraclefuzz_learned::{Error, Evaluation, Recipe, Split, distinct_failing, twin_share};
 use oraclefuzz_trace::Label;
@@ -96,21 +97,31 @@ pub fn evaluate(options: &cli::Evaluate) -> Result<Answer> {
         let recipe = last.ok_or_else(|| dataset.explain(Error::TooManyForSvc))?;
         curves::measure_and_plot(*recipe, &splits[0], &dataset.manifest().provenance.target, path)
     };
-    Ok(Answer::clean(&Evaluate {
-        results: results
-            .iter()
-            .map(|it| {
-                ModelResult::new(it.model, it.features.clone(), &it.evaluation, &it.assessment)
-            })
-            .collect(),
-        splits: splits.len(),
-        tested: tested().count(),
-        failing,
-        failing_in_training: splits[0].train().iter().filter(|it| it.label == Label::Fail).count(),
-        distinct_failing,
-        twin_share,
-        curves: options.curves.as_deref().map(plot_curves).transpose()?,
-    }))
+    // A program that has judged nothing has not been measured.
+    let is_silent = |it: &Measured| it.assessment.unknown == tested().count() as u64;
+    let exit = if results.iter().any(is_silent) { Exit::Error } else { Exit::Clean };
+    Ok(Answer::new(
+        exit,
+        &Evaluate {
+            results: results
+                .iter()
+                .map(|it| {
+                    ModelResult::new(it.model, it.features.clone(), &it.evaluation, &it.assessment)
+                })
+                .collect(),
+            splits: splits.len(),
+            tested: tested().count(),
+            failing,
+            failing_in_training: splits[0]
+                .train()
+                .iter()
+                .filter(|it| it.label == Label::Fail)
+                .count(),
+            distinct_failing,
+            twin_share,
+            curves: options.curves.as_deref().map(plot_curves).transpose()?,
+        },
+    ))
 }
 
 /// Trains and tests a model for each recipe, on every split.

@@ -65,7 +65,7 @@ impl Verdicts {
             say_each(likeliest.into_table());
         }
         say(views::model::predictions(suspected, runs, &assessment));
-        say_each(views::model::recalls(&assessment));
+        say_each(views::model::recalls(&assessment).filter(|_| assessment.unknown < runs));
         say_each(meaning);
         // A program that has judged nothing has not done the job.
         let exit = if assessment.unknown == runs { Exit::Error } else { Exit::Clean };

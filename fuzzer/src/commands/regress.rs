@@ -62,7 +62,8 @@ pub fn regress(target: &Target, options: &cli::Regress) -> Result<Answer> {
     test.write_if_red()?;
     let (path, command) = (show_path(&test.path), test.command());
     say(format_args!(
-        "Wrote {path}. It fails now, and passes once the cause is fixed:\n  {command}"
+        "Wrote {path}. It fails now, and passes once {}:\n  {command}",
+        passing_condition(&cause.failure)
     ));
     let test = path_text(&test.path);
     Ok(Answer::clean(&Regress { cause: &cause.id, test, name: &name, command: Some(&command) }))
@@ -163,9 +164,14 @@ fn write_native(
             format!(":\n  {it}")
         });
     say(format_args!(
-        "Wrote {}. It fails now, and passes once the cause is fixed{how}",
-        show_path(&path)
+        "Wrote {}. It fails now, and passes once {}{how}",
+        show_path(&path),
+        passing_condition(&cause.failure)
     ));
     let test = path_text(&path);
     Ok(Answer::clean(&Regress { cause: &cause.id, test, name, command: command.as_deref() }))
+}
+
+fn passing_condition(failure: &oraclefuzz_feedback::Failure) -> &'static str {
+    if is_by_person(failure) { "the outputs change, rightly or not" } else { "the cause is fixed" }
 }

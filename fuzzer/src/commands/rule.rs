@@ -41,7 +41,7 @@ pub fn rule(target: &Target, options: &cli::Rule) -> Result<Answer> {
                 max_edges,
             };
             Review::open(target, &built, &store, &options)?.into_model().with_context(|| {
-                format!("there is no model until one run is labelled pass and one fail; name one with --model, or first do: {}", target.command("review", &[]))
+                format!("there is no model until one run is labelled pass and one fail, for the outputs that they give now; name one with --model, or first do: {}", target.command("review", &[]))
             })?
         }
     };

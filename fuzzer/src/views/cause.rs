@@ -7,6 +7,7 @@ use oraclefuzz_analysis::triage::context::TriageContext;
 use oraclefuzz_base::display::{count, escape, shorten, show_path};
 use oraclefuzz_project::fuzz_package::Target;
 use oraclefuzz_project::source_files::{Sources, place};
+use oraclefuzz_store::confirmed::is_by_person;
 use oraclefuzz_store::database::{Cause, Example, Finding};
 use oraclefuzz_store::groups::Groups;
 use oraclefuzz_store::known_findings::KnownFindings;
@@ -117,7 +118,8 @@ pub fn in_full(
         );
         all.push(field("same root", format!("{}, since {}", others.join(", "), group.reason())));
     }
-    all.extend(cause.caveat.is_none().then(|| field("minimised", cause.shrinkage())));
+    let is_minimised = cause.caveat.is_none() && !is_by_person(&cause.failure);
+    all.extend(is_minimised.then(|| field("minimised", cause.shrinkage())));
     all.push(field("original", show_path(path(&cause.original))));
     all.push(field("status", known.status(finding, Some(cause))));
     all.extend(known.note(finding, Some(cause)).map(|note| field("note", note)));

@@ -79,7 +79,7 @@ pub fn predictions(
     if *unknown > 0 {
         text += &format!(" Its verdict on {} is unknown.", counted(*unknown, "run"));
     }
-    if all.failing() > 0 {
+    if all.failing() > 0 && *unknown < runs {
         let (precision, recall, f1) = (all.precision(), all.recall(), all.f1());
         let missed = by_reason.iter().filter(|(_, it)| it.recall() < 0.5 * recall);
         let worst = missed.min_by(|a, b| a.1.recall().total_cmp(&b.1.recall()));

@@ -126,9 +126,12 @@ fn odd_fact(OddFact { words, share }: &OddFact) -> String {
 fn unusual_line(Oddity { line, times, share }: &Oddity) -> String {
     let share = percent(*share);
     let how = match times {
-        0 => format!("not taken, as in {share} of runs"),
-        1 => format!("taken, as in {share} of runs"),
-        _ => format!("taken {} times; {share} of runs take it that often", count((*times).into())),
+        0 => format!("has a branch that this run does not take, as in {share} of runs"),
+        1 => format!("has a branch that this run takes, as in {share} of runs"),
+        _ => format!(
+            "has a branch that this run takes {} times; {share} of runs take it that often",
+            count((*times).into())
+        ),
     };
     format!("{} {how}", brief_place(line))
 }

@@ -46,7 +46,10 @@ pub fn learned(Learned { runs, suspected, rule, checks }: &Learned) -> String {
             parts.extend(statements.map(|it| {
                 format!("    {} {FAINT}// after line {}{FAINT:#}", escape(&it.code), it.after_line)
             }));
-            parts.push(format!("\n{}", agreement("It fails", checks.recall, checks.precision)));
+            parts.push(format!(
+                "\n{}",
+                agreement("These lines reject", checks.recall, checks.precision)
+            ));
         }
     }
     parts.join("\n")

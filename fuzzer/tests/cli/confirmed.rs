@@ -57,8 +57,18 @@ fn a_confirmed_suspect_is_triaged_reported_tested_and_fixed_only_by_a_person() {
     made.call("report confirmed --out after.sarif").exits(0);
     assert!(made.read("after.sarif").contains("a person's judgement"));
     made.call("run confirmed --runs 100").exits(1);
+    made.call(&format!("suppress confirmed {id}")).exits(0);
+    let warnings = &made.call("run confirmed --runs 100 --json").exits(0).json()["warnings"];
+    assert!(!warnings.to_string().contains("suppressions"), "{warnings}");
+    made.call(&format!("suppress confirmed {id} --remove")).exits(0);
     made.call(&format!("regress confirmed {id}")).exits(0);
-    cargo_test(&made).exits(101).says("1 failed");
+    made.edit(
+        "fuzz/fuzz_targets/confirmed.rs",
+        "twice);",
+        "twice); oraclefuzz::output!(\"n\", n);",
+    );
+    cargo_test(&made).exits(101).says("the bug shows");
+    made.write("fuzz/fuzz_targets/confirmed.rs", HARNESS);
 
     made.edit("src/lib.rs", "black_box(7)", "black_box(2 * u32::from(n))");
     cargo_test(&made).exits(0).says("1 passed");
@@ -71,4 +81,12 @@ fn a_confirmed_suspect_is_triaged_reported_tested_and_fixed_only_by_a_person() {
     press(&made, "pq").says("is fixed");
     assert_eq!(status(), "fixed");
     made.call("run confirmed --runs 100").exits(0);
+
+    let mended = made.read("src/lib.rs");
+    made.write("src/lib.rs", SUBJECT);
+    made.call("run confirmed --runs 100").exits(1);
+    assert_eq!(status(), "open");
+    made.write("src/lib.rs", &mended);
+    made.call("run confirmed --runs 100").exits(0);
+    assert_eq!(status(), "fixed", "a person has passed these very outputs");
 }

@@ -64,12 +64,19 @@ fn a_program_that_dies_stalls_or_talks_nonsense_gives_no_verdict() {
         ("sleep 600", "stalled for 1s"),
         ("echo thinking", "should log to stderr"),
         (r#"echo {\"probability\":2}"#, "outside 0 to 1"),
+        (r#"echo {\"probability\":1,\"id\":0}"#, "`id` of another run"),
     ] {
         let done = predict(&format!("[ $nth = 12 ] && {fault}")).exits(0).says(cause);
         let labels = list(&done.json()["predictions"]).to_vec();
         let unknown = Vec::from_iter((0..20).filter(|&at| labels[at]["label"] == "unknown"));
         assert_eq!((unknown, &labels[11]["probability"]), (vec![11], &Value::Null), "{fault}");
     }
+    // The verdict of the first of two lines counts, but the second is no verdict on the next run.
+    let twice = predict(
+        r#"[ $nth = 12 ] && printf "%s\n%s\n" {\"probability\":0} {\"probability\":1} && continue"#,
+    );
+    assert_eq!(twice.says("answers no message").json()["predictions"][12]["label"], "unknown");
+    call(&campaign, &["evaluate", "data", "--model", "program:sh judge.sh exit"]).exits(2);
     assert_eq!(predict("exit").exits(2).json()["unknown"], 20);
     call(&campaign, &["predict", "program:no-such-program", "data"])
         .exits(2)
@@ -79,6 +86,12 @@ fn a_program_that_dies_stalls_or_talks_nonsense_gives_no_verdict() {
     let mut run = campaign.command("run --seed 1 --runs 5000 --json");
     let run = Done::of(run.args(["--model", "program:sh judge.sh exit"])).says("warning").json();
     assert_eq!(run["model"]["suspected"], 0, "{run:#}");
+    // The time that a run waits for the model is not the subject's.
+    let mut run =
+        campaign.command("run --seed 1 --runs 5000 --json --timeout 300ms --model-timeout 700ms");
+    let done = Done::of(run.args(["--model", "program:sh judge.sh 'sleep 600'"]));
+    let run = done.says("stalled").says("no further run").exits(0).json();
+    assert!(!each(&run["findings"], "kind").contains(&"timeout"), "{run:#}");
 }
 
 #[test]

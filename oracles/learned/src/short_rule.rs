@@ -1,11 +1,13 @@
 //! Finds a short rule that picks out nearly the runs that a model suspects.
 
+use std::collections::BTreeMap;
+
 use oraclefuzz_trace::dataset::Places;
 
 use crate::bits::Bits;
 use crate::example::Example;
 use crate::facts::{Fact, MOST_RUNS};
-use crate::features::{Key, Names};
+use crate::features::{Family, Features, Key, Names};
 use crate::models::Model;
 
 /// The most clauses of a rule, and the most statements of a clause.
@@ -95,7 +97,22 @@ impl FeatureRule {
     pub fn of(model: &Model, examples: &[&Example]) -> Option<Self> {
         let examples = &examples[..examples.len().min(MOST_RUNS)];
         let suspected = Bits::of(examples.iter().map(|it| Model::suspects(model.probability(it))));
+        // That a run takes an edge is the plainest statement, so those come first and win a tie.
+        let (mut edges, of_edges) =
+            (BTreeMap::<Key, Vec<usize>>::new(), Features::of(&[Family::Bc1, Family::Bc2]));
+        for (run, example) in examples.iter().enumerate() {
+            for (key, _) in example.vector.select(of_edges) {
+                edges.entry(key).or_default().push(run);
+            }
+        }
         let mut statements = Vec::new();
+        for (key, runs) in edges {
+            if 2 * runs.iter().filter(|&&run| suspected.has(run)).count() > runs.len() {
+                let takers =
+                    Bits::of((0..examples.len()).map(|run| runs.binary_search(&run).is_ok()));
+                statements.push((Fact { key, limit: 0.0, is_above: true }, takers));
+            }
+        }
         for key in model.weightiest_keys().into_iter().take(FEATURES) {
             let values =
                 Vec::from_iter(examples.iter().map(|it| it.vector.get(key).unwrap_or_default()));

@@ -251,9 +251,10 @@ impl<'a> Review<'a> {
     /// Returns the entry at `at` as it would be with this label. Nothing is saved.
     pub fn labelled(&self, at: usize, label: Label, is_of_family: bool) -> Entry {
         let entry = self.entries[at].clone();
-        let (label, outputs) = (Some(label), entry.outputs.clone());
-        let record =
-            Labelled { label, outputs, sent: None, is_merged: false, is_of_family, ..entry.record };
+        let record = Labelled {
+            is_of_family,
+            ..entry.record.relabelled(Some(label), entry.outputs.clone())
+        };
         Entry { record, is_stale: false, ..entry }
     }
 
@@ -267,7 +268,9 @@ impl<'a> Review<'a> {
         for (at, entry) in &mut changed {
             let is_confirmed = fails(entry) && !entry.record.is_of_family && !entry.is_stale;
             added.extend(is_confirmed.then(|| input_id(&entry.record.input)));
-            touches_finding |= fails(entry) || fails(&self.entries[*at]);
+            touches_finding |= [&*entry, &self.entries[*at]]
+                .iter()
+                .any(|it| fails(it) || !it.record.wrong_before.is_empty());
             self.examples[*at].label =
                 entry.record.label.filter(|_| !entry.is_stale).unwrap_or_default();
             std::mem::swap(&mut self.entries[*at], entry);

@@ -122,16 +122,19 @@ impl Prover {
         self.examine(claim, store.cause_input(&cause.id, &smallest.input_id), further)
     }
 
-    /// Runs the inputs that a person has confirmed. Other outputs prove no fix, since they may be wrong too.
+    /// Runs the inputs that a person has confirmed. Other outputs may be wrong too, so they prove a fix only if a person has passed them.
     fn of_confirmed(&mut self, store: &Store) -> Result<Fate> {
         let (confirmed, mut fate) = (Confirmed::load(store)?, Fate::default());
+        let mut is_mended = !confirmed.inputs().is_empty();
         for input in confirmed.inputs() {
-            match confirmed.is_wrong(input, &self.run(&[], input)?) {
+            let run = self.run(&[], input)?;
+            is_mended &= confirmed.is_mended(input, &run);
+            match confirmed.is_wrong(input, &run) {
                 true => fate.failing.push((input.to_vec(), confirmed::failure())),
                 false => fate.others.push(input.to_vec()),
             }
         }
-        Ok(Fate { doubt: fate.failing.is_empty().then(confirmed::doubt), ..fate })
+        Ok(Fate { doubt: (fate.failing.is_empty() && !is_mended).then(confirmed::doubt), ..fate })
     }
 
     /// Measures whether `input` still leaks, and examines it like any other input if it does not.

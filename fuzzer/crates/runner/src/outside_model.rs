@@ -120,6 +120,10 @@ impl OutsideModel {
         let message = json!({ "type": "judge", "run": as_json(run)? });
         let verdict = self.talk(|pipes, timeout| {
             let answer = ask(pipes, &message, timeout)?;
+            ensure!(
+                answer.get("id").is_none_or(|id| *id == message["run"]["id"]),
+                "its answer has the `id` of another run"
+            );
             ensure!(answer.get("probability").is_some(), "its answer has no `probability`");
             let Verdict { probability, note } =
                 Verdict::deserialize(answer).context("its answer is no verdict")?;
@@ -155,7 +159,7 @@ impl OutsideModel {
     fn greeted(&mut self) -> Result<Pipes> {
         let Program { command, folder, timeout } = &self.program;
         let mut pipes = Pipes::start(&shlex::split(command).unwrap_or_default(), folder)?;
-        let answer = ask(&mut pipes, &self.hello, timeout.saturating_mul(STARTING))?;
+        let answer = exchange(&mut pipes, &self.hello, timeout.saturating_mul(STARTING))?;
         ensure!(
             answer["protocol"] == PROTOCOL,
             "its first answer must be {{\"protocol\": {PROTOCOL}}}"
@@ -165,8 +169,14 @@ impl OutsideModel {
     }
 }
 
-/// Sends a message and returns the answer, which must be an object that names no error.
+/// Makes an [`exchange`], unless the program has printed something that would be taken for the answer.
 fn ask(pipes: &mut Pipes, message: &Value, timeout: Duration) -> Result<Value> {
+    ensure!(pipes.is_quiet(), "it printed a line that answers no message; it should log to stderr");
+    exchange(pipes, message, timeout)
+}
+
+/// Sends a message and returns the answer, which must be an object that names no error.
+fn exchange(pipes: &mut Pipes, message: &Value, timeout: Duration) -> Result<Value> {
     pipes.send(message, timeout)?;
     let line = pipes.receive(timeout)?;
     match serde_json::from_slice::<Value>(&line).ok().filter(Value::is_object) {

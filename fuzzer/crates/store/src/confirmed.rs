@@ -17,7 +17,7 @@ use oraclefuzz_trace::dataset::input_id;
 use crate::database::{Doubt, Finding, FindingId, FindingSample, Labelled, Store};
 
 /// The name that stands for the person, where an oracle's name would.
-const ORACLE: &str = "a person's judgement";
+pub(crate) const ORACLE: &str = "a person's judgement";
 /// The most confirmed runs that the finding keeps as its samples.
 const MOST_SAMPLES: usize = 64;
 /// The most bytes that the finding keeps of its main input's outputs.
@@ -49,7 +49,7 @@ impl Confirmed {
         Self::with(store, &[])
     }
 
-    /// Loads the confirmed runs and those with the `added` ids, as far as they are labelled as failing.
+    /// Loads the confirmed runs and those with the `added` ids, as far as a person has called any of their outputs wrong.
     fn with(store: &Store, added: &[String]) -> Result<Self> {
         let samples = store.finding_samples(&FindingId::new(&failure(), 0))?;
         let is_wanted =
@@ -59,7 +59,9 @@ impl Confirmed {
         } else {
             store.labels()?
         };
-        labels.retain(|id, it| is_wanted(id) && it.label == Some(Label::Fail));
+        labels.retain(|id, it| {
+            is_wanted(id) && (it.label == Some(Label::Fail) || !it.wrong_before.is_empty())
+        });
         Ok(Self(labels))
     }
 
@@ -72,9 +74,14 @@ impl Confirmed {
 
     /// Returns whether `run` of `input` has the very outputs that a person called wrong.
     pub fn is_wrong(&self, input: &[u8], run: &Replayed) -> bool {
-        self.0
-            .get(&input_id(input))
-            .is_some_and(|it| it.outputs.is_some() && it.outputs == run.outputs_hash())
+        let (label, now) = (self.0.get(&input_id(input)), run.outputs_hash());
+        label.zip(now).is_some_and(|(label, now)| label.wrong_outputs().any(|it| *it == now))
+    }
+
+    /// Returns whether `run` of `input` has the very outputs that a person has since called right.
+    pub fn is_mended(&self, input: &[u8], run: &Replayed) -> bool {
+        let passed = self.0.get(&input_id(input)).filter(|it| it.label == Some(Label::Pass));
+        passed.is_some_and(|it| it.outputs.is_some() && it.outputs == run.outputs_hash())
     }
 
     /// Makes `run` fail if it [is wrong](Self::is_wrong).
@@ -102,11 +109,12 @@ pub fn update(
         label.outputs = replayer.run(&label.input)?.outputs_hash();
         store.put_labels([&*label])?;
     }
-    let (mut wrong, mut changed) = (Vec::new(), Vec::new());
+    let (mut wrong, mut changed, mut mended) = (Vec::new(), Vec::new(), Vec::new());
     for input in confirmed.inputs().into_iter().take(MOST_SAMPLES) {
         let run = replayer.run(input)?;
         match (confirmed.is_wrong(input, &run), added.contains(&input_id(input))) {
             (true, is_new) if !is_new || run.failures.is_empty() => wrong.push((input, run)),
+            (_, false) if confirmed.is_mended(input, &run) => mended.push(input),
             (_, false) => changed.push(input),
             (_, true) => {}
         }
@@ -128,13 +136,13 @@ pub fn update(
             Finding { doubt: Some(doubt()), fixed: false, is_marked_fixed: false, ..earlier }
         }
         (None, Some(earlier)) if earlier.fixed => earlier,
-        (None, Some(earlier)) if has_been_mended(store, replayer, &earlier)? => {
+        (None, Some(earlier)) if !mended.is_empty() => {
             Finding { fixed: true, is_marked_fixed: true, doubt: None, ..earlier }
         }
         (None, Some(_)) => return store.remove_finding(&id).map(|()| None),
     };
     let mut samples = Vec::new();
-    for input in wrong.iter().map(|it| it.0).chain(changed) {
+    for input in wrong.iter().map(|it| it.0).chain(changed).chain(mended) {
         let path = store.sample_path(&id, &input_id(input));
         if !path.exists() {
             write_whole(&path, input, Durability::PowerCut)?;
@@ -149,13 +157,4 @@ pub fn update(
         store.put_finding(&finding)
     })?;
     Ok(Some(finding))
-}
-
-/// Returns whether a person has passed other outputs of the finding's main input. If the outputs are the same, the person has
-/// only taken the verdict back.
-fn has_been_mended(store: &Store, replayer: &mut Replayer, finding: &Finding) -> Result<bool> {
-    let passed =
-        store.labels()?.remove(&finding.input_id).filter(|it| it.label == Some(Label::Pass));
-    let Some(Labelled { input, .. }) = passed else { return Ok(false) };
-    Ok(Output::bounded(replayer.run(&input)?.outputs, OUTPUT_BYTES) != finding.outputs)
 }

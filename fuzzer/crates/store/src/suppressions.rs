@@ -100,6 +100,10 @@ impl Suppressions {
         }
         let mut replayer = Replayer::isolated(built, Default::default())?;
         for rule in &mut self.rules {
+            if rule.entry.oracle == crate::confirmed::ORACLE {
+                rule.met = Some(vec![crate::confirmed::failure()]);
+                continue;
+            }
             let mut met = Vec::new();
             for input in &rule.entry.inputs {
                 met.extend(replayer.run(input)?.failures.into_iter().filter(|it| rule.names(it)));

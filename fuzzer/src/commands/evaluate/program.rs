@@ -1,5 +1,6 @@
 //! Measures a model that is an outside program.
 
+use std::collections::BTreeSet;
 use std::time::Instant;
 
 use anyhow::Result;
@@ -15,6 +16,12 @@ pub fn measure(
     splits: &[Split<'_>],
 ) -> Result<(Evaluation, Assessment)> {
     let provenance = &training.manifest().provenance;
+    let mut told = BTreeSet::new();
+    let mut warn_once = |error: &anyhow::Error| {
+        if told.insert(format!("{error:#}")) {
+            warn(format_args!("{error:#}"));
+        }
+    };
     Evaluation::by(splits, |split| {
         let (mut model, start) =
             (OutsideModel::new(program, &provenance.target, &provenance.build_id), Instant::now());
@@ -31,15 +38,12 @@ pub fn measure(
                 .each_run_of(split.train(), |at, run| model.learn(run, split.train()[at].label))?;
             model.train()
         };
-        let taught = teach().inspect_err(|error| warn(format_args!("{error:#}")));
+        let taught = teach().inspect_err(&mut warn_once);
         let seconds = start.elapsed().as_secs_f64();
         test.each_run_of(if taught.is_ok() { split.test() } else { &[] }, |at, run| {
             if !model.is_given_up() {
-                scores[at] = model
-                    .judge(run)
-                    .inspect_err(|error| warn(format_args!("{error:#}")))
-                    .ok()
-                    .and_then(|it| it.probability);
+                scores[at] =
+                    model.judge(run).inspect_err(&mut warn_once).ok().and_then(|it| it.probability);
             }
             Ok(())
         })?;

@@ -22,7 +22,7 @@ pub fn split<'a>(training: &'a Dataset, test: &'a Dataset) -> Result<Split<'a>> 
         let has_any = split.test().iter().any(|it| it.label == label);
         ensure!(
             has_any,
-            "the test side has no input labelled {label} that is not trained on, and needs both labels"
+            "the test side has no input labelled {label} that is not trained on, and needs both labels; export it from another campaign"
         );
     }
     Ok(split)

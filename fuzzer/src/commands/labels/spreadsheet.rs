@@ -69,13 +69,9 @@ pub fn take_labels(
         );
     }
     let news = said.iter().filter(|(id, said)| is_news(**said, known.get(*id)));
-    let relabel = |(id, said): (&String, &Said)| Labelled {
-        label: Some(said.label).filter(|it| *it != Label::Unknown),
-        outputs: known[id].sent.clone(),
-        sent: None,
-        is_merged: false,
-        is_of_family: false,
-        ..known[id].clone()
+    let relabel = |(id, said): (&String, &Said)| {
+        known[id]
+            .relabelled(Some(said.label).filter(|it| *it != Label::Unknown), known[id].sent.clone())
     };
     let changed = Vec::from_iter(news.map(relabel));
     let had_finding = !Confirmed::load(store)?.inputs().is_empty();
@@ -98,7 +94,11 @@ pub fn take_labels(
         let built = build_as_last_run(target, &options.tracing.setup)?;
         let finding =
             confirmed::update(store, &mut Replayer::start(&built)?, &built.setup, &added)?;
-        say_each(views::review::finding(target, finding.as_ref(), !added.is_empty()));
+        let news = finding.filter(|it| it.fixed || !added.is_empty());
+        say_each(views::review::finding(target, news.as_ref(), !added.is_empty()));
+    }
+    if added.is_empty() && changed.iter().any(|it| it.label == Some(Label::Fail)) {
+        say("With --confirm, the failing runs also become a finding.");
     }
     Ok(changed.len())
 }

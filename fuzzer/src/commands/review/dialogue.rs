@@ -47,7 +47,7 @@ fn label_of(key: u8) -> Label {
 
 impl<'a, 'b> Dialogue<'a, 'b> {
     pub fn new(review: &'a mut Review<'b>, store: &Store, shrinks: bool) -> Self {
-        let keys = Keys::new(&["pass", "fail", "skip", "undo", "quit", "all"]);
+        let keys = Keys::new(&["pass", "fail", "skip", "undo", "quit", "all", "original"]);
         let file = (!store.is_read_only()).then(|| store.folder().join("shown"));
         Self {
             review,
@@ -73,6 +73,7 @@ impl<'a, 'b> Dialogue<'a, 'b> {
                     None | Some(b'q') => break,
                     Some(_) => shown,
                 },
+                (Some(b'o'), Some(at)) => self.review.entries[at].shrunk_from.or(shown),
                 (Some(b's'), Some(at)) => {
                     self.review.set_skipped(at, true);
                     self.replies.push(Reply { at, labelled: None });
@@ -121,7 +122,8 @@ impl<'a, 'b> Dialogue<'a, 'b> {
         } else {
             format!("  [a]ll {} like it", family.len() + 1)
         };
-        say(format_args!("\n{screen}\n{KEYS}{all}"));
+        let original = if card.original.is_some() { "  [o]riginal" } else { "" };
+        say(format_args!("\n{screen}\n{KEYS}{all}{original}"));
         Ok(family)
     }
 

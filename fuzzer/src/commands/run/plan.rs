@@ -2,14 +2,14 @@
 
 use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, ensure};
 use oraclefuzz_analysis::examples;
 use oraclefuzz_analysis::model_files::{carry_to_build, load_model};
 use oraclefuzz_base::formats::settings::RunSettings;
 use oraclefuzz_base::input_files::{files_in, read_file};
-use oraclefuzz_base::notices::warn;
+use oraclefuzz_base::notices::{note, warn};
 use oraclefuzz_base::run_setup::Setup;
 use oraclefuzz_base::{dictionary, grammar};
 use oraclefuzz_campaign::cluster::{Node, Place, Sharing};
@@ -32,6 +32,9 @@ const MINED_EVERY: u64 = 64;
 /// By default, `--sync-every` is a tenth of `--time`, kept between these two bounds.
 const SHORTEST_SYNC: Duration = Duration::from_millis(500);
 const LONGEST_SYNC: Duration = Duration::from_secs(30);
+
+/// The user is told of a program that takes longer to start.
+const SLOW_START: Duration = Duration::from_secs(1);
 
 enum NamedModel {
     /// A saved model, its path, and the hash of its file.
@@ -63,7 +66,14 @@ impl NamedModel {
             }
             Self::Program(program) => {
                 let (target, build) = (target.name.clone(), built.library.id.clone());
+                let start = Instant::now();
                 OutsideModel::new(&program, &target, &build).start()?;
+                if start.elapsed() > SLOW_START {
+                    note(format_args!(
+                        "The model takes {:.0} s to start. Each worker starts it again, and waits for each answer, within --time.",
+                        start.elapsed().as_secs_f64()
+                    ));
+                }
                 (
                     input_id(program.command.as_bytes()),
                     DEFAULT_MAX_EDGES,

@@ -9,6 +9,7 @@ use oraclefuzz_base::display::{count, counted, escape, escape_lines};
 use oraclefuzz_project::source_files::{Sources, brief_place};
 use oraclefuzz_project::source_steps::{Comparison, Pair, Step, What};
 use oraclefuzz_runner::output_value::Output;
+use oraclefuzz_store::confirmed::is_by_person;
 use oraclefuzz_store::database::{Cause, Confidence};
 use oraclefuzz_store::failure_summary::compared;
 use oraclefuzz_store::known_findings::id_of;
@@ -110,7 +111,7 @@ fn values(report: &Report<'_>, entry: Entry<'_>) -> Markup {
             dd {
                 pre { (shown(entry.decoded())) }
                 p.faint {
-                    @if let Some(cause) = cause.filter(|it| it.caveat.is_none()) { (cause.shrinkage()) ". " }
+                    @if let Some(cause) = cause.filter(|it| it.caveat.is_none() && !is_by_person(&it.failure)) { (cause.shrinkage()) ". " }
                     @if let Some(input) = report.input(entry).filter(|it| it.len() <= LONGEST_INPUT && finding.earlier.is_empty()) {
                         a download=(id_of(finding, cause))
                             href=(format!("data:application/octet-stream,{}", percent_encoded(&input))) { "Save it" }

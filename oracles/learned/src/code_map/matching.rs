@@ -50,7 +50,10 @@ pub fn pairs<'a>(from: &'a [Spot], to: &'a [Spot]) -> impl Iterator<Item = (u32,
     // A line has changed if its text is on one side only.
     let [own, theirs] = [from, to].map(|side| AHashSet::from_iter(side.iter().map(unchanged)));
     let is_changed = |it: &Spot| own.contains(&unchanged(it)) != theirs.contains(&unchanged(it));
-    matching.pair_nearest(&|it| is_changed(it).then_some([it.function, 0]));
+    let kept = matching.kept_functions();
+    matching.pair_nearest(&|it| {
+        (is_changed(it) && kept.contains(&it.function)).then_some([it.function, 0])
+    });
     from.iter()
         .zip(matching.partners)
         .filter_map(|(spot, partner)| Some((spot.id, to[partner?].id)))
@@ -69,6 +72,20 @@ fn lone_texts(side: &[Spot], other: &[Spot]) -> AHashSet<u32> {
 }
 
 impl Matching<'_> {
+    /// Returns the functions that have not been rewritten: they have a paired spot, or as many spots as before.
+    fn kept_functions(&self) -> AHashSet<u32> {
+        let mut growth = BTreeMap::<u32, i32>::new();
+        self.from.iter().for_each(|it| *growth.entry(it.function).or_default() += 1);
+        self.to.iter().for_each(|it| *growth.entry(it.function).or_default() -= 1);
+        let paired = self
+            .from
+            .iter()
+            .zip(&self.partners)
+            .filter(|it| it.1.is_some())
+            .map(|it| it.0.function);
+        growth.into_iter().filter(|it| it.1 == 0).map(|it| it.0).chain(paired).collect()
+    }
+
     fn shift(&self, own: usize, theirs: usize) -> i64 {
         i64::from(self.to[theirs].id) - i64::from(self.from[own].id)
     }
@@ -235,5 +252,11 @@ mod tests {
         let mut new = function(2, 0, 0..30);
         new.iter_mut().for_each(|it| it.text = it.text.map(|text| text + 100));
         assert_eq!(pairs(&new, &function(1, 0, 0..30)).count(), 0);
+        assert_eq!(pairs(&new, &function(2, 0, 0..20)).count(), 0, "the function was rewritten");
+        assert_eq!(
+            pairs(&new, &function(2, 0, 0..30)).count(),
+            30,
+            "only its variables were renamed"
+        );
     }
 }

@@ -107,7 +107,10 @@ impl Names {
             }
             (Family::Outputs, _) => of_value(&self.output(anchor)?, words),
             (Family::Operands, _) => of_comparison(
-                &format!("the comparison at {}", line(places.sites.get(&SiteId(key.anchor()))?)),
+                &format!(
+                    "the compiled comparison at {}",
+                    line(places.sites.get(&SiteId(key.anchor()))?)
+                ),
                 words,
             ),
             _ => of_path(anchor, words, places),

@@ -1,6 +1,7 @@
 //! The model that needs no label: it suspects the runs that are odd among those that it was trained on.
 
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::Weights;
 use crate::example::Example;
@@ -28,13 +29,22 @@ pub struct Novelty {
     edges: Vec<u32>,
     /// The oddness that a run must exceed to be suspected.
     limit: f32,
-    /// The inputs' hashes of the *leaders*: the training runs in the order in which a person should see them, each odd in
+    /// The hashes of the *leaders*: the training runs in the order in which a person should see them, each odd in
     /// another way than those before it. Without them, one family of runs would fill the top of every list.
     leaders: Vec<u64>,
 }
 
 fn edges_of(example: &Example) -> impl Iterator<Item = u32> {
     example.vector.select(Features::of(&[Family::Bc1, Family::Bc2])).map(|(key, _)| key.anchor())
+}
+
+/// Returns a hash of a run's input, edges and outputs. A leader whose input behaves otherwise after an edit is a leader no more.
+fn identity(example: &Example) -> u64 {
+    let behaviour =
+        example.vector.select(Features::of(&[Family::Bc1, Family::Bc2, Family::Outputs]));
+    behaviour.fold(example.input as u64, |hash, (key, value)| {
+        xxh3_64_with_seed(&[key.anchor(), value.to_bits()].map(u32::to_le_bytes).concat(), hash)
+    })
 }
 
 impl Novelty {
@@ -59,7 +69,7 @@ impl Novelty {
         for _ in 0..(table.runs / ONE_IN).clamp(LEADERS[0], LEADERS[1]).min(table.runs / 4) {
             let oddest = oddness.scores.iter().enumerate().max_by(|a, b| a.1.total_cmp(b.1));
             let Some((run, _)) = oddest.filter(|(_, score)| **score > 0.0) else { break };
-            leaders.push(examples[run].input as u64);
+            leaders.push(identity(examples[run]));
             oddness.discount_run(&table, run);
             oddness.scores[run] = f32::MIN;
         }
@@ -70,7 +80,8 @@ impl Novelty {
 
     /// Returns a score that ranks runs, and is no probability. It is 0.5 at the edge of the suspected share.
     pub fn probability(&self, example: &Example) -> f64 {
-        if let Some(rank) = self.leaders.iter().position(|it| *it == example.input as u64) {
+        let own = identity(example);
+        if let Some(rank) = self.leaders.iter().position(|it| *it == own) {
             return 1.0 - (1.0 - BELOW_LEADERS) * (rank + 1) as f64 / (LEADERS[1] + 1) as f64;
         } else if !example.has_run() {
             return 0.0;

@@ -114,7 +114,7 @@ pub fn check_applies(
         format!(", and {unseen} lies on code that these runs do not come to")
     };
     note(format_args!(
-        "The model is of another build: {found} of its weight still applies, {lost} is lost{rest}."
+        "The model is of another build: {found} of its weight still applies, {lost} is lost{rest}. The model cannot know whether that code still behaves as it did."
     ));
     if applies.lost >= MUCH_LOST {
         warn(format_args!(

@@ -97,14 +97,8 @@ impl Review<'_> {
     pub(super) fn unlabelled(&self) -> impl Iterator<Item = usize> {
         let is_done =
             |at: usize| self.entries[at].record.label.is_some() || self.skipped.contains(&at);
-        // A run is settled by an answer about its shrunk form.
-        let shrunk = (0..self.entries.len())
-            .filter(|&at| is_done(at))
-            .filter_map(|at| self.entries[at].shrunk_from);
-        let settled = AHashSet::from_iter(shrunk);
-        (0..self.entries.len()).filter(move |&at| {
-            !is_done(at) && !settled.contains(&at) && self.entries[at].shrunk_from.is_none()
-        })
+        (0..self.entries.len())
+            .filter(move |&at| !is_done(at) && self.entries[at].shrunk_from.is_none())
     }
 
     /// Returns up to `batch` runs that are most worth a label. Runs with a stale label and runs

@@ -46,7 +46,8 @@ impl Rarity {
             (alike, *edge, times)
         };
         let (mut rated, mut seen) = (Vec::from_iter(self.edges.iter().map(rate)), AHashSet::new());
-        rated.sort_unstable();
+        // Of two equally rare things, what a run did says more than what it left out.
+        rated.sort_unstable_by_key(|&(alike, edge, times)| (alike, times == 0, edge));
         let oddity = |(alike, edge, times): (u32, EdgeId, u32)| {
             let (line, share) = (locator.location(edge)?, f64::from(alike) / f64::from(self.runs));
             (share <= RARE && seen.insert(line)).then(|| Oddity {

@@ -1,5 +1,6 @@
 //! Prepares a run for a person: shrinks its input, says what is odd about it, and finds the runs that are like it.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use ahash::AHashSet;
@@ -23,6 +24,8 @@ const MOST_TIME: Duration = Duration::from_secs(2);
 const WORTH_SHOWING: f64 = 0.8;
 /// A like run's score differs by at most this much.
 const SAME_SCORE: f64 = 0.15;
+/// This many of a run's outputs must stay equal, or unequal, when it is shrunk.
+const COMPARED: usize = 8;
 /// The most odd facts that are given about a run's values.
 const ODD_FACTS: usize = 3;
 
@@ -38,6 +41,16 @@ pub struct Card {
     pub oddities: Vec<Oddity>,
     /// The learned model's score for the run. It is `None` until there is a model.
     pub probability: Option<f64>,
+}
+
+/// Returns each output's name, with the name of the first output that has the same value. A wrong answer often shows as two
+/// outputs that differ, however little.
+fn equalities(run: &Observation) -> BTreeSet<(&str, Option<&str>)> {
+    let outputs = run.outputs.as_deref().unwrap_or_default();
+    let first_with = |value: &serde_json::Value| {
+        outputs.iter().find(|it| it.1 == *value).map(|it| it.0.as_str())
+    };
+    outputs.iter().take(COMPARED).map(|(name, value)| (name.as_str(), first_with(value))).collect()
 }
 
 impl Review<'_> {
@@ -85,15 +98,17 @@ impl Review<'_> {
     /// Returns the position of a like run with a much shorter input, which is added for that, or else `at` itself.
     ///
     /// No oracle can say whether the shorter run fails as the longer one does, so a label is only ever for the run that is shown.
+    /// If the longer one is still worth a question after that, it is shown as it is.
     pub fn shrunk(&mut self, at: usize) -> Result<usize> {
         let entry = &self.entries[at];
-        let known = self.entries.iter().position(|it| it.shrunk_from == Some(at));
-        if known.is_some() || entry.is_stale || entry.is_suspect {
-            return Ok(known.unwrap_or(at));
+        let has_been_shrunk = self.entries.iter().any(|it| it.shrunk_from == Some(at));
+        if has_been_shrunk || entry.is_stale || entry.is_suspect {
+            return Ok(at);
         }
         let mut best = entry.record.input.clone();
         let (is_like, features, is_text) = (self.likeness_to(at), self.features(), is_text(&best));
-        let at_first = self.tracer.replayer.describe(&best)?.len();
+        let original = self.tracer.observe(&best)?.1;
+        let at_first = original.decoded.as_ref().map_or(0, String::len);
         let (mut length, mut tried, time) =
             (at_first, AHashSet::new(), Deadline::default().within(Some(MOST_TIME)));
         let asked = AHashSet::from_iter(
@@ -115,6 +130,7 @@ impl Review<'_> {
                 let is_fit = |it: &Example| is_like(it) && !asked.contains(&it.meaning());
                 if own < length
                     && !replayed.cut_short
+                    && equalities(&run) == equalities(&original)
                     && is_fit(&Example::new(&run, Label::Unknown, features))
                 {
                     (best, length) = (input, own);

@@ -59,7 +59,9 @@ pub fn bring_up_to_date(
     let is_due = |it: &Finding| {
         let is_unchecked = it.unchecked || it.doubt.is_some() && !it.is_stale();
         let is_owed = is_unchecked && (has_time || it.failure.kind != Kind::Timeout);
-        !it.fixed && it.is_checked_by(&built.setup) && (is_new || is_owed)
+        // The search cannot meet a person's finding, so only this check sees that bug come back.
+        let is_watched = !it.fixed || is_new && is_by_person(&it.failure);
+        is_watched && it.is_checked_by(&built.setup) && (is_new || is_owed)
     };
     let due: Vec<usize> = (0..findings.len()).filter(|&at| is_due(&findings[at])).collect();
     if !is_new && due.is_empty() {
@@ -101,6 +103,10 @@ pub fn bring_up_to_date(
     let mut fixed = Vec::new();
     store.write(|store| {
         for (at, check) in checks {
+            if findings[at].fixed && check.as_ref().is_none_or(|it| it.fate.failing.is_empty()) {
+                continue;
+            }
+            (findings[at].fixed, findings[at].is_marked_fixed) = (false, false);
             update.apply(&mut findings[at], check)?;
             fixed.extend(findings[at].fixed.then_some(at));
         }

@@ -58,6 +58,14 @@ impl Pipes {
         Ok(())
     }
 
+    /// Returns whether the program has printed nothing that is still to be received.
+    pub fn is_quiet(&mut self) -> bool {
+        let mut buffer = [0; 4096];
+        let read = self.output.read(&mut buffer).unwrap_or(0);
+        self.unread.extend(&buffer[..read]);
+        self.unread.trim_ascii().is_empty()
+    }
+
     /// Returns the next line that is not blank.
     pub fn receive(&mut self, timeout: Duration) -> Result<Vec<u8>> {
         let (start, mut buffer) = (Instant::now(), [0; 4096]);

@@ -57,6 +57,11 @@ impl Judge for ModelJudge {
                 };
                 let verdict =
                     (!model.is_given_up()).then(|| model.judge(run).inspect_err(warn).ok());
+                if verdict.is_some() && model.is_given_up() {
+                    let _ = link.send(&Report::Warning(
+                        "the model has failed too often, and judges no further run".to_owned(),
+                    ));
+                }
                 match verdict.flatten() {
                     Some(Verdict { probability: Some(probability), note }) => {
                         Model::suspects(probability).then_some(Suspicion {

@@ -34,6 +34,9 @@ pub struct Labelled {
     /// Whether the label was given to a whole family of like runs, of which the person saw another.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_of_family: bool,
+    /// The hashes of other outputs that this input gave in earlier builds, and that the person called wrong.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub wrong_before: Vec<String>,
 }
 
 impl Labelled {
@@ -47,7 +50,31 @@ impl Labelled {
             votes: BTreeMap::new(),
             is_merged: false,
             is_of_family: false,
+            wrong_before: Vec::new(),
         }
+    }
+
+    /// Returns this record with the label that a person now gives to these `outputs`. A label of `None` takes all back.
+    pub fn relabelled(&self, label: Option<Label>, outputs: Option<String>) -> Self {
+        let still_wrong =
+            self.wrong_outputs().filter(|it| label.is_some() && Some(*it) != outputs.as_ref());
+        let wrong_before = still_wrong.cloned().collect();
+        Self {
+            label,
+            outputs,
+            sent: None,
+            is_merged: false,
+            is_of_family: false,
+            wrong_before,
+            ..self.clone()
+        }
+    }
+
+    /// Returns the hashes of all the outputs that a person has called wrong.
+    pub fn wrong_outputs(&self) -> impl Iterator<Item = &String> {
+        self.wrong_before
+            .iter()
+            .chain(self.outputs.as_ref().filter(|_| self.label == Some(Label::Fail)))
     }
 
     /// Returns the label that a person gave in this store, or `Some(None)` if they took it back.
