@@ -57,6 +57,8 @@ pub struct Entry {
     pub size: usize,
     /// The probability, before any label, that this division matters. The priors add up to 1.
     pub prior: f32,
+    /// Whether the fact compares an output with the input, or with another output.
+    pub is_relation: bool,
 }
 
 /// The facts about a pool of runs.
@@ -98,7 +100,13 @@ impl Facts {
                 for (fact, size, natural) in limits(*key, &values, runs) {
                     let entry =
                         *positions.entry(holders(fact, &values, runs)).or_insert_with_key(|runs| {
-                            entries.push(Entry { fact, runs: runs.clone(), size, prior: 0.0 });
+                            entries.push(Entry {
+                                fact,
+                                runs: runs.clone(),
+                                size,
+                                prior: 0.0,
+                                is_relation: false,
+                            });
                             entries.len() - 1
                         });
                     candidates.push(Candidate { fact, entry, is_usual, natural });

@@ -19,8 +19,10 @@ use crate::oddness::Oddness;
 const DEFINING: (usize, f32) = (8, 0.2);
 /// A fact that is true of one of the subject's own examples keeps this share of its prior.
 const OF_AN_EXAMPLE: f32 = 0.5;
-/// The prior of a fact about outputs grows by up to this factor if it is true of mutants' wrong answers.
-const OF_MUTANTS: f32 = 8.0;
+/// The prior of a relation between values grows by up to this factor if it is true of mutants' wrong answers.
+const OF_MUTANTS: f32 = 4.0;
+/// A shrunk run must keep this share of the weight of so many of the original's facts.
+const KEPT_IN_SHRINKING: (f32, usize) = (0.8, 200);
 /// Oddness decides between runs that the committee is about equally unsure of.
 const TIE_BREAK: f32 = 0.02;
 
@@ -89,8 +91,8 @@ impl Tutor {
         let shares = shares(free.examples).into_iter().zip(shares(free.mutants));
         for (entry, (passing, failing)) in facts.entries.iter_mut().zip(shares) {
             entry.prior *= if passing > 0.0 { OF_AN_EXAMPLE } else { 1.0 };
-            // Mutants lie elsewhere than the bug, so their paths say nothing. Their outputs show what a wrong answer looks like.
-            if entry.fact.key.family() == Family::Outputs {
+            // Mutants lie elsewhere than the bug, so their paths and values mislead. But a relation that they break is like a check.
+            if entry.is_relation {
                 let excess = failing - entry.size as f32 / pool.len() as f32;
                 entry.prior *= 1.0 + OF_MUTANTS * excess.max(0.0);
             }
@@ -192,6 +194,21 @@ impl Tutor {
         Traits {
             edges: example.edges,
             facts: facts.filter(|it| it.key != Jumps::KEY).take(DEFINING.0).collect(),
+        }
+    }
+
+    /// Returns a test of whether another run still behaves as oddly as `example`, and in the same ways. Its input may be plainer.
+    pub fn as_odd_as(&self, example: &Example) -> impl Fn(&Example) -> bool + use<> {
+        let facts = self
+            .weightiest(example)
+            .into_iter()
+            .map(|at| (self.facts.entries[at].fact, self.oddness.weights[at]));
+        let of_behaviour =
+            facts.filter(|(it, _)| it.key != Jumps::KEY && it.key.family() != Family::Inputs);
+        let facts = Vec::from_iter(of_behaviour.take(KEPT_IN_SHRINKING.1));
+        let least = KEPT_IN_SHRINKING.0 * facts.iter().map(|it| it.1).sum::<f32>();
+        move |other| {
+            facts.iter().filter(|it| it.0.holds_for(other)).map(|it| it.1).sum::<f32>() >= least
         }
     }
 

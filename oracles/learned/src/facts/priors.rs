@@ -88,11 +88,12 @@ pub fn assign(entries: &mut [Entry], candidates: &[Candidate]) {
     share_out(&mut weights, &anchors, 2.0, 0.7);
     share_out(&mut weights, &Vec::from_iter(sorts.iter().map(|it| (it.0, 0))), 0.3, 1.0);
     let (mut likeliest, mut total) = (vec![0.0; entries.len()], 0.0);
-    for ((candidate, weight), (_, share)) in candidates.iter().zip(weights).zip(sorts) {
+    for ((candidate, weight), (sort, share)) in candidates.iter().zip(weights).zip(sorts) {
         let (entry, prior) = (&mut entries[candidate.entry], weight * share);
         (entry.prior, total) = (entry.prior + prior, total + prior);
         if prior > likeliest[candidate.entry] {
             (likeliest[candidate.entry], entry.fact) = (prior, candidate.fact);
+            entry.is_relation = sort == Sort::Relation;
         }
     }
     entries.iter_mut().for_each(|entry| entry.prior /= total);

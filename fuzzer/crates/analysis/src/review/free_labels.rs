@@ -163,7 +163,7 @@ impl Review<'_> {
             wrong += u64::from(runs.len() > before);
         }
         note(format_args!(
-            "Outputs like {} from {} count as more odd.",
+            "The relations between values that {} from {} break count as more odd.",
             counted(runs.len() as u64, "wrong answer"),
             counted(wrong, "mutant")
         ));

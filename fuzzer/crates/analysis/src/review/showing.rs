@@ -107,7 +107,8 @@ impl Review<'_> {
         }
         let mut best = entry.record.input.clone();
         let (is_like, features, is_text) = (self.likeness_to(at), self.features(), is_text(&best));
-        let original = self.tracer.observe(&best)?.1;
+        let (original, is_as_odd) =
+            (self.tracer.observe(&best)?.1, self.tutor.as_odd_as(&self.examples[at]));
         let at_first = original.decoded.as_ref().map_or(0, String::len);
         let (mut length, mut tried, time) =
             (at_first, AHashSet::new(), Deadline::default().within(Some(MOST_TIME)));
@@ -127,7 +128,8 @@ impl Review<'_> {
                 };
                 let (replayed, run) = self.tracer.observe(&input)?;
                 let own = run.decoded.as_ref().map_or(0, String::len);
-                let is_fit = |it: &Example| is_like(it) && !asked.contains(&it.meaning());
+                let is_fit =
+                    |it: &Example| is_like(it) && is_as_odd(it) && !asked.contains(&it.meaning());
                 if own < length
                     && !replayed.cut_short
                     && equalities(&run) == equalities(&original)
