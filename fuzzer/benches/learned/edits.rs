@@ -16,7 +16,8 @@ use crate::{Options, evaluate};
 
 /// The number of functions that get a new branch.
 const EDITED: usize = 3;
-const BRANCH: &str = "\n    if core::hint::black_box(false) { core::hint::black_box(()); }";
+const BRANCH: &str =
+    "\n    { extern crate core as c; if c::hint::black_box(false) { c::hint::black_box(()); } }";
 
 /// The F1 of a model that was trained in another build, and of one that was trained in the build that it is tested in.
 type Pair = [f64; 2];

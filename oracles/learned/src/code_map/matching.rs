@@ -1,19 +1,23 @@
 //! Pairs the edges, or the comparisons, of two builds.
 //!
-//! Each side lists only what its runs took, so an edge cannot be known by its rank on a line. But the ids of code that compiles
-//! alike all move by one *shift*. The text and the function of a line therefore say which spots may be paired, and the shift
-//! that their neighbours agree on says which are.
+//! Each side lists only what its runs took, so an edge cannot be known by its rank on a line. But an edit leaves most code in its
+//! order, and the ids of code that compiles alike all move by one *shift*. The text and the function of a line therefore say which
+//! spots may be paired, and the longest *chain* of such pairs that keeps the order, and seldom changes its shift, says which are.
 
 use std::collections::BTreeMap;
 
-use ahash::AHashSet;
+use ahash::{AHashMap, AHashSet};
 
 use super::Spot;
 
-/// This many neighbours on each side are asked whether they agree with a shift.
-const NEIGHBOURS: usize = 24;
-/// A pair is sure if this many neighbours agree.
-const AGREEING: usize = 3;
+/// Each pair adds 100 to a chain's worth. These are the costs if its shift differs from that of the pair before, if its line has
+/// moved by another distance, and if both are so. A lone pair that leaves the shift and comes back costs more than it adds.
+const COSTS: [i64; 3] = [55, 45, 90];
+const WORTH_OF_PAIR: i64 = 100;
+/// Code that has changed places needs a chain of its own, and this many chains are sought.
+const CHAINS: usize = 8;
+/// A spot lies in unchanged code if there is a paired spot this near on each side, and both have one shift.
+const NEAR: usize = 3;
 /// A spot is tried with at most this many of the spots that look like it.
 const TRIED: usize = 32;
 
@@ -39,7 +43,7 @@ pub fn pairs<'a>(from: &'a [Spot], to: &'a [Spot]) -> impl Iterator<Item = (u32,
     let (moved, renamed) =
         (|it: &Spot| Some([it.name, it.text?]), |it: &Spot| Some([it.file, it.text?]));
     let likenesses: [Likeness<'_>; 3] = [&unchanged, &moved, &renamed];
-    likenesses.into_iter().for_each(|likeness| matching.pair_sure(likeness));
+    likenesses.into_iter().for_each(|likeness| matching.pair_chains(likeness));
     matching.follow_shifts();
     likenesses.into_iter().for_each(|likeness| matching.pair_nearest(likeness));
     // A function may have been moved and renamed at once. Its lines are then known by texts that no other line has.
@@ -69,6 +73,20 @@ fn lone_texts(side: &[Spot], other: &[Spot]) -> AHashSet<u32> {
         *first = first.filter(|it| Some(*it) == line);
     }
     lines.into_iter().filter_map(|(text, line)| line.and(text)).collect()
+}
+
+/// Maps the position in `to` at which a chain ends to the chain's worth and its last pair. A later end is always worth more.
+type ChainEnds = BTreeMap<usize, (i64, usize)>;
+
+fn add_end(ends: &mut ChainEnds, theirs: usize, end: (i64, usize)) {
+    if ends.range(..=theirs).next_back().is_none_or(|(_, known)| known.0 < end.0) {
+        while let Some((&beaten, _)) =
+            ends.range(theirs..).next().filter(|(_, known)| known.0 <= end.0)
+        {
+            ends.remove(&beaten);
+        }
+        ends.insert(theirs, end);
+    }
 }
 
 impl Matching<'_> {
@@ -128,44 +146,51 @@ impl Matching<'_> {
         candidates
     }
 
-    /// Pairs the spots whose neighbours agree with their shift, starting with those that the most agree with.
-    fn pair_sure(&mut self, likeness: Likeness<'_>) {
-        let agreeing = |own: usize, theirs: usize| {
-            let lines_moved = |a: usize, b: usize| self.to[b].line.wrapping_sub(self.from[a].line);
-            let agrees = |&near: &usize| {
-                self.shifted(near, self.shift(own, theirs)).is_some_and(|other| {
-                    let is_apart = self.from[near].function != self.from[own].function;
-                    let has_moved_alike =
-                        is_apart || lines_moved(near, other) == lines_moved(own, theirs);
-                    near != own
-                        && has_moved_alike
-                        && likeness(&self.from[near])
-                            .is_some_and(|it| Some(it) == likeness(&self.to[other]))
-                })
-            };
-            (own.saturating_sub(NEIGHBOURS)..self.from.len().min(own + NEIGHBOURS + 1))
-                .filter(agrees)
-                .count()
-        };
-        let scored = self
-            .candidates(likeness)
-            .into_iter()
-            .map(|(own, theirs, apart)| (usize::MAX - agreeing(own, theirs), apart, own, theirs));
-        let mut sure = Vec::from_iter(scored.filter(|it| usize::MAX - it.0 >= AGREEING));
-        sure.sort_unstable();
-        for (.., own, theirs) in sure {
-            // Where lines have several edges, a shift that is one off also finds some agreement.
-            if self.enclosing_shift(own).is_none_or(|it| it == self.shift(own, theirs)) {
-                self.join(own, theirs);
+    /// Pairs the spots of one best chain after another.
+    fn pair_chains(&mut self, likeness: Likeness<'_>) {
+        for _ in 0..CHAINS {
+            let mut free = self.candidates(likeness);
+            free.retain(|&(own, theirs, _)| {
+                self.enclosing_shift(own).is_none_or(|it| it == self.shift(own, theirs))
+            });
+            free.sort_unstable_by_key(|&(own, theirs, _)| (own, usize::MAX - theirs));
+            let chain = self.best_chain(&free);
+            if chain.len() <= NEAR {
+                break;
             }
+            chain.into_iter().for_each(|at| self.join(free[at].0, free[at].1));
         }
+    }
+
+    /// Returns the positions of the `candidates` that make the chain of the greatest worth. They must be sorted by their own
+    /// spot, and then by falling position of the other, so that no spot comes twice in a chain.
+    fn best_chain(&self, candidates: &[(usize, usize, usize)]) -> Vec<usize> {
+        let (mut ends, mut before) = (AHashMap::<[Option<i64>; 2], ChainEnds>::new(), Vec::new());
+        for (at, &(own, theirs, _)) in candidates.iter().enumerate() {
+            let (shift, moved) = (
+                Some(self.shift(own, theirs)),
+                Some(i64::from(self.to[theirs].line) - i64::from(self.from[own].line)),
+            );
+            let kinds = [[shift, moved], [None, moved], [shift, None], [None, None]];
+            let extended = kinds.iter().zip([0].iter().chain(&COSTS)).filter_map(|(kind, cost)| {
+                let (_, &(worth, last)) = ends.get(kind)?.range(..theirs).next_back()?;
+                Some((worth - cost, Some(last)))
+            });
+            let (worth, last) = extended.max().unwrap_or_default();
+            before.push(last);
+            kinds.into_iter().for_each(|kind| {
+                add_end(ends.entry(kind).or_default(), theirs, (worth + WORTH_OF_PAIR, at))
+            });
+        }
+        let best = ends.get(&[None, None]).and_then(|it| Some(it.last_key_value()?.1.1));
+        std::iter::successors(best, |&at| before[at]).collect()
     }
 
     /// Returns the shift of the paired spots close before and after `own`, if they have the same one.
     fn enclosing_shift(&self, own: usize) -> Option<i64> {
         let shift = |near: usize| Some(self.shift(near, self.partners[near]?));
-        let before = (0..own).rev().take(AGREEING).find_map(shift);
-        before.filter(|_| before == (own + 1..self.from.len()).take(AGREEING).find_map(shift))
+        let before = (0..own).rev().take(NEAR).find_map(shift);
+        before.filter(|_| before == (own + 1..self.from.len()).take(NEAR).find_map(shift))
     }
 
     /// Pairs each spot that lies at the shift of its paired neighbour, if the function or the text is the same there.
