@@ -26,7 +26,7 @@ struct Measured {
     is_tuned_on: bool,
     edit: Pair,
     release: Option<Pair>,
-    /// The number of failing runs among those that got a probability of 0.1 to 0.9, and among all. Each comes after the sum of
+    /// In the model's own build, the number of failing runs among those that got a probability of 0.1 to 0.9, and among all. Each comes after the sum of
     /// those probabilities, and that of the scores.
     calibration: [[f64; 3]; 2],
 }
@@ -108,11 +108,9 @@ fn measure(blind: &Blind<'_>) -> Result<Measured> {
     learn(&["train", "--out"], &[&model, &train])?;
     let predicted = learn(&["predict"], &[&model, &test_after])?;
     ensure!(!predicted["applies"].is_null(), "the edit did not change the build");
-    let (labels, mut calibration) = (
-        BTreeMap::from_iter(rows(&test_after)?.into_iter().map(|it| (it.id, it.label))),
-        [[0.0; 3]; 2],
-    );
-    for prediction in list(&predicted["predictions"]) {
+    let (labels, mut calibration) =
+        (BTreeMap::from_iter(rows(&test)?.into_iter().map(|it| (it.id, it.label))), [[0.0; 3]; 2]);
+    for prediction in list(&learn(&["predict"], &[&model, &test])?["predictions"]) {
         let Some(label) = labels.get(prediction["id"].as_str().unwrap_or_default()) else {
             continue;
         };

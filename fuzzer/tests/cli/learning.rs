@@ -250,6 +250,11 @@ fn recall_is_given_for_each_oracle_and_cause_and_probabilities_follow_the_failin
 
     // No feature tells of this oracle, so a run's chance is the failing rate itself, whatever the model's score.
     let coin = with_dataset("coin", 1, "--failing-rate 30% --size 1000");
+    // The export's rate also counts if the campaign itself saw no failure, as when its checks were written later.
+    let mut manifest: serde_json::Value =
+        serde_json::from_slice(&fs::read(coin.path("data/manifest.json")).unwrap()).unwrap();
+    manifest["sampling"]["runs"]["fail"] = 0.into();
+    coin.write("data/manifest.json", manifest.to_string());
     learn(&coin, "train data --out model --model lr --features bc2").exits(0);
     for (flag, rate) in [("", 0.3), ("--failing-rate 2%", 0.02)] {
         let predicted = learn(&coin, &format!("predict model data --json {flag}")).exits(0).json();

@@ -29,8 +29,8 @@ pub fn failing_rate(Manifest { provenance, .. }: &Manifest) -> Option<f64> {
     let (selection, runs) = (&provenance.selection, provenance.sampling.runs);
     let of_campaign = runs.fail as f64 / (runs.fail + runs.pass) as f64;
     let rate = selection["failing_rate"].as_f64().unwrap_or(of_campaign);
-    // Failures that mutants made, or that a person was led to, are no sample of the real ones.
-    let is_fair = selection.get("mutants").is_none() && runs.fail > 0;
+    // Failures that mutants made are no sample of the real ones.
+    let is_fair = selection.get("mutants").is_none();
     (is_fair && rate > 0.0 && rate < 1.0).then_some(rate)
 }
 
