@@ -194,3 +194,18 @@ fn bash_completes_commands_and_flags_through_cargo() {
     assert_eq!(complete("cargo oraclefuzz mer"), "merge\n");
     assert_eq!(complete("cargo oraclefuzz score parse --thr"), "--threshold\n");
 }
+
+#[test]
+fn an_init_that_was_killed_can_be_repeated_and_overwrites_nothing_of_the_users() {
+    let made = Crate::new("repeated");
+    let library = made.read("fuzz/oraclefuzz/src/lib.rs");
+    made.write("fuzz/fuzz_targets/repeated.rs", "// Mine.");
+    for unwritten in ["fuzz/Cargo.toml", "fuzz/oraclefuzz/src/lib.rs"] {
+        fs::remove_file(made.path(unwritten)).unwrap();
+    }
+    made.call("init --target repeated").exits(0);
+    assert_eq!(made.read("fuzz/oraclefuzz/src/lib.rs"), library);
+    assert_eq!(made.read("fuzz/fuzz_targets/repeated.rs"), "// Mine.");
+    made.write("other/oraclefuzz/notes", "mine");
+    made.call("init --fuzz-dir other").exits(2).says("exists already");
+}

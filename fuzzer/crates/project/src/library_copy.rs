@@ -9,7 +9,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use cargo_metadata::semver::Version;
 use oraclefuzz::source::FILES;
-use oraclefuzz_base::atomic_write::{Durability, write_whole};
+use oraclefuzz_base::atomic_write::{Durability, is_partial, write_whole};
 use oraclefuzz_base::display::show_path;
 use oraclefuzz_base::notices::note;
 use toml_edit::{DocumentMut, Item, Table, value};
@@ -57,9 +57,19 @@ pub fn is_copy(folder: &Path) -> bool {
     fs::read_to_string(folder.join("Cargo.toml")).is_ok_and(|text| text.starts_with(NOTICE))
 }
 
+/// Returns whether a copy can be written to `folder` without overwriting a file of the user's.
+pub fn is_free(folder: &Path) -> bool {
+    let is_empty = |entries: fs::ReadDir| entries.flatten().all(|it| is_partial(&it.path()));
+    !folder.exists() || is_copy(folder) || fs::read_dir(folder).is_ok_and(is_empty)
+}
+
 /// Writes the copy into the package in `fuzz`.
 pub fn write(fuzz: &Path) -> Result<()> {
-    let manifest = manifest()?;
+    let (manifest, own) = (manifest()?, fuzz.join(FOLDER).join("Cargo.toml"));
+    // A manifest with no true stamp comes first, so that an interrupted copy is known as the tool's own.
+    if !own.exists() {
+        write_whole(&own, manifest.replace(&stamp(), "unfinished").as_bytes(), Durability::Kill)?;
+    }
     // The manifest holds the stamp, so it is written last. An interrupted update is then repeated.
     let sources = FILES.iter().copied().filter(|(path, _)| *path != "Cargo.toml");
     for (path, text) in sources.chain([("Cargo.toml", manifest.as_str())]) {

@@ -99,7 +99,7 @@ fn has_old_libfuzzer(manifest: &DocumentMut) -> bool {
 fn add_library(manifest: &mut DocumentMut, folder: &Path) -> Result<()> {
     let copy = folder.join(library_copy::FOLDER);
     ensure!(
-        !copy.exists() || library_copy::is_copy(&copy),
+        library_copy::is_free(&copy),
         "{} exists already, and the library would overwrite it",
         show_path(copy)
     );
@@ -223,12 +223,13 @@ fn lock_if_free(folder: &Path, target: &str) -> Result<EditLock> {
         show_path(folder),
         oraclefuzz_base::display::quote(target)
     );
-    for taken in [harness_path(folder, target), folder.join(library_copy::FOLDER)] {
-        ensure!(
-            !taken.exists(),
-            "{} exists already, and `init` would overwrite it",
-            show_path(taken)
-        );
+    // A copy of the library with no package around it is what a killed `init` leaves. Its harness is then kept.
+    let (harness, copy) = (harness_path(folder, target), folder.join(library_copy::FOLDER));
+    for (is_free, path) in [
+        (!harness.exists() || library_copy::is_copy(&copy), &harness),
+        (library_copy::is_free(&copy), &copy),
+    ] {
+        ensure!(is_free, "{} exists already, and `init` would overwrite it", show_path(path));
     }
     Ok(lock)
 }
