@@ -32,10 +32,10 @@ struct Options {
     #[arg(default_values = ["jobs", "resume"])]
     parts: Vec<Part>,
     /// The length of the soak
-    #[arg(long, default_value = "1h", value_parser = humantime::parse_duration)]
+    #[arg(long, default_value = "2h", value_parser = humantime::parse_duration)]
     time: Duration,
-    /// Its disk budget
-    #[arg(long, default_value = "8MiB")]
+    /// Its disk budget, which should be small enough to force evictions
+    #[arg(long, default_value = "512KiB")]
     disk: String,
     /// Passed by `cargo bench`
     #[arg(long, hide = true)]
