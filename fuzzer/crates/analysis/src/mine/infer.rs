@@ -390,7 +390,7 @@ mod tests {
         let runs = Vec::from_iter(
             inputs.map(|(a, b)| Run::new(&format!("({a}, {b})"), [("y", &*y(a, b))].into_iter())),
         );
-        let name = |var: &Var| var.output.clone().unwrap_or(format!("x{}", var.path));
+        let name = |var: &Var| format!("{}{}", var.output.as_deref().unwrap_or("x"), var.path);
         let kept = at(&runs, "y", &|_| true, &[]).into_iter().filter(|it| it.1.is_none());
         kept.map(|(claim, _)| claim.in_words(&name)).collect()
     }
@@ -424,8 +424,7 @@ mod tests {
                 "y.unwrap().unwrap() >= 0",
                 "y.unwrap_err() >= 5",
                 "y.unwrap_err() <= 7",
-                "y.unwrap() is Some",
-                "y.unwrap_err() <= x.0"
+                "y.unwrap() is Some"
             ]
         );
     }

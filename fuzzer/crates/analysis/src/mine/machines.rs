@@ -140,24 +140,27 @@ fn by_last_value(
     (["start".to_owned()].into_iter().chain(values).collect(), transitions.into_iter().collect())
 }
 
-/// Returns whether some state lacks an event that is so common elsewhere that chance cannot explain it.
+/// Returns whether some state lacks a step whose call and whose value are so common that chance cannot explain it.
 fn forbids_something(machine: &Machine, sequences: &[Vec<Event>]) -> bool {
-    let (mut visits, mut counts) =
-        (vec![0.0; machine.states.len()], BTreeMap::<&Event, f64>::new());
+    let mut visits = vec![0.0; machine.states.len()];
+    let [mut calls, mut values] = [(); 2].map(|()| BTreeMap::<&String, f64>::new());
     for sequence in sequences {
         sequence.iter().try_fold(0, |state, event| {
             visits[state] += 1.0;
-            *counts.entry(event).or_default() += 1.0;
+            *calls.entry(&event[0]).or_default() += 1.0;
+            *values.entry(&event[1]).or_default() += 1.0;
             machine.step(state, event)
         });
     }
     let total: f64 = visits.iter().sum();
-    let forbids = |(state, visits): (usize, &f64)| {
-        counts.iter().any(|(event, count)| {
-            machine.step(state, event).is_none() && visits * count / total >= EXPECTED
-        })
-    };
-    visits.iter().enumerate().any(forbids)
+    let mut steps = calls.iter().flat_map(|call| values.iter().map(move |value| (call, value)));
+    steps.any(|((&call, of_call), (&value, of_value))| {
+        let (event, share) = ([call.clone(), value.clone()], of_call * of_value / (total * total));
+        let forbids = |(state, visits): (usize, &f64)| {
+            machine.step(state, &event).is_none() && visits * share >= EXPECTED
+        };
+        visits.iter().enumerate().any(forbids)
+    })
 }
 
 #[cfg(test)]
