@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 use oraclefuzz_analysis::review::Mutants;
-use oraclefuzz_base::formats::settings::PROGRAM_PREFIX;
+use oraclefuzz_base::formats::settings::is_program;
 use oraclefuzz_base::formats::units::{parse_count, parse_duration, parse_rate};
 use oraclefuzz_learned::{Features, Intake, Kind, Recipe, Strategy};
 use oraclefuzz_trace::Label;
@@ -107,7 +107,7 @@ pub enum NamedModel {
 }
 
 fn parse_model(text: &str) -> Result<NamedModel, String> {
-    match text.starts_with(PROGRAM_PREFIX) {
+    match is_program(text.as_ref()) {
         true => Ok(NamedModel::Program(text.into())),
         false => text.split(',').map(str::parse).collect::<Result<_, _>>().map(NamedModel::Kinds),
     }

@@ -1,14 +1,12 @@
 //! `predict`: has a trained model, or an outside program, judge each run of a dataset.
 
-use std::collections::BTreeSet;
-
 use anyhow::{Result, ensure};
 use oraclefuzz_analysis::model_files::{
     carry_to_dataset, check_applies, lacks, load_model, reasons,
 };
 use oraclefuzz_base::display::{count, show_path};
 use oraclefuzz_base::exit::Exit;
-use oraclefuzz_base::notices::warn;
+use oraclefuzz_base::notices::{each_error_once, progress, warn};
 use oraclefuzz_learned::{Assessment, Family, Features, Model};
 use oraclefuzz_runner::outside_model::{OutsideModel, Program};
 use oraclefuzz_trace::Observation;
@@ -43,8 +41,10 @@ impl Verdicts {
         mut judge: impl FnMut(&Observation) -> Result<Option<[f64; 2]>>,
     ) -> Result<Self> {
         let (mut all, causes, mut rows) = (Self::default(), dataset.causes()?, dataset.rows()?);
+        let show = progress("Judging run");
         for row in rows.by_ref() {
             let row = row?;
+            show(all.runs as usize, dataset.manifest.rows.max(all.runs + 1) as usize);
             let verdict = judge(&row.run)?;
             all.assessment.add(row.label, &reasons(&row, &causes), verdict.map(|[score, _]| score));
             all.runs += 1;
@@ -59,14 +59,15 @@ impl Verdicts {
         Ok(all)
     }
 
-    fn answer(self, model: Judge<'_>, meaning: Option<String>) -> Answer {
+    /// `rate` is the failing rate that the model is calibrated to, if it is.
+    fn answer(self, model: Judge<'_>, rate: Option<f64>) -> Answer {
         let Self { predictions, assessment, likeliest, runs, suspected } = self;
         if !wants_json() {
-            say_each(likeliest.into_table());
+            say_each(likeliest.into_table(rate.is_some()));
         }
         say(views::model::predictions(suspected, runs, &assessment));
         say_each(views::model::recalls(&assessment).filter(|_| assessment.unknown < runs));
-        say_each(meaning);
+        say_each(matches!(model, Judge::Saved { .. }).then(|| views::model::meaning(rate)));
         // A program that has judged nothing has not done the job.
         let exit = if assessment.unknown == runs { Exit::Error } else { Exit::Clean };
         Answer::new(exit, &Predict { model, predictions, recall: Recall::new(&assessment) })
@@ -89,16 +90,10 @@ pub fn predict(options: &cli::Predict) -> Result<Answer> {
 
 fn by_program(program: &Program, dataset: &Reader, name: &str) -> Result<Answer> {
     let provenance = &dataset.manifest.provenance;
-    let (mut model, mut told) =
-        (OutsideModel::new(program, &provenance.target, &provenance.build_id), BTreeSet::new());
+    let mut model = OutsideModel::new(program, &provenance.target, &provenance.build_id);
+    let mut warn_once = each_error_once();
     let verdicts = Verdicts::on(dataset, name, |run| {
-        let verdict = (!model.is_given_up()).then(|| model.judge(run));
-        if let Some(Err(error)) = verdict
-            .as_ref()
-            .filter(|it| it.as_ref().is_err_and(|it| told.insert(format!("{it:#}"))))
-        {
-            warn(format_args!("{error:#}"));
-        }
+        let verdict = (!model.is_given_up()).then(|| model.judge(run).inspect_err(&mut warn_once));
         Ok(verdict.and_then(|it| it.ok()?.probability).map(|it| [it; 2]))
     })?;
     Ok(verdicts.answer(Judge::Program { model: "program", command: &program.command }, None))
@@ -141,7 +136,6 @@ fn by_file(options: &cli::Predict, name: &str) -> Result<Answer> {
             "{name} cuts traces at {theirs} edges, and the model's dataset at {own}"
         ));
     }
-    let meaning = views::model::meaning(saved.model.failing_rate());
-    Ok(verdicts
-        .answer(Judge::Saved { model: json::model::Model::new(&saved), applies }, Some(meaning)))
+    let model = Judge::Saved { model: json::model::Model::new(&saved), applies };
+    Ok(verdicts.answer(model, saved.model.failing_rate()))
 }

@@ -56,10 +56,11 @@ impl LikeliestRuns {
         self.rows.truncate(SHOWN);
     }
 
-    /// Returns the table, if any run was added.
-    pub fn into_table(self) -> Option<String> {
+    /// Returns the table, if any run was added. Only a calibrated model's numbers are called probabilities.
+    pub fn into_table(self, is_calibrated: bool) -> Option<String> {
         let rows = Vec::from_iter(self.rows.into_iter().map(|(_, cells)| cells));
-        let header = ["Run", "Probability", "Stored label", "Input"];
+        let header =
+            ["Run", if is_calibrated { "Probability" } else { "Score" }, "Stored label", "Input"];
         (!rows.is_empty()).then(|| format!("{}\n", table(&header, &[1], &rows)))
     }
 }
@@ -143,6 +144,6 @@ pub fn meaning(rate: Option<f64>) -> String {
                 "Its probabilities suppose that {percent}% of runs fail; --failing-rate sets that."
             )
         }
-        None => "It is not calibrated, so its probabilities only rank the runs.".to_owned(),
+        None => "It is not calibrated, so its scores only rank the runs.".to_owned(),
     }
 }

@@ -241,7 +241,7 @@ fn recall_is_given_for_each_oracle_and_cause_and_probabilities_follow_the_failin
             (row["label"], row["failed"]) = (json!("fail"), json!(["rare"]));
         }
     });
-    learn(&campaign, "predict model data").exits(0).says("rare");
+    learn(&campaign, "predict model data").exits(0).says("rare").says("Probability");
     let predicted = learn(&campaign, "predict model data --json").json();
     let recalls =
         ["is the mean", "rare"].map(|it| &find(&predicted["oracles"], "name", it)["recall"]);

@@ -65,7 +65,7 @@ fn a_few_answers_outlast_a_kill_and_teach_a_model_the_bug() {
     assert_eq!(manifest["label_sources"], json!({ "person": 20 }));
     let judged = with_dataset("learnable", 2, "--failing-rate 2%");
     judged.write("model", fs::read(campaign.path("model")).unwrap());
-    learn(&judged, "predict model data").exits(0).says("F1 1.00");
+    learn(&judged, "predict model data").exits(0).says("F1 1.00").says("Score  ");
 }
 
 #[test]

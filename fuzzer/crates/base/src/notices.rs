@@ -4,6 +4,7 @@
 //! test, notices are dropped.
 
 use std::cell::Cell;
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
@@ -39,6 +40,16 @@ pub fn note(text: impl Display) {
 /// Warns the user. A command's JSON lists the warning too.
 pub fn warn(text: impl Display) {
     RECEIVER.get().inspect(|it| it.warn(&text.to_string()));
+}
+
+/// Returns a function that warns of an error, unless it has warned of the same one before.
+pub fn each_error_once() -> impl FnMut(&anyhow::Error) {
+    let mut told = BTreeSet::new();
+    move |error| {
+        if told.insert(format!("{error:#}")) {
+            warn(format_args!("{error:#}"));
+        }
+    }
 }
 
 /// Replaces the status line, if the console has one.

@@ -1,11 +1,10 @@
 //! Measures a model that is an outside program.
 
-use std::collections::BTreeSet;
 use std::time::Instant;
 
 use anyhow::Result;
 use oraclefuzz_analysis::model_files::Dataset;
-use oraclefuzz_base::notices::{note, warn};
+use oraclefuzz_base::notices::{each_error_once, note};
 use oraclefuzz_learned::{Assessment, Evaluation, Split};
 use oraclefuzz_runner::outside_model::{OutsideModel, Program};
 
@@ -16,12 +15,7 @@ pub fn measure(
     splits: &[Split<'_>],
 ) -> Result<(Evaluation, Assessment)> {
     let provenance = &training.manifest().provenance;
-    let mut told = BTreeSet::new();
-    let mut warn_once = |error: &anyhow::Error| {
-        if told.insert(format!("{error:#}")) {
-            warn(format_args!("{error:#}"));
-        }
-    };
+    let mut warn_once = each_error_once();
     Evaluation::by(splits, |split| {
         let (mut model, start) =
             (OutsideModel::new(program, &provenance.target, &provenance.build_id), Instant::now());

@@ -2,7 +2,7 @@
 
 mod file;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
@@ -16,6 +16,11 @@ use super::units::{
 
 /// A model whose name starts with this is a command that judges runs, and no file.
 pub const PROGRAM_PREFIX: &str = "program:";
+
+/// Tells whether `model` names a command, and no file.
+pub fn is_program(model: &Path) -> bool {
+    model.to_string_lossy().starts_with(PROGRAM_PREFIX)
+}
 
 /// The sanitizer of the second build, which checks inputs for faults that the fuzzed build misses.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -10,7 +10,7 @@ use std::{env, fs};
 use anyhow::{Context, Result, ensure};
 use oraclefuzz_base::atomic_write::{Durability, EditLock, is_partial, write_whole};
 use oraclefuzz_base::display::show_path;
-use oraclefuzz_base::formats::settings::{PROGRAM_PREFIX, Sanitizer};
+use oraclefuzz_base::formats::settings::{Sanitizer, is_program};
 use oraclefuzz_base::formats::text;
 use oraclefuzz_base::input_files::{files_in, read_file};
 use oraclefuzz_base::run_setup::Setup;
@@ -156,8 +156,7 @@ pub fn write(target: &Target, built: &Built, folder: &Path) -> Result<()> {
     own.dict.iter().zip(&dictionaries).try_for_each(|(from, name)| copy(from, name))?;
     settings["dict"] = value(toml_edit::Array::from_iter(dictionaries));
     // A model that is a program keeps its command, and must be installed where the bundle runs.
-    let is_file = |it: &&PathBuf| !it.to_string_lossy().starts_with(PROGRAM_PREFIX);
-    if let Some(model) = own.model.as_ref().filter(is_file) {
+    if let Some(model) = own.model.as_ref().filter(|it| !is_program(it)) {
         copy(model, "model")?;
         settings["model"] = value("model");
     }

@@ -128,10 +128,7 @@ impl SettingsFile {
     pub fn of(&self, target: &str, folder: &Path) -> RunSettings {
         let own = self.targets.get(target).cloned().unwrap_or_default();
         let mut settings = own.or(self.common.clone());
-        let model = settings
-            .model
-            .as_mut()
-            .filter(|it| !it.to_string_lossy().starts_with(super::PROGRAM_PREFIX));
+        let model = settings.model.as_mut().filter(|it| !super::is_program(it));
         let files = settings.dict.iter_mut().chain(model).chain(&mut settings.grammar);
         for path in files.chain(&mut settings.seeds) {
             *path = folder.join(&path);
