@@ -60,6 +60,7 @@ pub enum Command {
         release: Option<String>,
     },
     /// Add a target to the fuzz package
+    #[command(mut_arg("name", |it| it.help("The name of the new target")))]
     Add {
         #[command(flatten)]
         target: Target,
@@ -111,7 +112,7 @@ pub enum Command {
     Labels(Labels),
     /// Print what a model has learned as a short rule, and as a `check!`
     Rule(Rule),
-    /// Put small faults into a copy of the subject, and count those that the oracles notice
+    /// Put small bugs into a copy of the subject, and count those that the oracles notice
     Score(Score),
     /// Propose checks: the invariants and state machines of the `output!` values that survive fuzzing
     Mine(Mine),
@@ -134,7 +135,7 @@ pub enum Language {
 
 #[derive(Debug, Args)]
 pub struct Target {
-    /// A harness of the fuzz package, as `list` names it
+    /// A target, as `list` names it
     #[arg(value_name = "TARGET")]
     pub name: String,
     /// Where the corpus and the store are kept [default: the fuzz package]

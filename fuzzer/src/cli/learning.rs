@@ -125,7 +125,7 @@ pub struct ProgramFlags {
 #[derive(Debug, Args)]
 #[command(about = None, long_about = None)]
 pub struct Training {
-    /// What a model sees: all, seq, or some of bc1, bc2, ngrams, operands, inputs and outputs, joined by +
+    /// What a model sees: all, seq, or some of bc1, bc2, ngrams, operands, inputs, outputs and numbers, joined by +
     /// [default: what suits the model]
     #[arg(long)]
     pub features: Option<Features>,

@@ -32,7 +32,7 @@ pub struct Triage {
 #[derive(Debug, Args)]
 #[command(allow_missing_positional = true)]
 pub struct Show {
-    /// A [[bin]] of the fuzz package [default: the one that has the id]
+    /// A target, as `list` names it [default: the one that has the id]
     pub target: Option<String>,
     /// A finding or a cause. The start of its id is enough
     pub id: String,
@@ -75,7 +75,7 @@ pub enum Marking {
     Expected,
     /// It repeats another
     Duplicate,
-    /// It is gone, though that cannot be proven: for a finding that is stale or not checked
+    /// It is gone, though that cannot be proven: for a finding that is flaky, stale or not checked
     Fixed,
     /// Remove its mark
     None,

@@ -1,4 +1,4 @@
-//! Makes code mutants: small faults that are put into a copy of the subject, to see what notices
+//! Makes code mutants: small bugs that are put into a copy of the subject, to see what notices
 //! them.
 
 mod baseline;

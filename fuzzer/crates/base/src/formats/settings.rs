@@ -66,7 +66,7 @@ impl Sanitizer {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Args)]
 #[command(about = None, long_about = None)]
 #[command(
-    next_help_heading = "What fails (outside `run`, the default is what the last `run` used)"
+    next_help_heading = "What fails (except in `run`, `test` and `build`, the default is what the last `run` used)"
 )]
 pub struct SetupSettings {
     /// A run that takes longer than this [default: 5s]
