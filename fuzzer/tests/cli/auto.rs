@@ -42,7 +42,7 @@ pub fn harm() {
     let _ = std::fs::write(concat!(env!("CARGO_MANIFEST_DIR"), "/harmed"), "");
     let _ = std::fs::remove_file(concat!(env!("CARGO_MANIFEST_DIR"), "/kept"));
 }
-pub fn first(items: &[u8]) -> u8 { items[0] }
+pub fn ninth(items: &[u8]) -> u8 { items[8] }
 pub struct Marked<const MARK: char>;
 impl Marked<'-'> { pub fn apply<E>(make: impl FnOnce() -> Result<u8, E>) -> bool { make().is_ok() } }
 pub unsafe fn trust() { std::process::abort() }
@@ -72,7 +72,8 @@ fn run_program(made: &Crate, finding: &Value) -> Done {
 fn laws_are_found_with_no_harness_and_a_second_call_keeps_edits() {
     let (made, harness) = (bare("planted", LIBRARY), "fuzz/fuzz_targets/auto_planted.rs");
     made.write("kept", "");
-    let first = pin("auto", made.call("auto --seed 1 --runs 150000 --json").exits(1).json());
+    // `auto` times the calls of `padding`, so a seed does not repeat this search. The runs are enough for other seeds too.
+    let first = pin("auto", made.call("auto --seed 1 --runs 800000 --json").exits(1).json());
     let found = Vec::from_iter(
         list(&first["findings"]).iter().map(|it| json!([it["function"], it["kind"], it["guess"]])),
     );
@@ -90,7 +91,7 @@ fn laws_are_found_with_no_harness_and_a_second_call_keeps_edits() {
         first["skipped"],
         json!([{"function": "planted::later", "reason": "it is async"}, {"function": "planted::trust", "reason": "it is unsafe"}])
     );
-    assert_eq!(each(&first["hidden"], "function"), ["planted::first"]);
+    assert_eq!(each(&first["hidden"], "function"), ["planted::ninth"]);
     assert!(made.path("kept").exists() && !made.path("harmed").exists());
     let lessons = made.read("fuzz/fuzz_targets/auto_planted.lessons");
     assert!(
@@ -104,7 +105,7 @@ fn laws_are_found_with_no_harness_and_a_second_call_keeps_edits() {
 
     // The user fixes a bug, adds a function, deletes a line, adds a law, and saves with other line endings.
     made.edit("src/lib.rs", "n == 77_777", "false");
-    made.edit("src/lib.rs", "items[0]", "items.first().map_or(0, |it| *it)");
+    made.edit("src/lib.rs", "items[8]", "items.get(8).map_or(0, |it| *it)");
     made.edit("src/lib.rs", "pub async fn later", "pub fn sooner");
     run_program(&made, of_encode).exits(0);
     let own = "law!(\"planted::gap is small\", |a: u8| same!(planted::gap(a, 0) < 700, true)),";
