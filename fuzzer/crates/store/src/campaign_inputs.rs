@@ -1,5 +1,5 @@
-//! Lists the inputs that a campaign holds, from all the places where it keeps them. Most are read
-//! only when they are needed.
+//! Lists the inputs that a campaign holds, from all the places where it keeps them. Files and the
+//! long inputs of a large sample are read only when they are needed.
 
 use std::borrow::Cow;
 use std::path::Path;
@@ -11,15 +11,18 @@ use oraclefuzz_project::fuzz_package::Target;
 use oraclefuzz_trace::Label;
 use oraclefuzz_trace::dataset::{Origin, tracing_rank};
 
-use crate::database::Store;
+use crate::database::{Drawn, Store};
+
+/// The most bytes of the fair sample's inputs that a list of candidates holds in memory.
+const ROOM_FOR_SAMPLE: u32 = 128 << 20;
 
 /// Where the bytes of a candidate are.
 #[derive(Debug)]
 enum Input<'a> {
     File(Box<Path>),
     Bytes(Box<[u8]>),
-    /// A row of the fair sample, named by its label and key.
-    Drawn(&'a Store, Label, u64),
+    /// A row of the fair sample.
+    Drawn(&'a Store, Drawn),
 }
 
 /// One input of the campaign, which a command may choose to run.
@@ -36,11 +39,13 @@ impl Candidate<'_> {
     /// warning if a running campaign has dropped the input since it was listed.
     pub fn read(&self) -> Option<Cow<'_, [u8]>> {
         let read = match &self.input {
-            Input::Bytes(bytes) => return Some(Cow::Borrowed(bytes)),
+            Input::Bytes(bytes) | Input::Drawn(_, Drawn { input: Some(bytes), .. }) => {
+                return Some(Cow::Borrowed(bytes));
+            }
             Input::File(path) => read_file(path)
                 .map(Some)
                 .or_else(|error| if path.exists() { Err(error) } else { Ok(None) }),
-            Input::Drawn(store, label, key) => store.drawn_input(*label, *key),
+            Input::Drawn(store, row) => store.drawn_input(row.label, row.key),
         };
         read.inspect_err(|error| warn(format_args!("skipped an input: {error:#}")))
             .ok()?
@@ -49,7 +54,7 @@ impl Candidate<'_> {
 
     /// Returns the input's label and key in the fair sample, if the input comes from there.
     pub fn drawn_as(&self) -> Option<(Label, u64)> {
-        if let Input::Drawn(_, label, key) = self.input { Some((label, key)) } else { None }
+        if let Input::Drawn(_, row) = &self.input { Some((row.label, row.key)) } else { None }
     }
 }
 
@@ -82,14 +87,11 @@ pub fn of<'a>(target: &Target, store: Option<&'a Store>) -> Result<Vec<Candidate
         all.extend(paths.map(|path| file(Origin::Finding, label, path)));
     }
     all.extend(corpus);
-    for label in Label::ALL {
-        let drawn = |key| Candidate {
-            origin: Origin::Sample,
-            label: Some(label),
-            input: Input::Drawn(store, label, key),
-        };
-        all.extend(store.drawn_keys(label)?.into_iter().map(drawn));
-    }
+    all.extend(store.list_drawn(ROOM_FOR_SAMPLE)?.into_iter().map(|row| Candidate {
+        origin: Origin::Sample,
+        label: Some(row.label),
+        input: Input::Drawn(store, row),
+    }));
     all.extend(store.neighbours()?.into_iter().map(|input| bytes(Origin::Neighbour, input)));
     all.extend(
         store.suspects()?.iter().map(|it| file(Origin::Suspect, None, store.suspect_path(it))),

@@ -38,6 +38,7 @@ pub use self::doubt::Doubt;
 pub use self::example::Example;
 pub use self::experiments::{Change, Effect, Experiments};
 pub use self::explanation::{Confidence, Explanation, Suspect};
+pub use self::fair_sample::Drawn;
 pub use self::finding::{Finding, FindingId, needed_flag};
 pub use self::finding_sample::{FindingSample, orphans};
 pub use self::history::{History, Point};

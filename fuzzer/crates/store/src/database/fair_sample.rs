@@ -9,6 +9,15 @@ use rusqlite::params;
 
 use super::Store;
 
+/// One row of the fair sample, as [`Store::list_drawn`] gives it.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Drawn {
+    pub label: Label,
+    pub key: u64,
+    /// The row's input, if the listing had room for it. [`Store::drawn_input`] reads any other.
+    pub input: Option<Box<[u8]>>,
+}
+
 impl Store {
     /// Returns the inputs of one label in the fair sample, ordered by key.
     pub fn drawn(&self, label: Label) -> Result<Vec<Vec<u8>>> {
@@ -22,6 +31,24 @@ impl Store {
         self.rows("SELECT key FROM sample WHERE label = ?", [label.name()], |row| {
             Ok(row.get::<_, i64>(0)? as u64)
         })
+    }
+
+    /// Lists the whole fair sample, by label and key. Each row has an equal share of `room` bytes,
+    /// and comes with its input if that fits.
+    ///
+    /// Reading one input alone takes a transaction, which costs more than most runs of a harness.
+    pub fn list_drawn(&self, room: u32) -> Result<Vec<Drawn>> {
+        let query =
+            "SELECT key, iif(length(input) <= ? / (SELECT count(*) FROM sample), input, NULL)
+                     FROM sample WHERE label = ? ORDER BY key";
+        let mut all = Vec::new();
+        for label in Label::ALL {
+            all.extend(self.rows(query, params![room, label.name()], |row| {
+                let input = row.get::<_, Vec<u8>>(1).ok().map(Vec::into_boxed_slice);
+                Ok(Drawn { label, key: row.get::<_, i64>(0)? as u64, input })
+            })?);
+        }
+        Ok(all)
     }
 
     /// Returns one input of the fair sample, unless it has been removed.
@@ -42,5 +69,31 @@ impl Store {
         let delete = "DELETE FROM sample WHERE label = ? AND key >= ?";
         self.database.execute(delete, params![label.name(), limit as i64])?;
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_listing_has_every_row_and_the_inputs_that_fit_their_share() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::open_to_write(folder.path()).unwrap();
+        assert_eq!(store.list_drawn(100).unwrap(), []);
+        store.put_drawn(Label::Fail, 1, b"four").unwrap();
+        store.put_drawn(Label::Pass, 3, b"\0\0\0\0\0").unwrap();
+        store.put_drawn(Label::Pass, 2, b"").unwrap();
+        let row =
+            |label, key, input: Option<&[u8]>| Drawn { label, key, input: input.map(Box::from) };
+        assert_eq!(
+            store.list_drawn(3 * 4).unwrap(),
+            [
+                row(Label::Pass, 2, Some(b"")),
+                row(Label::Pass, 3, None),
+                row(Label::Fail, 1, Some(b"four"))
+            ]
+        );
+        assert_eq!(store.list_drawn(3 * 5).unwrap()[1], row(Label::Pass, 3, Some(&[0; 5])));
     }
 }
