@@ -14,6 +14,7 @@ pub fn bytes(path: &Value) -> Vec<u8> {
 pub fn causes(campaign: &Campaign) -> Vec<Value> {
     let triaged = campaign.json("triage --no-experiments", 0);
     let [finding] = list(&triaged["findings"]) else { panic!("{triaged:#}") };
+    assert!(!triaged["warnings"].to_string().contains("torn"), "{:#}", triaged["warnings"]);
     list(&finding["causes"]).to_vec()
 }
 

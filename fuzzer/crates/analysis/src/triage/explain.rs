@@ -127,9 +127,12 @@ impl Triage<'_> {
                 &time_for(&failure),
             )?;
             let fresh = fresh.without_unjudged(&self.runner, &goal);
-            let samples = Vec::from_iter(
-                cause.samples.iter().filter_map(|id| store.read_sample(&cause.finding, id)),
-            );
+            // Some of a cause's samples come from elsewhere in the campaign, and have no file among the finding's.
+            let listed = store.finding_samples(&cause.finding)?;
+            let stored =
+                cause.samples.iter().filter(|id| listed.iter().any(|it| it.input_id == **id));
+            let samples =
+                Vec::from_iter(stored.filter_map(|id| store.read_sample(&cause.finding, id)));
             explanation.condition =
                 condition::find(&mut self.runner, self.target, &found, &fresh, &samples)?;
         }
