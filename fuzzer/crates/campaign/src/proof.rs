@@ -124,7 +124,8 @@ impl Prover {
 
     /// Runs the inputs that a person has confirmed. Other outputs may be wrong too, so they prove a fix only if a person has passed them.
     fn of_confirmed(&mut self, store: &Store) -> Result<Fate> {
-        let (confirmed, mut fate) = (Confirmed::load(store)?, Fate::default());
+        let (confirmed, mut fate) =
+            (Confirmed::load_for(store, &mut self.replayer)?, Fate::default());
         let mut is_mended = !confirmed.inputs().is_empty();
         for input in confirmed.inputs() {
             let run = self.run(&[], input)?;

@@ -263,9 +263,7 @@ impl<'a> Campaign<'a> {
             store,
             corpus,
             sample: FairSample::load(store, &earlier, budget.for_sample())?,
-            suspects: model
-                .map(|it| Suspects::load(store, &it.id, &built.library.id))
-                .transpose()?,
+            suspects: model.map(|it| Suspects::load(store, &it.id, built)).transpose()?,
             confirmer: Confirmer::start(built),
             tally: Tally::default(),
             depths: Depths::new(settings.jobs, settings.runs != Some(0)),

@@ -49,6 +49,37 @@ impl Confirmed {
         Self::with(store, &[])
     }
 
+    /// Loads the confirmed runs. If none of them is wrong in the replayer's build, it adds the shortest other run that still has the
+    /// outputs that were labelled as failing, such as one of a family. The finding cannot be fixed while there is such a run.
+    pub fn load_for(store: &Store, replayer: &mut Replayer) -> Result<Self> {
+        let mut confirmed = Self::load(store)?;
+        if confirmed.0.is_empty() || confirmed.first_wrong(replayer, |_| true)?.is_some() {
+            return Ok(confirmed);
+        }
+        let mut others = Self(store.labels()?);
+        others
+            .0
+            .retain(|id, it| !confirmed.0.contains_key(id) && it.wrong_outputs().next().is_some());
+        let still_wrong = others.first_wrong(replayer, |run| run.failures.is_empty())?;
+        confirmed.0.extend(still_wrong.and_then(|id| others.0.remove_entry(&id)));
+        Ok(confirmed)
+    }
+
+    /// Returns the id of the shortest input whose run [is wrong](Self::is_wrong), and is `wanted`.
+    fn first_wrong(
+        &self,
+        replayer: &mut Replayer,
+        wanted: impl Fn(&Replayed) -> bool,
+    ) -> Result<Option<String>> {
+        for input in self.inputs() {
+            let run = replayer.run(input)?;
+            if self.is_wrong(input, &run) && wanted(&run) {
+                return Ok(Some(input_id(input)));
+            }
+        }
+        Ok(None)
+    }
+
     /// Loads the confirmed runs and those with the `added` ids, as far as a person has called any of their outputs wrong.
     fn with(store: &Store, added: &[String]) -> Result<Self> {
         let samples = store.finding_samples(&FindingId::new(&failure(), 0))?;
@@ -103,14 +134,18 @@ pub fn update(
     setup: &Setup,
     added: &[String],
 ) -> Result<Option<Finding>> {
-    let (id, mut confirmed) = (FindingId::new(&failure(), 0), Confirmed::with(store, added)?);
+    let id = FindingId::new(&failure(), 0);
+    let mut confirmed = match added {
+        [] => Confirmed::load_for(store, replayer)?,
+        _ => Confirmed::with(store, added)?,
+    };
     // A label for a row of a dataset does not say which outputs the person saw, so it is taken to be about the present ones.
     for label in confirmed.0.values_mut().filter(|it| it.outputs.is_none()) {
         label.outputs = replayer.run(&label.input)?.outputs_hash();
         store.put_labels([&*label])?;
     }
     let (mut wrong, mut changed, mut mended) = (Vec::new(), Vec::new(), Vec::new());
-    for input in confirmed.inputs().into_iter().take(MOST_SAMPLES) {
+    for input in confirmed.inputs() {
         let run = replayer.run(input)?;
         match (confirmed.is_wrong(input, &run), added.contains(&input_id(input))) {
             (true, is_new) if !is_new || run.failures.is_empty() => wrong.push((input, run)),
@@ -142,7 +177,7 @@ pub fn update(
         (None, Some(_)) => return store.remove_finding(&id).map(|()| None),
     };
     let mut samples = Vec::new();
-    for input in wrong.iter().map(|it| it.0).chain(changed).chain(mended) {
+    for input in wrong.iter().map(|it| it.0).chain(changed).chain(mended).take(MOST_SAMPLES) {
         let path = store.sample_path(&id, &input_id(input));
         if !path.exists() {
             write_whole(&path, input, Durability::PowerCut)?;

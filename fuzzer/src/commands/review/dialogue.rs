@@ -129,8 +129,8 @@ impl<'a, 'b> Dialogue<'a, 'b> {
 
     /// Shows a few runs of a family, and returns the person's key.
     fn ask_about(&mut self, family: &[usize]) -> Result<Option<u8>> {
-        let spread = family.iter().step_by(family.len().div_ceil(SHOWN_OF_FAMILY));
-        let cards = spread.map(|&at| self.review.card(at)).collect::<Result<Vec<_>>>()?;
+        let spread = self.review.varied(family, SHOWN_OF_FAMILY).into_iter();
+        let cards = spread.map(|at| self.review.card(at)).collect::<Result<Vec<_>>>()?;
         say(views::review::family(&cards, family.len()));
         Ok(self.keys.read()?)
     }

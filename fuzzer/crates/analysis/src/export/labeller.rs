@@ -108,15 +108,16 @@ impl<'a> Labeller<'a> {
         let is_withdrawn = only_flaky || has_changed && !run.is_sanitizers_alone();
         let (verdict, failures) =
             if is_withdrawn { (Label::Unknown, &[][..]) } else { (run.label, &run.failures[..]) };
-        let (label, label_source) =
-            match (self.by_person(input).and_then(Labelled::for_dataset), verdict) {
-                (Some(label), _) => (label, LabelSource::Person),
-                (_, Label::Pass) if run.versions_agree => (verdict, LabelSource::Version),
-                (_, Label::Fail) if failures.iter().all(|it| it.kind == Kind::Difference) => {
-                    (verdict, LabelSource::Version)
-                }
-                _ => (verdict, LabelSource::Oracle),
-            };
+        let said =
+            |it: &Labelled| if it.has_relapsed(run) { Some(Label::Fail) } else { it.for_dataset() };
+        let (label, label_source) = match (self.by_person(input).and_then(said), verdict) {
+            (Some(label), _) => (label, LabelSource::Person),
+            (_, Label::Pass) if run.versions_agree => (verdict, LabelSource::Version),
+            (_, Label::Fail) if failures.iter().all(|it| it.kind == Kind::Difference) => {
+                (verdict, LabelSource::Version)
+            }
+            _ => (verdict, LabelSource::Oracle),
+        };
         let (selection, failed) = (self.selection, Failure::names(failures));
         let is_chosen = |finding: &Finding| selection.finding.contains(&finding.id.to_string());
         let is_selected = allows(&selection.label, |it| *it == label)
@@ -136,7 +137,9 @@ impl<'a> Labeller<'a> {
 
     /// Counts the row as stale if its outputs have changed since a person labelled it.
     pub fn note_if_stale(&mut self, input: &[u8], run: &Replayed) {
-        self.stale += u64::from(self.by_person(input).is_some_and(|it| it.is_stale(run)));
+        self.stale += u64::from(
+            self.by_person(input).is_some_and(|it| it.is_stale(run) && !it.has_relapsed(run)),
+        );
     }
 
     pub fn warn_of_stale(&self, target: &Target) {

@@ -104,11 +104,15 @@ impl Review<'_> {
     /// Returns up to `batch` runs that are most worth a label. Runs with a stale label and runs
     /// that a learned model suspected come first, and the strategy chooses the rest.
     pub fn next(&self, batch: usize) -> Vec<usize> {
-        let stale = (0..self.entries.len())
-            .filter(|at| self.entries[*at].is_stale && !self.skipped.contains(at));
+        let mut stale = Vec::from_iter(
+            (0..self.entries.len())
+                .filter(|at| self.entries[*at].is_stale && !self.skipped.contains(at)),
+        );
+        // The runs that the person saw come before the rest of their families, since a finding waits for them.
+        stale.sort_by_key(|&at| self.entries[at].record.is_of_family);
         let (suspects, mut open): (Vec<_>, Vec<_>) =
             self.unlabelled().partition(|&at| self.entries[at].is_suspect);
-        let mut first = Vec::from_iter(stale.chain(suspects).take(batch));
+        let mut first = Vec::from_iter(stale.into_iter().chain(suspects).take(batch));
         // Inputs that differ only in unused bytes are one question.
         let mut asked = AHashSet::from_iter(self.shown().map(|at| self.examples[at].meaning()));
         open.retain(|&at| asked.insert(self.examples[at].meaning()));

@@ -81,11 +81,28 @@ impl Review<'_> {
         })
     }
 
-    /// Returns the unlabelled runs that are like the one at `at`: they take the same set of edges, are odd in the same ways, and
-    /// get about the same score.
+    /// Returns the runs that are like the one at `at`: they take the same set of edges, are odd in the same ways, and get about
+    /// the same score. Each is unlabelled, or was labelled with a family when its outputs were different.
     pub fn family(&self, at: usize) -> Vec<usize> {
         let is_like = self.likeness_to(at);
-        self.unlabelled().filter(|&other| other != at && is_like(&self.examples[other])).collect()
+        let outdated = (0..self.entries.len()).filter(|&it| {
+            self.entries[it].is_stale
+                && self.entries[it].record.is_of_family
+                && !self.skipped.contains(&it)
+        });
+        self.unlabelled()
+            .chain(outdated)
+            .filter(|&other| other != at && is_like(&self.examples[other]))
+            .collect()
+    }
+
+    /// Returns up to `most` of `runs`, which are spread evenly and whose inputs decode differently.
+    pub fn varied(&self, runs: &[usize], most: usize) -> Vec<usize> {
+        let mut seen = AHashSet::new();
+        let distinct = Vec::from_iter(
+            runs.iter().copied().filter(|&at| seen.insert(self.examples[at].meaning())),
+        );
+        distinct.iter().copied().step_by(distinct.len().div_ceil(most).max(1)).collect()
     }
 
     fn likeness_to(&self, at: usize) -> impl Fn(&Example) -> bool + use<> {

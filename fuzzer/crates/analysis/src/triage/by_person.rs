@@ -73,7 +73,8 @@ impl Triage<'_> {
 
     /// Gives the cause of the confirmed runs its suspect lines, and saves it.
     pub(super) fn explain_confirmed(&mut self, store: &Store, cause: &mut Cause) -> Result<()> {
-        let (labels, confirmed) = (store.labels()?, Confirmed::load(store)?);
+        let (labels, confirmed) =
+            (store.labels()?, Confirmed::load_for(store, &mut self.runner.prover.replayer)?);
         let mut failing = Vec::new();
         for input in confirmed.inputs() {
             failing.extend(

@@ -13,7 +13,7 @@ use oraclefuzz_base::notices::{note, warn};
 use oraclefuzz_feedback::{Failure, Kind};
 use oraclefuzz_project::build::Built;
 use oraclefuzz_runner::replayer::Replayer;
-use oraclefuzz_store::confirmed::is_by_person;
+use oraclefuzz_store::confirmed::{self, is_by_person};
 use oraclefuzz_store::corpus_folder::{CorpusFolder, Merit};
 use oraclefuzz_store::database::{Doubt, Finding, FindingId, FindingSample, Store, Summary};
 use oraclefuzz_trace::Label;
@@ -98,6 +98,13 @@ pub fn bring_up_to_date(
     summary.other_build = built.other.as_ref().map(|other| other.id.clone());
     summary.setup = built.setup.clone();
 
+    // A person's finding gets another main input if only others are still wrong.
+    let needs_other_input = checks.iter().any(|(at, check)| {
+        let first = check.as_ref().and_then(|it| it.fate.failing.first());
+        first.is_some_and(|(input, now)| {
+            is_by_person(now) && input_id(input) != findings[*at].input_id
+        })
+    });
     let mut update =
         Update { store, corpus, built, runs, owners: AHashMap::new(), dropped: Vec::new() };
     let mut fixed = Vec::new();
@@ -120,6 +127,14 @@ pub fn bring_up_to_date(
         store.put_summary(&summary)
     })?;
     update.dropped.iter().for_each(|path| _ = fs::remove_file(path));
+    if needs_other_input {
+        confirmed::update(
+            store,
+            &mut Replayer::isolated(built, Deadline::default())?,
+            &built.setup,
+            &[],
+        )?;
+    }
     fixed.sort_unstable();
     fixed.into_iter().for_each(|at| view.fixed(&findings[at]));
     Ok(summary)

@@ -5,6 +5,8 @@ use ahash::AHashSet;
 use anyhow::Result;
 use oraclefuzz_base::atomic_write::{Durability, write_whole};
 use oraclefuzz_feedback::SuspectMetadata;
+use oraclefuzz_project::build::Built;
+use oraclefuzz_runner::replayer::Replayer;
 use oraclefuzz_store::database::{Store, SuspectRun};
 use oraclefuzz_trace::BuildId;
 use oraclefuzz_trace::dataset::input_id;
@@ -18,25 +20,44 @@ pub struct Suspects {
     /// The suspected runs, likeliest first. Each has its input until that is saved.
     ranked: Vec<(SuspectRun, Option<Vec<u8>>)>,
     is_saved: bool,
-    /// The ids of the inputs that a person has labelled, which are no longer guesses.
-    cleared: AHashSet<String>,
+    cleared: Cleared,
+}
+
+/// The inputs that a person has labelled, which are no longer guesses.
+struct Cleared {
+    ids: AHashSet<String>,
+    /// How those inputs decode. Another input that decodes alike differs only in unused bytes.
+    decoded: AHashSet<String>,
+}
+
+impl Cleared {
+    fn load(store: &Store, built: &Built) -> Result<Self> {
+        let labelled = store.labels()?.into_iter().filter(|(_, it)| it.label.is_some());
+        let (ids, inputs): (_, Vec<_>) = labelled.map(|(id, it)| (id, it.input)).unzip();
+        let decoded = if inputs.is_empty() {
+            Vec::new()
+        } else {
+            Replayer::start(built)?.describe_all(&inputs)?
+        };
+        Ok(Self { ids, decoded: decoded.into_iter().flatten().collect() })
+    }
+
+    fn has(&self, run: &SuspectRun) -> bool {
+        self.ids.contains(&run.input_id)
+            || run.decoded.as_ref().is_some_and(|it| self.decoded.contains(it))
+    }
 }
 
 impl Suspects {
     /// Loads the runs that `model` has suspected. Those of another model are dropped, since its
     /// probabilities mean something else.
-    pub fn load(store: &Store, model: &str, build: &BuildId) -> Result<Self> {
-        let model = model.to_owned();
-        let labelled = store.labels()?.into_iter().filter(|(_, it)| it.label.is_some());
-        let cleared = AHashSet::from_iter(labelled.map(|(id, _)| id));
-        let own = store
-            .suspects()?
-            .into_iter()
-            .filter(|it| it.model == model && !cleared.contains(&it.input_id));
+    pub fn load(store: &Store, model: &str, built: &Built) -> Result<Self> {
+        let (model, cleared) = (model.to_owned(), Cleared::load(store, built)?);
+        let own = store.suspects()?.into_iter().filter(|it| it.model == model && !cleared.has(it));
         Ok(Self {
             ranked: own.map(|it| (it, None)).collect(),
             model,
-            build: build.clone(),
+            build: built.library.id.clone(),
             is_saved: false,
             cleared,
         })
@@ -57,7 +78,7 @@ impl Suspects {
             build: self.build.clone(),
             id,
         };
-        if self.cleared.contains(&new.input_id) {
+        if self.cleared.has(&new) {
             return;
         }
         match self.ranked.iter_mut().find(|(known, _)| known.id == new.id) {

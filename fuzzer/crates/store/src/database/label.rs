@@ -113,6 +113,11 @@ impl Labelled {
         self.label.or(self.is_disputed().then_some(Label::Unknown))
     }
 
+    /// Returns whether the run is back at outputs that the person called wrong, before they labelled others.
+    pub fn has_relapsed(&self, now: &Replayed) -> bool {
+        now.outputs_hash().is_some_and(|it| self.wrong_before.contains(&it))
+    }
+
     /// Returns whether the subject's outputs have changed since the run was labelled.
     pub fn is_stale(&self, now: &Replayed) -> bool {
         self.label.is_some()
