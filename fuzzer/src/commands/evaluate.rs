@@ -8,7 +8,7 @@ mod test_dataset;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use oraclefuzz_analysis::model_files::Dataset;
+use oraclefuzz_analysis::model_files::{Dataset, failing_rate};
 use oraclefuzz_base::atomic_write::prepare_out;
 use oraclefuzz_base::display::{count, counted};
 use oraclefuzz_base::exit::Exit;
@@ -86,6 +86,10 @@ pub fn evaluate(options: &cli::Evaluate) -> Result<Answer> {
         Some(format!("\nFor the last model:{}", views::model::recalls(&last.assessment)?))
     };
     say_each(results.last().and_then(of_last));
+    let rate = failing_rate(test.as_ref().unwrap_or(&dataset).manifest());
+    let flattery =
+        |last: &Measured| views::model::flattery("the last model", &last.assessment.all, rate);
+    results.last().and_then(flattery).into_iter().for_each(warn);
     if distinct_failing < FEW_FAILING {
         warn(format_args!(
             "with only {}, these figures say little",

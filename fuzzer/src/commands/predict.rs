@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use oraclefuzz_analysis::model_files::{
-    carry_to_dataset, check_applies, lacks, load_model, reasons,
+    carry_to_dataset, check_applies, failing_rate, lacks, load_model, reasons,
 };
 use oraclefuzz_base::display::{count, show_path};
 use oraclefuzz_base::exit::Exit;
@@ -31,6 +31,8 @@ struct Verdicts {
     likeliest: LikeliestRuns,
     runs: u64,
     suspected: u64,
+    /// The rate at which the runs of the dataset's campaign fail, if that is known.
+    real_rate: Option<f64>,
 }
 
 impl Verdicts {
@@ -40,7 +42,8 @@ impl Verdicts {
         name: &str,
         mut judge: impl FnMut(&Observation) -> Result<Option<[f64; 2]>>,
     ) -> Result<Self> {
-        let (mut all, causes, mut rows) = (Self::default(), dataset.causes()?, dataset.rows()?);
+        let mut all = Self { real_rate: failing_rate(&dataset.manifest), ..Self::default() };
+        let (causes, mut rows) = (dataset.causes()?, dataset.rows()?);
         let show = progress("Judging run");
         for row in rows.by_ref() {
             let row = row?;
@@ -61,13 +64,14 @@ impl Verdicts {
 
     /// `rate` is the failing rate that the model is calibrated to, if it is.
     fn answer(self, model: Judge<'_>, rate: Option<f64>) -> Answer {
-        let Self { predictions, assessment, likeliest, runs, suspected } = self;
+        let Self { predictions, assessment, likeliest, runs, suspected, real_rate } = self;
         if !wants_json() {
             say_each(likeliest.into_table(rate.is_some()));
         }
         say(views::model::predictions(suspected, runs, &assessment));
         say_each(views::model::recalls(&assessment).filter(|_| assessment.unknown < runs));
         say_each(matches!(model, Judge::Saved { .. }).then(|| views::model::meaning(rate)));
+        views::model::flattery("the model", &assessment.all, real_rate).into_iter().for_each(warn);
         // A program that has judged nothing has not done the job.
         let exit = if assessment.unknown == runs { Exit::Error } else { Exit::Clean };
         Answer::new(exit, &Predict { model, predictions, recall: Recall::new(&assessment) })
@@ -105,7 +109,7 @@ fn by_file(options: &cli::Predict, name: &str) -> Result<Answer> {
     if let Some(rate) = options.failing_rate {
         ensure!(
             saved.model.failing_rate().is_some(),
-            "{} is not calibrated, so it can suppose no failing rate; `train --failing-rate` calibrates a model",
+            "{} is not calibrated, so it can suppose no failing rate; `train --failing-rate` calibrates a model of a kind that takes labels",
             show_path(&options.model)
         );
         saved.model.set_failing_rate(rate);

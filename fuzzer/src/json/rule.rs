@@ -39,6 +39,8 @@ struct Checks<'a> {
     /// These are measured against the model, as those of a rule are.
     recall: f64,
     precision: f64,
+    /// The number of runs that the statements reject, although a person or the harness's oracles have passed them.
+    passing_rejected: usize,
 }
 
 impl<'a> Rule<'a> {
@@ -57,6 +59,7 @@ impl<'a> Learned<'a> {
                 .collect(),
             recall: it.recall,
             precision: it.precision,
+            passing_rejected: it.passing_rejected,
         });
         let no_checks = learned.checks.as_ref().err().map(String::as_str);
         Self {

@@ -105,6 +105,8 @@ struct ModelRuns {
     runs: u64,
     /// The number of those runs that the model suspected.
     suspected: u64,
+    /// The number of those runs on which the model gave no verdict.
+    unknown: u64,
 }
 
 /// A mined invariant that did not hold.
@@ -136,7 +138,11 @@ impl<'a> Run<'a> {
         findings: Vec<Entry<'a>>,
     ) -> Self {
         let tally = &ending.tally;
-        let model = ModelRuns { runs: tally.modelled, suspected: tally.suspected };
+        let model = ModelRuns {
+            runs: tally.modelled,
+            suspected: tally.suspected,
+            unknown: tally.unanswered,
+        };
         let sanitized = SanitizedRuns {
             name: sanitizer,
             runs: tally.sanitized,

@@ -12,6 +12,8 @@ use crate::console::table;
 
 /// The most rows that a table shows. The JSON has the rest.
 const SHOWN: usize = 10;
+/// Rows flatter a model if they fail this many times as often as the campaign's runs.
+const FLATTERING: f64 = 1.5;
 
 /// Returns a table of what weighs most in a model, unless nothing has 0.5% of the weight.
 ///
@@ -77,9 +79,7 @@ pub fn predictions(
         count(suspected),
         counted(runs, "run")
     );
-    if *unknown > 0 {
-        text += &format!(" Its verdict on {} is unknown.", counted(*unknown, "run"));
-    }
+    text += &unknown_verdicts(*unknown);
     if all.failing() > 0 && *unknown < runs {
         let (precision, recall, f1) = (all.precision(), all.recall(), all.f1());
         let missed = by_reason.iter().filter(|(_, it)| it.recall() < 0.5 * recall);
@@ -99,6 +99,34 @@ pub fn predictions(
         );
     }
     text
+}
+
+/// Returns a further sentence on the `runs` that got no verdict, which is empty if there are none.
+pub fn unknown_verdicts(runs: u64) -> String {
+    if runs == 0 {
+        String::new()
+    } else {
+        format!(" Its verdict on {} is unknown.", counted(runs, "run"))
+    }
+}
+
+/// Returns a warning if the rows that gave these `scores` fail much more often than the campaign's runs, which fail at `rate`.
+/// `model` names the model that was scored.
+pub fn flattery(model: &str, scores: &Scores, rate: Option<f64>) -> Option<String> {
+    let rate =
+        rate.filter(|it| scores.failing_rate() > FLATTERING * it && scores.true_positives > 0)?;
+    Some(format!(
+        "{} of these rows fail, but only {} of the campaign's runs, which flatters precision and F1. At the campaign's rate, \
+         the precision of {model} would be about {:.2}. `export --failing-rate` sets the rows' rate",
+        percent(scores.failing_rate()),
+        percent(rate),
+        scores.precision_at(rate)
+    ))
+}
+
+/// Returns `share` as a percentage with two significant digits.
+fn percent(share: f64) -> String {
+    format!("{}%", format!("{:.1e}", 100.0 * share).parse().unwrap_or(100.0 * share))
 }
 
 fn named(reason: &Reason) -> String {
@@ -138,12 +166,10 @@ pub fn recalls(assessment: &Assessment) -> Option<String> {
 /// Says what the probabilities of a model mean, which supposes this failing `rate` if it is calibrated.
 pub fn meaning(rate: Option<f64>) -> String {
     match rate {
-        Some(rate) => {
-            let percent = format!("{:.1e}", 100.0 * rate).parse().unwrap_or(100.0 * rate);
-            format!(
-                "Its probabilities suppose that {percent}% of runs fail; --failing-rate sets that."
-            )
-        }
+        Some(rate) => format!(
+            "Its probabilities suppose that {} of runs fail; --failing-rate sets that.",
+            percent(rate)
+        ),
         None => "It is not calibrated, so its scores only rank the runs.".to_owned(),
     }
 }

@@ -4,7 +4,7 @@ use oraclefuzz_analysis::rule::Learned;
 use oraclefuzz_base::display::{count, counted, escape, show_path};
 use oraclefuzz_learned::ShortRule;
 
-use crate::console::{FAINT, STRONG};
+use crate::console::{CAUTION, FAINT, STRONG};
 
 fn agreement(subject: &str, recall: f64, precision: f64) -> String {
     // Rounding down keeps 100% for a rule that is never wrong.
@@ -50,6 +50,10 @@ pub fn learned(Learned { runs, suspected, rule, checks }: &Learned) -> String {
                 "\n{}",
                 agreement("These lines reject", checks.recall, checks.precision)
             ));
+            if checks.passing_rejected > 0 {
+                let runs = counted(checks.passing_rejected as u64, "run");
+                parts.push(format!("{CAUTION}They also reject {runs} that you or the oracles have passed,{CAUTION:#} so they are probably too strict."));
+            }
         }
     }
     parts.join("\n")

@@ -54,7 +54,9 @@ pub fn model(target: &Target, tally: &Tally, suspected: &[SuspectRun], picks: bo
         format!("\n{}\n", suspected_run::overview(suspected, target))
     };
     let (seen, verb) = (counted(tally.modelled, "run"), if picks { "picked" } else { "suspected" });
-    format!("{listed}The model was asked about {seen}, and {verb} {}.\n", count(tally.suspected))
+    let (suspected, unknown) =
+        (count(tally.suspected), super::model::unknown_verdicts(tally.unanswered));
+    format!("{listed}The model was asked about {seen}, and {verb} {suspected}.{unknown}\n")
 }
 
 /// Tells what this node exchanged with the others, if the campaign is shared.

@@ -67,3 +67,32 @@ fn a_model_outlives_an_edit_and_is_refused_after_a_rewrite() {
         .says("gone or changed")
         .says("--from OLD_DATASET");
 }
+
+#[test]
+fn the_rare_code_of_a_function_that_is_gone_counts_as_lost() {
+    let subject = "use std::hint::black_box as keep;
+#[inline(never)]
+pub fn padding(mut n: u16) { for _ in 0..keep(30) { n = keep(n); } }
+#[inline(never)]
+pub fn OWN(NUMBER: u16) -> u16 {
+    if NUMBER % 9 == 4 { keep(0) } else { keep(NUMBER / 2) }
+}
+pub use OWN as half;";
+    let made = Crate::new("renamed");
+    let name = |own, number| {
+        made.write("src/lib.rs", &subject.replace("OWN", own).replace("NUMBER", number))
+    };
+    name("old", "n");
+    made.write(
+        "fuzz/fuzz_targets/renamed.rs",
+        r#"oraclefuzz::target!(|n: u16| oraclefuzz::check_eq!("halves", oraclefuzz::subject(|| { my_lib::padding(n); my_lib::half(n) }), n / 2));"#,
+    );
+    made.call("run renamed --seed 1 --runs 3000").exits(1);
+    made.call("export renamed --out old --label pass,fail").exits(0);
+    made.call("train old --out model --model lr --features bc2").exits(0);
+    name("new", "number");
+    made.call("export renamed --from old --out new").exits(0);
+    made.call("predict model new")
+        .exits(2)
+        .says("100% of its weight lies on code or outputs that are gone");
+}

@@ -271,6 +271,20 @@ fn recall_is_given_for_each_oracle_and_cause_and_probabilities_follow_the_failin
 }
 
 #[test]
+fn rows_that_fail_more_often_than_the_campaigns_runs_are_said_to_flatter() {
+    let campaign = with_dataset("learnable", 1, "--label pass,fail");
+    learn(&campaign, "train data --out model").exits(0);
+    let warnings = || {
+        ["evaluate data --model boost --json", "predict model data --json"].map(|it| {
+            learn(&campaign, it).exits(0).json()["warnings"].to_string().contains("flatters")
+        })
+    };
+    assert_eq!(warnings(), [true; 2]);
+    campaign.json("export --out data --origin sample --failing-rate 10%", 0);
+    assert_eq!(warnings(), [false; 2]);
+}
+
+#[test]
 fn a_models_rule_becomes_a_check_that_finds_the_bug() {
     let made = Crate::new("ruled");
     made.write(
@@ -293,6 +307,10 @@ fn a_models_rule_becomes_a_check_that_finds_the_bug() {
     );
     let statements = list(&rule["checks"]["statements"]);
     assert!(statements.iter().all(|it| it["after_line"] == 4), "{rule:#}");
+    assert_eq!(rule["checks"]["passing_rejected"], 0);
+    // This oracle passes the very runs that the checks reject.
+    harness("check!(\"is one of them\", low == a || low == b);");
+    made.call("rule ruled --model model").exits(0).says("that you or the oracles have passed");
     harness(&String::from_iter(statements.iter().map(|it| text(&it["code"]))));
     made.call("run ruled --seed 2 --runs 20000 --work-dir second").exits(1);
     made.edit("src/lib.rs", "a.max(b)", "a.min(b)");

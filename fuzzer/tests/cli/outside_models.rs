@@ -39,7 +39,8 @@ fn a_program_judges_a_dataset_and_a_campaign_and_never_sees_a_label() {
     assert!(sent.iter().all(|it| it["run"]["edges"].is_array() && it["run"]["label"].is_null()));
     assert!(!json!(sent).to_string().contains("is the mean"));
     let done = call(&campaign, &["evaluate", "data", "--model", model]).exits(0);
-    assert_eq!(done.says("does not learn here").json()["results"][0]["f1"], 1.0);
+    assert_eq!(done.stderr.matches("does not learn here").count(), 1);
+    assert_eq!(done.json()["results"][0]["f1"], 1.0);
 
     campaign = Campaign::puzzle("learnable");
     campaign.environment.push(("ORACLE", "none"));
@@ -86,6 +87,7 @@ fn a_program_that_dies_stalls_or_talks_nonsense_gives_no_verdict() {
     let mut run = campaign.command("run --seed 1 --runs 5000 --json");
     let run = Done::of(run.args(["--model", "program:sh judge.sh exit"])).says("warning").json();
     assert_eq!(run["model"]["suspected"], 0, "{run:#}");
+    assert!(number(&run["model"]["runs"]) > 0 && run["model"]["unknown"] == run["model"]["runs"]);
     // The time that a run waits for the model is not the subject's.
     let mut run =
         campaign.command("run --seed 1 --runs 5000 --json --timeout 300ms --model-timeout 700ms");

@@ -10,6 +10,8 @@ use oraclefuzz_trace::{EdgeId, LineHashes, Location, Observation, SiteId};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::features::{Family, Key};
+
 /// One edge or comparison. Its texts are hashes, so a model's file quotes no source.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 struct Spot {
@@ -54,6 +56,16 @@ impl CodeMap {
             edges: places.edges.iter().map(|(id, at)| Spot::new(id.0, at, lines)).collect(),
             sites: places.sites.iter().map(|(id, at)| Spot::new(id.0, at, lines)).collect(),
         }
+    }
+
+    /// Returns the hash of the function in which the edge or comparison lies that the feature `key` is about.
+    pub(crate) fn function_of(&self, key: Key) -> Option<u32> {
+        let spots = match key.family() {
+            Family::Inputs | Family::Outputs | Family::Numbers => return None,
+            Family::Operands => &self.sites,
+            _ => &self.edges,
+        };
+        Some(spots[spots.binary_search_by_key(&key.anchor(), |it| it.id).ok()?].function)
     }
 }
 

@@ -93,7 +93,7 @@ pub struct Applicability {
     pub found: f64,
     /// The weight on code and outputs that are gone, or that now behave quite differently.
     pub lost: f64,
-    /// The weight on rarely taken code that the runs did not come to, of which nothing is known.
+    /// The weight on rarely taken code that was not found. It may be gone, or the runs may not have come to it.
     pub unseen: f64,
 }
 
@@ -105,6 +105,8 @@ pub struct Survey<'a> {
     total: f32,
     /// The roots of the features that the runs have.
     roots: AHashSet<Key>,
+    /// The code of the model's own build.
+    code: &'a CodeMap,
     translation: &'a Translation,
     runs: usize,
     /// The sum over the runs of the share of their edges that have a counterpart.
@@ -112,10 +114,18 @@ pub struct Survey<'a> {
 }
 
 impl<'a> Survey<'a> {
-    pub(crate) fn new(home: &Home, translation: &'a Translation) -> Self {
+    pub(crate) fn new(home: &'a Home, translation: &'a Translation) -> Self {
         let (missing, total) =
             (home.features.clone(), home.features.iter().map(|it| it.weight).sum());
-        Self { missing, total, roots: AHashSet::new(), translation, runs: 0, known: 0.0 }
+        Self {
+            missing,
+            total,
+            roots: AHashSet::new(),
+            code: &home.code,
+            translation,
+            runs: 0,
+            known: 0.0,
+        }
     }
 
     /// Counts a run of the other build. `example` is what the model made of it.
@@ -139,20 +149,26 @@ impl<'a> Survey<'a> {
         let sites = AHashSet::from_iter(self.translation.sites.values().map(|it| it.0));
         // If most of what the runs do is new code, the code that they did not come to is unlikely to be there.
         let is_rewritten = 2.0 * self.known < self.runs as f32;
+        let is_there = |key: Key| match key.family() {
+            Family::Outputs | Family::Numbers => self.roots.contains(&key.root()),
+            _ if key.anchor() == Key::NOWHERE => true,
+            Family::Operands => sites.contains(&key.anchor()),
+            _ => edges.contains(&key.anchor()),
+        };
+        let is_expected = |it: &Weighty| {
+            it.share * self.runs as f32 >= EXPECTED && it.key.family() != Family::Inputs
+        };
+        // If the usual code of a function is gone, then so is its rare code, unless that has been found.
+        let gone = self.missing.iter().filter(|it| is_expected(it) && !is_there(it.key));
+        let changed = AHashSet::from_iter(gone.filter_map(|it| self.code.function_of(it.key)));
         let (mut lost, mut unseen) = (0.0, 0.0);
-        for &Weighty { key, weight, share } in &self.missing {
-            let is_there = match key.family() {
-                Family::Outputs | Family::Numbers => self.roots.contains(&key.root()),
-                _ if key.anchor() == Key::NOWHERE => true,
-                Family::Operands => sites.contains(&key.anchor()),
-                _ => edges.contains(&key.anchor()),
-            };
-            let is_output = matches!(key.family(), Family::Outputs | Family::Numbers);
-            let is_expected =
-                share * self.runs as f32 >= EXPECTED && key.family() != Family::Inputs;
-            if is_expected && !(is_output && is_there)
-                || !is_there && (is_rewritten || is_output && !self.roots.is_empty())
-            {
+        for feature @ &Weighty { key, weight, .. } in &self.missing {
+            let (is_there, is_output) =
+                (is_there(key), matches!(key.family(), Family::Outputs | Family::Numbers));
+            let is_gone = is_rewritten
+                || is_output && !self.roots.is_empty()
+                || self.code.function_of(key).is_some_and(|it| changed.contains(&it));
+            if is_expected(feature) && !(is_output && is_there) || !is_there && is_gone {
                 lost += weight;
             } else if !is_there {
                 unseen += weight;

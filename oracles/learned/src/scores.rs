@@ -63,8 +63,39 @@ impl Scores {
         ratio(right, right + self.false_positives + self.false_negatives)
     }
 
+    /// Returns the share of the runs that fail.
+    pub fn failing_rate(&self) -> f64 {
+        ratio(self.failing(), self.failing() + self.false_positives + self.true_negatives)
+    }
+
+    /// Returns the precision that these verdicts would have if runs failed at this `rate`.
+    pub fn precision_at(&self, rate: f64) -> f64 {
+        let wrongly_suspected =
+            ratio(self.false_positives, self.false_positives + self.true_negatives);
+        let right = rate * self.recall();
+        right / (right + (1.0 - rate) * wrongly_suspected).max(f64::MIN_POSITIVE)
+    }
+
     /// Returns the harmonic mean of precision and recall.
     pub fn f1(&self) -> f64 {
         ratio(2 * self.true_positives, self.true_positives + self.failing() + self.false_positives)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn precision_falls_with_the_failing_rate() {
+        let scores = Scores {
+            true_positives: 90,
+            false_negatives: 10,
+            false_positives: 10,
+            true_negatives: 90,
+        };
+        assert!((scores.precision_at(scores.failing_rate()) - 0.9).abs() < 1e-9);
+        assert!((scores.precision_at(0.1) - 0.5).abs() < 1e-9);
+        assert_eq!(Scores::default().precision_at(0.1), 0.0);
     }
 }

@@ -9,7 +9,8 @@ use oraclefuzz_runner::invariant::Run;
 use oraclefuzz_runner::tracer::{Detail, Tracer};
 use oraclefuzz_store::campaign_inputs;
 use oraclefuzz_store::database::Store;
-use oraclefuzz_trace::dataset::Places;
+use oraclefuzz_trace::Label;
+use oraclefuzz_trace::dataset::{Places, input_id};
 
 use crate::mine::{HarnessSource, RuleChecks, checks_for};
 
@@ -37,6 +38,7 @@ pub fn of(
         (Tracer::unaudited(built, detail, false)?, campaign_inputs::of(target, Some(store))?);
     let (mut inputs, mut examples, mut values, show) =
         (Vec::new(), Vec::new(), Vec::new(), progress("Tracing input"));
+    let (labels, mut passed) = (store.labels()?, Vec::new());
     for input in
         campaign_inputs::shuffled(all.iter()).into_iter().take(pool).filter_map(|it| it.read())
     {
@@ -47,6 +49,11 @@ pub fn of(
             let outputs = replayed.outputs.iter().map(|it| (&*it.name, &*it.text));
             values.push(Run::new(run.decoded.as_deref().unwrap_or_default(), outputs));
             examples.push(example);
+            let by_person = labels
+                .get(&input_id(&input))
+                .filter(|it| !it.is_stale(&replayed))
+                .and_then(|it| it.label);
+            passed.push(by_person.unwrap_or(replayed.label) == Label::Pass);
             inputs.push(input.into_owned());
         }
     }
@@ -68,7 +75,14 @@ pub fn of(
     let rule =
         rule.and_then(|it| it.in_words(&names, &under_own_ids(saved, tracer.locator.places())));
     let checks = match HarnessSource::read(target) {
-        Ok(source) => checks_for(target, built, source, (&inputs, &values), &Bits::of(verdicts))?,
+        Ok(source) => checks_for(
+            target,
+            built,
+            source,
+            (&inputs, &values),
+            &Bits::of(verdicts),
+            &Bits::of(passed),
+        )?,
         Err(error) => Err(format!("{error:#}")),
     };
     Ok(Learned { runs, suspected, rule, checks })

@@ -15,7 +15,7 @@ pub fn measure(
     splits: &[Split<'_>],
 ) -> Result<(Evaluation, Assessment)> {
     let provenance = &training.manifest().provenance;
-    let mut warn_once = each_error_once();
+    let (mut warn_once, mut has_noted) = (each_error_once(), false);
     Evaluation::by(splits, |split| {
         let (mut model, start) =
             (OutsideModel::new(program, &provenance.target, &provenance.build_id), Instant::now());
@@ -23,9 +23,11 @@ pub fn measure(
         let mut teach = || {
             model.start()?;
             if !model.learns {
-                note(
-                    "The program does not learn here. If it was trained on any of these runs, they flatter it.",
-                );
+                if !std::mem::replace(&mut has_noted, true) {
+                    note(
+                        "The program does not learn here. If it was trained on any of these runs, they flatter it.",
+                    );
+                }
                 return Ok(());
             }
             training

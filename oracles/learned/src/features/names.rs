@@ -133,7 +133,7 @@ fn compared(limit: f32, is_above: bool, scale: Scale) -> String {
     }
     let size = f64::from(limit.abs()) - f64::from(scale != Scale::Plain);
     let size = if scale == Scale::Squashed { size.exp_m1() } else { size };
-    let sign = if limit < 0.0 { "-" } else { "" };
+    let sign = if limit < 0.0 && size >= 1e-5 { "-" } else { "" };
     let number = match size {
         ..1e5 if (size - size.round()).abs() < 1e-5 * size.max(1.0) => format!("{sign}{size:.0}"),
         0.01..1e5 => format!("{sign}{size:.2}"),

@@ -29,18 +29,22 @@ pub struct RuleChecks {
     pub recall: f64,
     /// The share of the runs that fail a check which the model suspects.
     pub precision: f64,
+    /// The number of runs that fail a check, although a person or the harness's oracles have passed them.
+    pub passing_rejected: usize,
 }
 
 /// A claim, and whether it must be true.
 type Literal = (Claim, bool);
 
-/// Returns the checks for a model that suspects these of the `runs`, or the reason why there are none.
+/// Returns the checks for a model that suspects these of the `runs`, or the reason why there are none. A person or the harness's
+/// oracles have `passed` some of the runs.
 pub fn checks_for(
     target: &Target,
     built: &Built,
     source: HarnessSource,
     (inputs, runs): (&[Vec<u8>], &[Run]),
     suspected: &Bits,
+    passed: &Bits,
 ) -> Result<Result<RuleChecks, String>> {
     let rules = source
         .output_names()
@@ -71,7 +75,8 @@ pub fn checks_for(
     }
     let [recall, precision] =
         [suspected, &broken].map(|it| broken.shared(suspected) as f64 / it.count().max(1) as f64);
-    Ok(Ok(RuleChecks { pasted: Pasted::new(&source, &lines), source, recall, precision }))
+    let (pasted, passing_rejected) = (Pasted::new(&source, &lines), broken.shared(passed));
+    Ok(Ok(RuleChecks { source, pasted, recall, precision, passing_rejected }))
 }
 
 /// Returns the best rule about the values that runs have right after the last output with the name `after`.

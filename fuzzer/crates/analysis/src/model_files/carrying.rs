@@ -16,7 +16,7 @@ use oraclefuzz_trace::{BuildId, LineHashes};
 
 /// A model is refused if more than this share of its weight is lost.
 const MOST_LOST: f64 = 0.5;
-/// From this share on, the user is warned.
+/// The user is warned if this share or more is not found.
 const MUCH_LOST: f64 = 0.2;
 /// Besides a model's probes, this many of a campaign's inputs are traced to see how much of the model applies.
 const SURVEYED: usize = 500;
@@ -111,14 +111,14 @@ pub fn check_applies(
     let rest = if unseen == "0%" {
         String::new()
     } else {
-        format!(", and {unseen} lies on code that these runs do not come to")
+        format!(", and {unseen} lies on rare code that is either gone or not taken by these runs")
     };
     note(format_args!(
         "The model is of another build: {found} of its weight still applies, {lost} is lost{rest}. The model cannot know whether that code still behaves as it did."
     ));
-    if applies.lost >= MUCH_LOST {
+    if applies.lost + applies.unseen >= MUCH_LOST {
         warn(format_args!(
-            "with {lost} of its weight lost, the model may judge worse than it did. {advice}"
+            "with only {found} of its weight found, the model may judge worse than it did. {advice}"
         ));
     }
     Ok(applies)

@@ -1,7 +1,7 @@
 //! Opens datasets for the commands that learn, and explains why a model cannot be trained on them.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use ahash::AHashMap;
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -62,6 +62,16 @@ fn check_comparable(one: &Manifest, other: &Manifest) -> Result<()> {
     Ok(())
 }
 
+/// Says how many of the edges in `places`, which are those of the dataset in `folder`, were found again in another build.
+fn note_matching(folder: &Path, places: &Places, translation: &Translation) {
+    note(format_args!(
+        "{} is of another build, and {} of its {} were matched by their places in the source.",
+        show_path(folder),
+        count(translation.edges.len() as u64),
+        counted(places.edges.len() as u64, "edge")
+    ));
+}
+
 impl Dataset {
     /// Reads the datasets in `folders` as one, which has the ids of the last one's build. Code that only the others have gets
     /// further ids.
@@ -79,7 +89,7 @@ impl Dataset {
             lines.extend(reader.line_hashes()?);
         }
         let mut parts = Vec::new();
-        for reader in readers {
+        for (folder, reader) in folders.iter().zip(readers) {
             check_comparable(&reader.manifest, &manifest)?;
             let mut translation = None;
             if !is_own(&reader) {
@@ -88,6 +98,7 @@ impl Dataset {
                     &CodeMap::new(&theirs, &their_lines),
                     &CodeMap::new(&places, &lines),
                 );
+                note_matching(folder, &theirs, &matched);
                 translation.insert(matched).adopt_the_rest(&theirs, &mut places);
                 their_lines.into_iter().for_each(|(at, hash)| _ = lines.entry(at).or_insert(hash));
             }
@@ -105,8 +116,8 @@ impl Dataset {
         if reader.manifest.provenance.build_id != self.manifest().provenance.build_id {
             let [theirs, own] = [(&places, &reader.line_hashes()?), (&self.places, &self.lines)]
                 .map(|it| CodeMap::new(it.0, it.1));
-            (places, translation) =
-                (self.places.clone(), Some(Translation::between(&theirs, &own)));
+            note_matching(folder, &places, translation.insert(Translation::between(&theirs, &own)));
+            places = self.places.clone();
         }
         Self::read(
             std::slice::from_ref(folder),
@@ -167,13 +178,6 @@ impl Dataset {
             reasons(row, &causes[nth])
         })?;
         read.warning.iter().for_each(warn);
-        for (folder, _) in folders.iter().zip(&parts).filter(|(_, part)| part.translation.is_some())
-        {
-            note(format_args!(
-                "{} is of another build, and its code was matched by its place in the source.",
-                show_path(folder)
-            ));
-        }
         let name = Vec::from_iter(folders.iter().map(show_path)).join(" and ");
         let dataset = Self { parts, read, places, lines, probes, name };
         let (name, Examples { examples, cut_short, surplus, .. }) = (&dataset.name, &dataset.read);

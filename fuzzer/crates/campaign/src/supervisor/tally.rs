@@ -30,6 +30,8 @@ pub struct Tally {
     pub modelled: u64,
     /// The number of runs that the model suspected.
     pub suspected: u64,
+    /// The number of runs on which the model gave no verdict.
+    pub unanswered: u64,
     pub edges: u64,
     pub restarts: u64,
     pub runs: PerLabel<u64>,
@@ -100,6 +102,7 @@ impl Tally {
         self.sanitized += earlier.sanitized;
         self.modelled += earlier.modelled;
         self.suspected += earlier.suspected;
+        self.unanswered += earlier.unanswered;
         self.restarts += earlier.restarts;
     }
 

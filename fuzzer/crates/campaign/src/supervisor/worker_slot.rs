@@ -173,6 +173,7 @@ impl Worker {
         total.sanitized += since(&shared.counts.sanitized, &mut counted.sanitized);
         total.modelled += since(&shared.counts.modelled, &mut counted.modelled);
         total.suspected += since(&shared.counts.suspected, &mut counted.suspected);
+        total.unanswered += since(&shared.unanswered, &mut counted.unanswered);
         total.edges = total.edges.max(shared.edges.load(Relaxed));
         let runs: &PerLabel<AtomicU64> = &shared.counts.runs;
         for label in Label::ALL {

@@ -1,5 +1,7 @@
 //! Lets a learned model, or an outside program, judge a campaign's runs.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use libafl::Error;
 use oraclefuzz_feedback::{Judge, Suspicion};
 use oraclefuzz_learned::{Model, SavedModel};
@@ -70,11 +72,14 @@ impl Judge for ModelJudge {
                             note,
                         })
                     }
-                    _ => picks.then_some(Suspicion {
-                        probability: Model::BOUNDARY,
-                        line: None,
-                        note: None,
-                    }),
+                    _ => {
+                        link.shared.unanswered.fetch_add(1, Relaxed);
+                        picks.then_some(Suspicion {
+                            probability: Model::BOUNDARY,
+                            line: None,
+                            note: None,
+                        })
+                    }
                 }
             }
         }

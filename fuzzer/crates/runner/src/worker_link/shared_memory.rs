@@ -40,6 +40,8 @@ pub struct Shared {
     pub seeds_begun: AtomicUsize,
     /// The number of edges that the worker has reached.
     pub edges: AtomicU64,
+    /// The number of runs on which an outside model gave no verdict.
+    pub unanswered: AtomicU64,
     /// The worker sets this flag if it finds its pipes closed.
     pub has_lost_descriptors: AtomicBool,
     /// The process id of the fork that is answering an isolated worker's current order, or 0.
