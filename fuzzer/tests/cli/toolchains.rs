@@ -73,6 +73,28 @@ fn under_a_users_build_dir_each_build_is_still_its_own() {
 }
 
 #[test]
+fn two_projects_that_share_a_target_folder_and_a_name_each_get_their_own_build() {
+    std::thread::scope(|scope| {
+        for own in ["one", "other"] {
+            scope.spawn(move || {
+                let made = Crate::new("namesake");
+                let harness =
+                    format!("oraclefuzz::target!(|_: u8| oraclefuzz::check!({own:?}, false));");
+                made.write("fuzz/fuzz_targets/namesake.rs", &harness);
+                made.write("input", "1");
+                for _ in 0..10 {
+                    let replayed = made.call("replay namesake input --json").exits(1).json();
+                    assert!(
+                        replayed.to_string().contains(&format!("{own:?}")),
+                        "{own}: {replayed}"
+                    );
+                }
+            });
+        }
+    });
+}
+
+#[test]
 fn arguments_that_cargo_passes_in_a_file_are_changed_too() {
     let made = with_keyword("lengthy");
     // This makes one argument longer than the system allows.

@@ -8,6 +8,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, bail, ensure};
 use cargo_metadata::Message;
 use cargo_metadata::diagnostic::Diagnostic;
+use oraclefuzz_base::atomic_write::EditLock;
 use oraclefuzz_base::formats::settings::Sanitizer;
 use oraclefuzz_base::notices::warn;
 use oraclefuzz_base::run_setup::Setup;
@@ -89,6 +90,7 @@ impl Build<'_> {
                 "this rustc cannot gate its coverage callbacks, so runs are slower; Rust 1.87 can",
             );
         }
+        let _name = self.lock_name()?;
         let mut command = self.command("build", &|hash| self.target_folder_for(hash), true)?;
         command.arg("--message-format=json-render-diagnostics");
         let mut cargo = command.stdout(Stdio::piped()).spawn().context("cannot run cargo")?;
@@ -107,11 +109,20 @@ impl Build<'_> {
 
     /// Returns the variables that `cargo run` would give the harness. Call it after [`compile`](Self::compile).
     pub fn environment(&self) -> Result<Environment> {
+        let _name = self.lock_name()?;
         let command = self.command("run", &|hash| self.target_folder_for(hash), true)?;
         let mut all = environment::query(command, &self.rustc.host)?;
         all.values_mut()
             .for_each(|value| *value = users_path(value.as_ref()).to_string_lossy().into());
         Ok(all)
+    }
+
+    /// Keeps other builds of a target with this name waiting. Cargo puts a program under its plain name, so another project that
+    /// shares the target folder could replace the harness before it is opened. A crate of tests has a hash in its name instead.
+    fn lock_name(&self) -> Result<Option<EditLock>> {
+        let folder =
+            self.target.project.target_folder.join("oraclefuzz-locks").join(&self.target.name);
+        self.target.test().is_none().then(|| EditLock::on_folder(&folder)).transpose()
     }
 
     fn is_own_package(&self) -> bool {
