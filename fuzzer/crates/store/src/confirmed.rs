@@ -134,11 +134,9 @@ pub fn update(
     setup: &Setup,
     added: &[String],
 ) -> Result<Option<Finding>> {
-    let id = FindingId::new(&failure(), 0);
-    let mut confirmed = match added {
-        [] => Confirmed::load_for(store, replayer)?,
-        _ => Confirmed::with(store, added)?,
-    };
+    let (id, mut confirmed) =
+        (FindingId::new(&failure(), 0), Confirmed::load_for(store, replayer)?);
+    confirmed.0.extend(Confirmed::with(store, added)?.0);
     // A label for a row of a dataset does not say which outputs the person saw, so it is taken to be about the present ones.
     for label in confirmed.0.values_mut().filter(|it| it.outputs.is_none()) {
         label.outputs = replayer.run(&label.input)?.outputs_hash();

@@ -17,7 +17,7 @@ use oraclefuzz_trace::{BuildId, LineHashes};
 /// A model is refused if more than this share of its weight is lost.
 const MOST_LOST: f64 = 0.5;
 /// The user is warned if this share or more is not found.
-const MUCH_LOST: f64 = 0.2;
+const MUCH_MISSING: f64 = 0.2;
 /// Besides a model's probes, this many of a campaign's inputs are traced to see how much of the model applies.
 const SURVEYED: usize = 500;
 
@@ -116,7 +116,7 @@ pub fn check_applies(
     note(format_args!(
         "The model is of another build: {found} of its weight still applies, {lost} is lost{rest}. The model cannot know whether that code still behaves as it did."
     ));
-    if applies.lost + applies.unseen >= MUCH_LOST {
+    if applies.lost + applies.unseen >= MUCH_MISSING {
         warn(format_args!(
             "with only {found} of its weight found, the model may judge worse than it did. {advice}"
         ));

@@ -38,9 +38,9 @@ impl Store {
     ///
     /// Reading one input alone takes a transaction, which costs more than most runs of a harness.
     pub fn list_drawn(&self, room: u32) -> Result<Vec<Drawn>> {
-        let query =
-            "SELECT key, iif(length(input) <= ? / (SELECT count(*) FROM sample), input, NULL)
-                     FROM sample WHERE label = ? ORDER BY key";
+        let query = "
+            SELECT key, iif(length(input) <= ? / (SELECT count(*) FROM sample), input, NULL)
+            FROM sample WHERE label = ? ORDER BY key";
         let mut all = Vec::new();
         for label in Label::ALL {
             all.extend(self.rows(query, params![room, label.name()], |row| {
