@@ -1,6 +1,7 @@
 """Sets the tool's classical models against scikit-learn's, on the matrices of two datasets.
 
-Usage: peer.py TOOL TRAIN TEST. It prints one JSON list.
+Usage: peer.py TOOL TRAIN TEST [SEEDS]. It prints one JSON list. The figures of a forest are means
+over SEEDS random seeds, 5 by default, and `gap_error` is the standard error of the gap in F1.
 """
 
 import json
@@ -10,7 +11,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
-from statistics import mean
+from statistics import mean, pstdev
 from typing import Any
 
 import numpy as np
@@ -20,12 +21,12 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score
 from sklearn.svm import SVC
 
-# Each with the number of seeds that its F1 is the mean of.
-MODELS: dict[str, tuple[Callable[[int], Any], int]] = {
+# Each model comes with whether it depends on the random seed.
+MODELS: dict[str, tuple[Callable[[int], Any], bool]] = {
     # The default solver stops far from the optimum on raw counts.
-    "lr": (lambda _: LogisticRegression(class_weight="balanced", solver="newton-cholesky"), 1),
-    "svc": (lambda _: SVC(class_weight="balanced"), 1),
-    "rf": (lambda seed: RandomForestClassifier(class_weight="balanced", random_state=seed), 5),
+    "lr": (lambda _: LogisticRegression(class_weight="balanced", solver="newton-cholesky"), False),
+    "svc": (lambda _: SVC(class_weight="balanced"), False),
+    "rf": (lambda seed: RandomForestClassifier(class_weight="balanced", random_state=seed), True),
 }
 
 
@@ -52,14 +53,16 @@ def ours(tool: str, train: Path, test: Path, flags: list[str]) -> tuple[list[boo
     return [it["label"] == "fail" for it in predictions], trained["train_seconds"]
 
 
-def compare(tool: str, train: Path, test: Path, features: str) -> list[dict[str, object]]:
+def compare(
+    tool: str, train: Path, test: Path, features: str, seeds: int
+) -> list[dict[str, object]]:
     columns = sorted({*edges(train), *edges(test)})
     x, x_test = (matrix(side, features, columns) for side in (train, test))
     y, y_test = (np.load(side / "labels.npy") == 1 for side in (train, test))
     results: list[dict[str, object]] = []
-    for name, (make, seeds) in MODELS.items():
+    for name, (make, is_random) in MODELS.items():
         trials = []
-        for seed in range(seeds):
+        for seed in range(seeds if is_random else 1):
             start = time.perf_counter()
             model = make(seed).fit(x, y)
             seconds = time.perf_counter() - start
@@ -69,10 +72,16 @@ def compare(tool: str, train: Path, test: Path, features: str) -> list[dict[str,
             trials.append([*scores, our_seconds, seconds])
         keys = ["f1", "peer_f1", "seconds", "peer_seconds"]
         means = {key: mean(trial[at] for trial in trials) for at, key in enumerate(keys)}
-        results.append({"model": name, "features": features, **means})
+        error = pstdev(trial[0] - trial[1] for trial in trials) / len(trials) ** 0.5
+        results.append({"model": name, "features": features, "gap_error": error, **means})
     return results
 
 
 if __name__ == "__main__":
     tool, train, test = sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3])
-    print(json.dumps([*compare(tool, train, test, "bc1"), *compare(tool, train, test, "bc2")]))
+    seeds = int(sys.argv[4]) if len(sys.argv) > 4 else 5
+    print(
+        json.dumps(
+            [it for name in ("bc1", "bc2") for it in compare(tool, train, test, name, seeds)]
+        )
+    )

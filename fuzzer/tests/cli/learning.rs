@@ -412,14 +412,14 @@ fn the_classical_models_agree_with_scikit_learns() {
         campaign
     });
     let other = test.path("data");
-    let arguments = [env!("CARGO_BIN_EXE_cargo-oraclefuzz"), "data", other.to_str().unwrap()];
+    let arguments = [env!("CARGO_BIN_EXE_cargo-oraclefuzz"), "data", other.to_str().unwrap(), "30"];
     let printed = python(&train, "fuzzer/benches/learned/peer.py", &arguments);
     let results: Value = serde_json::from_str(&printed).unwrap();
     assert_eq!(list(&results).len(), 6);
     for result in list(&results) {
         let [ours, theirs] = ["f1", "peer_f1"].map(|key| result[key].as_f64().unwrap());
-        // Two forests draw different random trees, so they differ by chance too.
-        let allowed = if result["model"] == "rf" { 0.06 } else { 0.03 };
+        // Two forests draw different random trees, and one common trace near the boundary can swing a forest's F1.
+        let allowed = 0.03 + 3.0 * result["gap_error"].as_f64().unwrap();
         assert!(theirs > 0.2 && (ours - theirs).abs() < allowed, "{result}");
     }
 }
